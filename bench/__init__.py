@@ -1,0 +1,1 @@
+"""Benchmarks. Each `bench_NAME.py` is one `./dev bench NAME`."""

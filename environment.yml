@@ -1,0 +1,52 @@
+# Everything that building, testing and linting need. `./dev` installs it into .env/.
+name: layerscope
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clangxx=22
+  - clang-tools=22
+  - compiler-rt=22
+  - lld=22
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - pkg-config
+  - onnxruntime-cpp=1.24.2=*cpu
+  - libonnx
+  - libprotobuf
+  - libhwy
+  - tbb-devel
+  - cli11
+  - fmt
+  - nlohmann_json
+  - yaml-cpp
+  - pugixml
+  - fast_float
+  - libjpeg-turbo
+  - libpng
+  - zlib
+  - libsndfile
+  - soxr
+  - libzip
+  - libcurl
+  - openssl
+  - reproc-cpp
+  - gtest
+  - rapidcheck
+  - nodejs=22
+  - python=3.12
+  - nanobind
+  - scikit-build-core
+  - pip
+  - numpy
+  - pillow
+  - pytest
+  - pytest-xdist
+  - ruff
+  - mypy
+  - patchelf
+  - pip:
+      # Stock builds, which the tests use as oracles.
+      - onnx==1.21.*
+      - onnxruntime==1.24.2

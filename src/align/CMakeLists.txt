@@ -1,0 +1,1 @@
+layerscope_layer(align USES target stats)

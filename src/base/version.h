@@ -1,0 +1,7 @@
+#pragma once
+
+namespace layerscope {
+
+const char* version();
+
+}  // namespace layerscope

@@ -1,0 +1,134 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+#include <map>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/command.h"
+
+namespace layerscope::cli {
+namespace {
+
+std::vector<const Command*>& registered_commands() {
+  static std::vector<const Command*> commands;
+  return commands;
+}
+
+// CLI11 knows which arguments were left over only after parsing.
+std::map<const CLI::App*, std::vector<std::string>*>& unknown_sinks() {
+  static std::map<const CLI::App*, std::vector<std::string>*> sinks;
+  return sinks;
+}
+
+template <typename T>
+constexpr bool is_vector = requires(T value) { value.emplace_back(); };
+
+CLI::App& add_subcommand(CLI::App& root, const Command& command) {
+  const std::vector<std::string_view> words = split_words(command.path);
+  CLI::App* parent = &root;
+  if (words.size() > 1) {
+    const std::string group(words.front());
+    parent = root.get_subcommand_no_throw(group);
+    if (parent == nullptr) parent = root.add_subcommand(group, "Drop-in:")->require_subcommand(1);
+    parent->description(parent->get_description() + " " + std::string(words.back()));
+  }
+  return *parent->add_subcommand(std::string(words.back()), command.help);
+}
+
+}  // namespace
+
+template <typename T>
+void Flags::option(const std::string& names, T& value, const std::string& value_name, const std::string& help) {
+  CLI::Option* added = app_->add_option(names, value, help)->type_name(value_name);
+  if (!names.starts_with('-')) return;
+  added->group(group_);
+  if constexpr (is_vector<T>) added->allow_extra_args(false);
+}
+
+using Text = const std::string&;
+template void Flags::option(Text, std::string&, Text, Text);
+template void Flags::option(Text, int&, Text, Text);
+template void Flags::option(Text, int64_t&, Text, Text);
+template void Flags::option(Text, double&, Text, Text);
+template void Flags::option(Text, std::optional<std::string>&, Text, Text);
+template void Flags::option(Text, std::optional<int64_t>&, Text, Text);
+template void Flags::option(Text, std::optional<double>&, Text, Text);
+template void Flags::option(Text, std::vector<std::string>&, Text, Text);
+template void Flags::option(Text, std::vector<int64_t>&, Text, Text);
+template void Flags::option(Text, std::vector<double>&, Text, Text);
+
+void Flags::list(const std::string& names, std::vector<std::string>& values, const std::string& value_name,
+                 const std::string& help) {
+  app_->add_option(names, values, help)->type_name(value_name)->group(group_);
+}
+
+void Flags::toggle(const std::string& names, bool& value, const std::string& help) {
+  app_->add_flag(names, value, help)->group(group_);
+}
+
+void Flags::callback(const std::string& names, const std::string& value_name, const std::string& help,
+                     const std::function<void(const std::string&)>& receive) {
+  if (value_name.empty()) {
+    app_->add_flag_callback(names, [receive] { receive("true"); }, help)->group(group_);
+    return;
+  }
+  app_->add_option(names, help)->type_name(value_name)->take_all()->each(receive)->group(group_);
+}
+
+void Flags::required() { app_->get_options().back()->required(); }
+
+void Flags::choices(const std::vector<std::string>& allowed) {
+  app_->get_options().back()->check(CLI::IsMember(allowed).description(""));
+}
+
+void Flags::keep_unknown(std::vector<std::string>& unknown) {
+  app_->allow_extras();
+  unknown_sinks()[app_] = &unknown;
+}
+
+Command::Command(std::string path, int rank, std::string help, std::function<Action(Flags&)> define,
+                 std::string program)
+    : path(std::move(path)), rank(rank), help(std::move(help)), define(std::move(define)), program(std::move(program)) {
+  registered_commands().push_back(this);
+}
+
+Parsed parse_arguments(int count, const char* const* arguments) {
+  std::vector<const Command*> commands = registered_commands();
+  std::ranges::sort(commands, {}, &Command::rank);
+  const std::string program = count > 0 ? Path(arguments[0]).filename().string() : "";
+  const auto direct = std::ranges::find(commands, program, &Command::program);
+  const bool is_direct = !program.empty() && direct != commands.end();
+
+  CLI::App root(is_direct ? (*direct)->help : "Finds the layer at fault when a converted neural network goes wrong.",
+                is_direct ? program : "layerscope");
+  std::vector<std::pair<CLI::App*, Action>> actions;
+  const auto define = [&](CLI::App& app, const Command& command) {
+    app.set_version_flag("--version", std::string("layerscope ") + version());
+    Flags flags(app);
+    actions.emplace_back(&app, command.define(flags));
+  };
+  root.option_defaults()->group("Options");
+  if (is_direct) {
+    define(root, **direct);
+  } else {
+    root.set_version_flag("--version", std::string("layerscope ") + version());
+    root.require_subcommand(0, 1);
+    for (const Command* command : commands) define(add_subcommand(root, *command), *command);
+  }
+
+  try {
+    root.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return {.status = root.exit(error) == 0 ? 0 : 2};
+  }
+  for (const auto& [app, unknown] : unknown_sinks()) *unknown = app->remaining();
+  for (const auto& [app, action] : actions) {
+    if (app->parsed()) return {.action = action};
+  }
+  std::cerr << root.help();
+  return {.status = 2};
+}
+
+}  // namespace layerscope::cli

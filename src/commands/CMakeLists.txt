@@ -1,0 +1,10 @@
+get_property(layers GLOBAL PROPERTY LAYERSCOPE_LAYERS)
+get_property(backends GLOBAL PROPERTY LAYERSCOPE_BACKENDS)
+layerscope_layer(commands USES ${layers})
+
+foreach(kind IN LISTS backends)
+  string(APPEND declarations "Backend ${kind}_backend();\n")
+  string(APPEND entries "${kind}_backend(), ")
+endforeach()
+configure_file(all_backends.cpp.in all_backends.cpp @ONLY)
+target_sources(layerscope_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/all_backends.cpp)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/diagnose.h"
+#include "engine/engine.h"
+#include "result/result.h"
+#include "samples/samples.h"
+#include "target/backend.h"
+
+namespace layerscope {
+
+struct InspectOptions {
+  std::string model;  // The reference, or vendor artifacts to inspect alone.
+  std::vector<std::string> targets;
+  std::string output;  // A folder; empty to write nothing.
+  SampleOptions samples;
+  Settings settings;  // The backends' options.
+  std::string map;
+  std::string labels;
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+  bool diagnose = true;
+  bool timing = true;
+  DiagnoseOptions diagnosis;
+  int threads = 0;
+  LAYERSCOPE_FIELDS(model, targets, output, samples, settings, map, labels, include, exclude, diagnose, timing,
+                    diagnosis, threads);
+};
+
+// What a caller in the same process can supply in place of files.
+struct InspectHooks {
+  std::shared_ptr<const SampleSource> samples;
+  // Gives the target for an entry of `InspectOptions::targets`, or null to leave it to the backends.
+  std::function<std::shared_ptr<Target>(const TargetRequest&)> target;
+  SampleObserver on_sample;
+  // Last changes before the result is written, such as notes.
+  std::function<void(Result&)> amend;
+};
+
+// If a device fails after some samples, this writes and returns a result with `run.partial` and `run.failure` set.
+Result inspect(const InspectOptions& options, Progress& progress, const InspectHooks& hooks = {});
+
+// Stages `result.json`, `layers.csv` and `report.html`.
+void save_result(const Result& result, const Path& folder, FileTransaction& transaction);
+
+}  // namespace layerscope

@@ -1,0 +1,1 @@
+layerscope_layer(diagnose USES align runtime result)

@@ -1,0 +1,1 @@
+layerscope_layer(engine USES align diagnose)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/io.h"
+#include "tensor/tensor.h"
+
+namespace layerscope {
+
+// `origin` names the file in messages. Big-endian and Fortran-order data come back native and row-major.
+Tensor parse_npy(std::string_view bytes, const std::string& origin);
+Tensor read_npy(const Path& path);
+// By array name, without ".npy".
+TensorMap read_npz(const Path& path);
+// Headerless and little-endian. Without a shape the tensor is flat.
+Tensor read_raw(const Path& path, DType dtype, const std::optional<Shape>& shape = std::nullopt);
+// Numbers as people and tools save them, as a flat float64 tensor.
+Tensor read_text_tensor(const Path& path);
+
+// What goes before a tensor's bytes to make a .npy file.
+std::string npy_header(DType dtype, const Shape& shape);
+// One number on each line, with enough digits to read back exactly.
+std::string format_text_tensor(const Tensor& tensor);
+
+}  // namespace layerscope

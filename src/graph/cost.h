@@ -1,0 +1,17 @@
+#pragma once
+
+#include "graph/topology.h"
+
+namespace layerscope {
+
+// What one inference asks of a node. A figure that needs an unknown shape is 0.
+struct NodeCost {
+  int64_t macs = 0;  // Multiply-accumulates of convolutions, matrix products and recurrent layers.
+  int64_t parameters = 0;
+  int64_t input_elements = 0;  // Without the parameters.
+  int64_t output_elements = 0;
+};
+
+NodeCost node_cost(const Node& node, const Topology& topology, const ValueInfos& values);
+
+}  // namespace layerscope

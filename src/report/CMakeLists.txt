@@ -1,0 +1,1 @@
+layerscope_layer(report USES result)

@@ -1,0 +1,2 @@
+find_package(onnxruntime REQUIRED GLOBAL)
+layerscope_layer(runtime USES graph LIBRARIES onnxruntime::onnxruntime)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace layerscope {
+
+// The inputs and every top-level node output, in graph order.
+std::vector<std::string> all_tensors(const Graph& graph);
+// The true type and shape of every input, constant and node output, for one sample.
+ValueInfos observe_values(const Graph& graph, const TensorMap& inputs);
+// Replaces the nodes that do not depend on the inputs (Constant, a weight's DequantizeLinear) with constants of the
+// same names.
+Graph fold_constants(Graph graph);
+
+}  // namespace layerscope

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace layerscope {
+
+// The same model in a form that gives ONNX's own arithmetic on every CPU when run without optimisation:
+// - QLinear operators become DequantizeLinear, the float operator and QuantizeLinear;
+// - other integer products get unsigned operands, as kernels for mixed signs saturate on some CPUs;
+// - float16 nodes compute in float32 and round each result.
+// Every tensor keeps its name and value, though float16 ones inside the graph become float32.
+Graph exact_form(const Graph& graph);
+
+// True for a tensor or node that exact_form added, which the user's file does not have.
+bool is_synthetic(const std::string& name);
+
+}  // namespace layerscope

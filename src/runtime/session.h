@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/io.h"
+#include "graph/graph.h"
+
+namespace layerscope {
+
+// An ONNX Runtime plug-in execution provider.
+struct Provider {
+  Path library;
+  std::map<std::string, std::string> options;
+};
+
+struct SessionOptions {
+  // Off, each node runs as written. On, the graph runs as a user would deploy it, with fused kernels.
+  bool optimize = false;
+  // With one thread the values never depend on the thread count; run samples in parallel instead.
+  int threads = 1;
+  Path profile_prefix;   // Turns the profiler on.
+  Path optimized_model;  // Where to save the graph that really runs.
+  std::optional<Provider> provider;
+  std::map<std::string, std::string> config;  // ONNX Runtime's session entries.
+};
+
+// A graph made ready to run. `run` may be called from several threads at once.
+class Session {
+ public:
+  // `taps` are the tensors to return: any of the top level, inputs and constants too. Empty means the outputs.
+  explicit Session(const Graph& graph, const std::vector<std::string>& taps = {}, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  // Ignores inputs that the graph does not have. Values without numbers come back opaque.
+  TensorMap run(const TensorMap& inputs) const;
+  // Stops profiling and returns the profile's file.
+  Path end_profiling();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+std::string runtime_version();
+
+}  // namespace layerscope

@@ -1,0 +1,1 @@
+layerscope_layer(samples USES files runtime)

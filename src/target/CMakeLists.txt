@@ -1,0 +1,1 @@
+layerscope_layer(target USES graph result)
