@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "hardware/profile.h"
+#include "result/deployment.h"
+
+namespace layerscope {
+
+// What one inference asks of a layer.
+struct Work {
+  double macs = 0;
+  double input_bytes = 0;
+  double weight_bytes = 0;
+  double output_bytes = 0;
+  Precision precision = Precision::int8;
+  bool on_cpu = false;
+  // These come from, or go to, the CPU's side, so they pass through the last memory level however small they are.
+  bool input_is_external = false;
+  bool output_is_external = false;
+};
+
+// The least time that the device's peak rates allow: a rough bound, not a prediction.
+Timing roofline(const DeviceProfile& profile, const Work& work);
+
+// The sum of the layers' rooflines, if any layer has one.
+std::optional<Timing> total_roofline(const std::vector<Layer>& layers);
+
+// Sets `over_roofline` on layers whose measured or compiler time is far above their roofline, judged against the
+// other layers' ratios.
+void mark_roofline_outliers(std::vector<Layer>& layers);
+
+// The sentence that must go with roofline times.
+std::string roofline_note(const DeviceProfile& profile);
+
+}  // namespace layerscope
