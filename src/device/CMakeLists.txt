@@ -1,0 +1,1 @@
+layerscope_layer(device USES base)
