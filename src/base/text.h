@@ -10,6 +10,8 @@ namespace layerscope {
 
 // UTF-8 with "\n" line ends, from UTF-8 or UTF-16 (with or without a BOM) with any line ends.
 std::string decode_text(std::string_view bytes);
+// The same, with line ends left as they are.
+std::string to_utf8(std::string_view bytes);
 
 // These return views into their argument.
 std::string_view trim(std::string_view text);

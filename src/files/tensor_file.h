@@ -19,6 +19,12 @@ TensorMap read_npz(const Path& path);
 Tensor read_raw(const Path& path, DType dtype, const std::optional<Shape>& shape = std::nullopt);
 // Numbers as people and tools save them, as a flat float64 tensor.
 Tensor read_text_tensor(const Path& path);
+Tensor parse_text_tensor(std::string_view bytes, const std::string& origin);
+
+// The bytes that a tensor takes in a file. Fails past the limits.
+uint64_t stored_size(DType dtype, const Shape& shape, const std::string& origin);
+// The shape of a headerless file: `shape`, which must fit its size, or else flat.
+Shape raw_shape(uint64_t file_size, DType dtype, const std::optional<Shape>& shape, const std::string& origin);
 
 // What goes before a tensor's bytes to make a .npy file.
 std::string npy_header(DType dtype, const Shape& shape);

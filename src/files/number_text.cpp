@@ -1,0 +1,241 @@
+#include "files/number_text.h"
+
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace layerscope {
+namespace {
+
+constexpr std::string_view spacing = " \t\r\n\v\f[](){}\"'|\x1A";
+constexpr std::string_view word_ends = " \t\r\n\v\f[](){}\"'|\x1A,;#";
+constexpr auto not_found = std::string_view::npos;
+
+constexpr std::array<bool, 256> ends_word = [] {
+  std::array<bool, 256> table{};
+  for (const char c : word_ends) table[static_cast<uint8_t>(c)] = true;
+  return table;
+}();
+
+bool is_decimal_digit(char c) { return c >= '0' && c <= '9'; }
+bool starts_comment(std::string_view text) {
+  return text.starts_with('#') || text.starts_with("//") || text.starts_with('%');
+}
+
+// What Python prints around numbers: array([...], dtype=float32), tensor([...]), np.float32(...).
+bool is_wrapping(std::string_view word) {
+  return word == "array" || word == "tensor" || word.starts_with("dtype=") || word.starts_with("np.");
+}
+
+std::optional<double> word_value(std::string_view word) {
+  if (word == "True" || word == "true") return 1;
+  if (word == "False" || word == "false") return 0;
+  return parse_double(word);
+}
+
+// Calls `visit` for each run of characters between those of `separators`.
+template <typename Visitor>
+void for_each_word(std::string_view text, std::string_view separators, const Visitor& visit) {
+  for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != not_found;) {
+    const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
+    visit(word);
+    at += word.size();
+  }
+}
+
+// What the fields between blanks and semicolons say about the commas inside them.
+struct CommaEvidence {
+  std::string_view pair;  // The first field like "1,5", which is one number or two.
+  bool lists = false;     // "1,2,3", "1,-2" or "1.5,2".
+  bool points = false;
+  bool singles = false;   // A field without a comma.
+  bool decimals = false;  // Two integers would not be written so.
+
+  void add_line(std::string_view line) {
+    int fields = 0;
+    bool has_pair = false;
+    for_each_word(line.substr(0, line.find('#')), " \t\v\f[](){}\"'|;", [&](std::string_view field) {
+      while (field.ends_with(',')) field.remove_suffix(1);
+      while (field.starts_with(',')) field.remove_prefix(1);
+      if (field.empty() || is_wrapping(field)) return;
+      ++fields;
+      has_pair |= add_field(field);
+    });
+    decimals |= has_pair && (fields > 1 || line.find('"') != not_found) && line.find_first_of("[({") == not_found;
+  }
+
+  bool add_field(std::string_view field) {
+    const size_t comma = field.find(',');
+    const bool has_point = field.find('.') != not_found;
+    points |= has_point;
+    singles |= comma == not_found;
+    if (comma == not_found) return false;
+    const std::string_view after = field.substr(comma + 1);
+    if (has_point || after.find(',') != not_found || !is_decimal_digit(field[comma - 1]) ||
+        !is_decimal_digit(after[0])) {
+      lists = true;
+      return false;
+    }
+    if (pair.empty()) pair = field;
+    decimals |=
+        (after.size() > 1 && after[0] == '0') || field.starts_with("-0,") || after.find_first_of("eE") != not_found;
+    return true;
+  }
+};
+
+}  // namespace
+
+void NumberTextReader::read(std::string_view bytes, bool is_last, std::vector<double>& values) {
+  decode(bytes);
+  const size_t length = is_last ? pending_.size() : complete_length();
+  parse(std::string_view(pending_).substr(0, length), values);
+  pending_.erase(0, length);
+  if (pending_.size() > piece_bytes) refuse(line_, pending_, "expected a number");
+  if (is_last && in_titles_ && line_ > 1) fail("{}: found no numbers in it", origin_);
+}
+
+void NumberTextReader::decode(std::string_view bytes) {
+  if (charset_ == Charset::unknown) {
+    const bool wide = bytes.size() >= 2;
+    const bool little = bytes.starts_with("\xFF\xFE") || (wide && bytes[0] != 0 && bytes[1] == 0);
+    const bool big = bytes.starts_with("\xFE\xFF") || (wide && bytes[0] == 0 && bytes[1] != 0);
+    charset_ = little ? Charset::utf16_little : big ? Charset::utf16_big : Charset::utf8;
+    for (const std::string_view mark : {"\xFF\xFE", "\xFE\xFF", "\xEF\xBB\xBF"}) {
+      if (bytes.starts_with(mark)) bytes.remove_prefix(mark.size());
+    }
+  }
+  if (charset_ == Charset::utf8) {
+    pending_ += bytes;
+  } else {
+    pending_ += to_utf8((charset_ == Charset::utf16_big ? "\xFE\xFF" : "\xFF\xFE") + std::string(bytes));
+  }
+  if (pending_.find('\0') != not_found) fail("{}: found binary data, expected numbers as text", origin_);
+  // Word processors and web pages bring these: the minus sign and the no-break space.
+  if (pending_.find('\xE2') != not_found || pending_.find('\xC2') != not_found) {
+    pending_ = replace_all(replace_all(pending_, "\u2212", "-"), "\u00A0", " ");
+  }
+}
+
+// Whole lines if there are any, else whole words. The last character stays, as it may be the CR of a CRLF.
+size_t NumberTextReader::complete_length() const {
+  const std::string_view text = std::string_view(pending_).substr(0, std::max<size_t>(pending_.size(), 1) - 1);
+  for (const std::string_view ends : {"\n", "\r", " \t;", ","}) {
+    const size_t last = text.find_last_of(ends);
+    if (last != not_found) return last + (pending_.compare(last, 2, "\r\n") == 0 ? 2 : 1);
+  }
+  return in_comment_ ? text.size() : 0;
+}
+
+void NumberTextReader::parse(std::string_view text, std::vector<double>& values) {
+  if (in_titles_) text.remove_prefix(skip_titles(text));
+  if (commas_ == Commas::unknown && text.find(',') != not_found) settle_commas(text);
+  parse_numbers(text, values);
+}
+
+// Lines above the first number that start with a word.
+size_t NumberTextReader::skip_titles(std::string_view text) {
+  size_t at = 0;
+  while (at < text.size()) {
+    const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
+    const std::string_view line = text.substr(at, end - at);
+    std::string_view first;
+    int fractions = 0;
+    for_each_word(line, word_ends, [&](std::string_view word) {
+      if (first.empty() && !is_wrapping(word)) first = word;
+      fractions += word.find('.') != not_found && parse_double(word) ? 1 : 0;
+    });
+    if (!in_comment_ && !starts_comment(trim(line))) {
+      if (word_value(first)) break;
+      // A title may give a scale or a range, but a line with more than that is data under a label.
+      if (fractions > 3) refuse(line_, first, "expected a number; put a title on a line of its own");
+    }
+    in_comment_ = end == text.size() && (in_comment_ || !first.empty());
+    at = std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
+    ++line_;
+  }
+  in_titles_ = at == text.size();
+  return at;
+}
+
+void NumberTextReader::settle_commas(std::string_view text) {
+  CommaEvidence seen;
+  for_each_word(text, "\r\n", [&](std::string_view line) {
+    if (!starts_comment(trim(line))) seen.add_line(line);
+  });
+  if (seen.lists || (seen.points && !(seen.singles && !seen.pair.empty()))) {
+    commas_ = Commas::separate;
+  } else if (!seen.pair.empty()) {
+    const size_t line = line_ + std::count(text.data(), seen.pair.data(), '\n');
+    if (seen.points) refuse(line, seen.pair, "but other numbers have decimal points; use one kind of decimal mark");
+    const bool bracketed = text.find_first_of("[({") != not_found;
+    if (!seen.decimals && !seen.singles && !bracketed) {
+      refuse(line, seen.pair,
+             "which may be one number with a decimal comma or two integers; save it with decimal "
+             "points, or with spaces between the numbers");
+    }
+    commas_ = seen.decimals || seen.singles ? Commas::decimal : Commas::separate;
+  }
+}
+
+void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>& values) {
+  const fast_float::parse_options options(fast_float::chars_format::general, commas_ == Commas::decimal ? ',' : '.');
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    const char c = *at;
+    if (c == '\n' || c == '\r') {
+      line_ += c == '\n' || at + 1 == end || at[1] != '\n' ? 1 : 0;
+      in_comment_ = false;
+      marks_since_number_ = -1;
+      ++at;
+    } else if (in_comment_ || ends_word[static_cast<uint8_t>(c)]) {
+      in_comment_ |= c == '#';
+      if (marks_since_number_ >= 0 && (c == ',' || c == ';')) ++marks_since_number_;
+      ++at;
+    } else {
+      double value = 0;
+      const char* const start = c == '+' && at + 1 != end && at[1] != '-' ? at + 1 : at;
+      const char* const stop = fast_float::from_chars_advanced(start, end, value, options).ptr;
+      if (stop == start || (stop != end && !ends_word[static_cast<uint8_t>(*stop)])) {
+        at += read_word({at, end}, values);
+        continue;
+      }
+      if (marks_since_number_ > 0) {
+        if (marks_since_number_ > 1) refuse(line_, {at, stop}, "after an empty cell; write nan for a missing value");
+        if (c == '0' && stop - at > 1 && is_decimal_digit(at[1]) && at != text.data() && at[-1] == ',') {
+          refuse(line_, {at, stop}, "after a comma, so commas seem both to part numbers and to stand inside them");
+        }
+      }
+      values.push_back(value);
+      marks_since_number_ = 0;
+      at = stop;
+    }
+  }
+}
+
+// Deals with a word that is no plain number, and returns its length.
+size_t NumberTextReader::read_word(std::string_view text, std::vector<double>& values) {
+  const std::string_view word = text.substr(0, text.find_first_of(word_ends));
+  marks_since_number_ = -1;
+  if (starts_comment(word) && word[0] != '%') {
+    in_comment_ = true;
+  } else if (word == "...") {
+    refuse(line_, word, "where NumPy left values out of a printed array; save it with numpy.savetxt or numpy.save");
+  } else if (commas_ == Commas::decimal && word.find('.') != not_found) {
+    refuse(line_, word, "but other numbers have decimal commas; use one kind of decimal mark");
+  } else if (const std::optional<double> value = word_value(word)) {
+    values.push_back(*value);
+  } else if (!is_wrapping(word)) {
+    refuse(line_, text.substr(0, std::min(text.find_first_of(spacing), text.find(';'))), "expected a number");
+  }
+  return word.size();
+}
+
+void NumberTextReader::refuse(size_t line, std::string_view word, std::string_view why) const {
+  fail("{}: line {}: found '{}', {}", origin_, line, printable(word.substr(0, 40)), why);
+}
+
+}  // namespace layerscope
