@@ -1,0 +1,44 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "samples/samples.h"
+
+namespace layerscope {
+
+// One input of the model, with the user's --dim applied.
+struct InputSpec {
+  std::string name;
+  DType dtype = DType::undefined;
+  std::optional<Shape> shape;
+  std::vector<std::string> dim_names;  // One for each axis; may be "".
+  bool is_state = false;
+
+  // Whether the axis is dynamic and counts samples, as far as its name and place tell.
+  bool is_free_batch(size_t axis) const;
+  // "float32 Nx3x224x224".
+  std::string describe() const;
+  // What to type to settle the axis: "--dim height=N".
+  std::string dim_flag(size_t axis) const;
+};
+
+std::vector<InputSpec> input_specs(const Graph& model, const SampleOptions& options);
+const InputSpec* find_spec(const std::vector<InputSpec>& specs, const std::string& name);
+std::vector<std::string> spec_names(const std::vector<InputSpec>& specs);
+
+// Gathers remarks from any thread. Each is kept once, so leave the names of files out of them.
+class SampleNotes {
+ public:
+  void add(std::string note);
+  std::vector<std::string> list() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::set<std::string> notes_;
+};
+
+}  // namespace layerscope

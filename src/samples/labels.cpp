@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/csv.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "files/tensor_file.h"
+#include "samples/source.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+struct LabelRow {
+  std::string file;  // Empty in a plain list.
+  int64_t label = 0;
+};
+
+// NumPy's savetxt writes the class 3 as 3.000e+00.
+std::optional<int64_t> as_class(std::optional<double> value) {
+  constexpr double most_classes = 1e9;
+  if (!value || !(*value >= 0 && *value < most_classes) || *value != std::floor(*value)) return std::nullopt;
+  return static_cast<int64_t>(*value);
+}
+
+std::vector<LabelRow> array_labels(const Path& path) {
+  const Tensor array = read_npy(path);
+  const std::vector<double> values = to_doubles(array);
+  const Shape shape = without_ones(array.shape());
+  if (shape.size() > 2) fail("{}: has shape {}; expected one class for each sample", path.string(), to_string(shape));
+  std::vector<LabelRow> rows;
+  if (shape.size() == 2) {  // One-hot rows.
+    for (auto row = values.begin(); row != values.end(); row += shape[1]) {
+      rows.push_back({"", std::max_element(row, row + shape[1]) - row});
+    }
+    return rows;
+  }
+  for (const double value : values) {
+    const auto label = as_class(value);
+    if (!label) fail("{}: holds {}; expected classes, which are whole numbers from 0", path.string(), value);
+    rows.push_back({"", *label});
+  }
+  return rows;
+}
+
+// Rows of cells, whether commas, semicolons, tabs or blanks part them.
+std::vector<std::vector<std::string>> label_cells(const Path& path) {
+  const std::string text = read_text(path);
+  std::string kept;
+  for (std::string_view line : split_lines(text)) {
+    line = trim(line);
+    if (line.starts_with('#')) continue;
+    if (line.starts_with('[') && line.ends_with(']')) line = line.substr(1, line.size() - 2);
+    if (line != "[" && line != "]") kept.append(line).push_back('\n');
+  }
+  auto rows = parse_csv(kept);
+  for (auto& cells : rows) {
+    std::erase(cells, "");
+    if (cells.size() != 1) continue;
+    const std::string line = cells.front();
+    const auto words = split_words(line);
+    if (std::ranges::all_of(words, [](std::string_view word) { return parse_double(word).has_value(); })) {
+      cells.assign(words.begin(), words.end());
+    } else if (words.size() > 1) {
+      // A file's name may hold blanks.
+      cells = {std::string(trim(std::string_view(line).substr(0, line.size() - words.back().size()))),
+               std::string(words.back())};
+    }
+  }
+  std::erase_if(rows, [](const auto& cells) { return cells.empty(); });
+  return rows;
+}
+
+std::optional<size_t> label_column(const std::vector<std::string>& header) {
+  static const std::set<std::string> titles = {"label", "labels", "class", "class_id", "classid", "target", "y"};
+  for (size_t column = 0; column < header.size(); ++column) {
+    if (titles.contains(to_lower(header[column]))) return column;
+  }
+  return std::nullopt;
+}
+
+std::optional<LabelRow> parse_label_row(const std::vector<std::string>& cells, std::optional<size_t> column) {
+  std::string file;
+  std::optional<int64_t> label;
+  for (const std::string& cell : cells) {
+    const auto number = parse_double(cell);
+    if (number) label = as_class(number);
+    if (!number && file.empty()) file = cell;
+  }
+  if (column && *column < cells.size()) label = as_class(parse_double(cells[*column]));
+  return label ? std::optional(LabelRow{file, *label}) : std::nullopt;
+}
+
+std::vector<LabelRow> text_labels(const Path& path) {
+  auto table = label_cells(path);
+  const auto is_number = [](const std::string& cell) { return parse_double(cell).has_value(); };
+  std::optional<size_t> column;
+  if (table.size() > 1 && std::ranges::none_of(table.front(), is_number)) {
+    // pandas leaves its index column untitled.
+    const size_t untitled = table[1].size() - std::min(table[1].size(), table.front().size());
+    if (const auto titled = label_column(table.front())) column = *titled + untitled;
+    table.erase(table.begin());
+  } else if (table.size() == 1 && std::ranges::all_of(table.front(), is_number)) {
+    const std::vector<std::string> line = table.front();
+    table.clear();
+    for (const std::string& cell : line) table.push_back({cell});
+  }
+  std::vector<LabelRow> rows;
+  for (const auto& cells : table) {
+    const auto row = parse_label_row(cells, column);
+    if (!row) {
+      fail("{}: found '{}'; expected a class, which is a whole number from 0, alone or after a file's name",
+           path.string(), printable(join(cells, " ")));
+    }
+    rows.push_back(*row);
+  }
+  return rows;
+}
+
+// From the most to the least specific: the path, its ends, and the bare stem.
+std::vector<std::string> file_keys(const std::string& file) {
+  std::vector<std::string> keys{replace_all(file, "\\", "/")};
+  for (size_t slash = 0; (slash = keys.back().find('/')) != std::string::npos;)
+    keys.push_back(keys.back().substr(slash + 1));
+  keys.push_back(Path(keys.back()).stem().string());
+  return keys;
+}
+
+std::vector<int64_t> labels_by_file(const Path& path, const std::vector<LabelRow>& rows,
+                                    const std::function<std::string(size_t)>& name_of, size_t count) {
+  std::map<std::string, std::set<int64_t>> known;
+  for (const LabelRow& row : rows) {
+    for (const std::string& key : file_keys(row.file)) known[key].insert(row.label);
+  }
+  std::vector<int64_t> labels;
+  for (size_t index = 0; index < count; ++index) {
+    const std::string name = name_of(index);
+    const std::vector<std::string> keys = file_keys(name);
+    const auto key =
+        std::ranges::find_if(keys, [&](const std::string& candidate) { return known.contains(candidate); });
+    if (key == keys.end()) {
+      fail("{}: has no row for sample '{}'; its first row is for '{}'. Name the samples' files, or list classes alone",
+           path.string(), name, printable(rows.front().file));
+    }
+    if (known[*key].size() > 1) fail("{}: gives several classes for '{}'", path.string(), name);
+    labels.push_back(*known[*key].begin());
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::vector<int64_t> read_labels(const Path& path, const SampleSource& samples) {
+  const std::vector<LabelRow> rows = extension_of(path) == ".npy" ? array_labels(path) : text_labels(path);
+  const auto* joined = dynamic_cast<const JoinedSource*>(&samples);
+  if (!rows.empty() && !rows.front().file.empty()) {
+    const auto name_of = [&](size_t index) {
+      return joined != nullptr ? joined->name(index) : samples.load(index).name;
+    };
+    return labels_by_file(path, rows, name_of, samples.size());
+  }
+  const bool may_have_more = joined == nullptr || joined->is_limited();
+  if (rows.size() < samples.size() || (rows.size() > samples.size() && !may_have_more)) {
+    fail("{}: holds {} for {}; expected one for each", path.string(), count_of(rows.size(), "label"),
+         count_of(samples.size(), "sample"));
+  }
+  std::vector<int64_t> labels(samples.size());
+  for (size_t index = 0; index < labels.size(); ++index) labels[index] = rows[index].label;
+  return labels;
+}
+
+}  // namespace layerscope
