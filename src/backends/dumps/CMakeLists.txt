@@ -1,0 +1,1 @@
+layerscope_backend(dumps USES target files)

@@ -1,0 +1,288 @@
+#include "backends/dumps/dump_folder.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "files/tensor_file.h"
+#include "graph/onnx_file.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t samples_listed = 4;
+constexpr std::string_view decimal_digits = "0123456789";
+
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::count(split_words(words), word) > 0;
+}
+
+bool is_folder(const Path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_text_extension(const std::string& extension) { return is_among(extension, ".txt .csv .tsv"); }
+
+// Tells a text dump from a log or an input list, by whether nearly all of its start is numbers.
+bool holds_numbers(const Path& path) {
+  constexpr size_t head_bytes = 4096;
+  const std::string head = to_lower(decode_text(read_head(path, head_bytes)));
+  size_t numeric = 0;
+  size_t other = 0;
+  for (const std::string_view line : split_lines(head)) {
+    if (trim(line).empty()) continue;
+    ++(line.find_first_not_of("0123456789+-.,;e[]() \tnaif") == std::string_view::npos ? numeric : other);
+  }
+  return numeric > 0 && numeric >= other;
+}
+
+bool may_hold_tensor(const Path& path) {
+  const std::string extension = extension_of(path);
+  if (is_text_extension(extension)) return holds_numbers(path);
+  return !is_among(extension,
+                   ".json .yaml .yml .xml .html .svg .md .log .ini .cfg .py .sh .onnx .tflite .dlc .hbm .so .png .jpg "
+                   ".jpeg .bmp .wav .pdf .zip .gz .tar");
+}
+
+// Tensors' names hold dots too, so only a known extension is removed.
+std::string name_of_dump(const Path& relative) {
+  const bool known = is_among(extension_of(relative), ".npy .npz .pb .raw .bin .dat .data .txt .csv .tsv .tensor .out");
+  return (known ? Path(relative).replace_extension() : relative).generic_string();
+}
+
+// "result" for "Result_12", "" for "3", and nothing for a name that does not end in a number.
+std::optional<std::string> numbered_stem(const Path& path) {
+  const std::string name = to_lower(path.filename().string());
+  if (name.empty() || decimal_digits.find(name.back()) == std::string_view::npos) return std::nullopt;
+  return name.substr(0, name.find_last_not_of("0123456789_- ") + 1);
+}
+
+std::set<std::string> names_in(const Path& sample) {
+  std::set<std::string> names;
+  for (const DumpFile& dump : list_dump_files(sample)) names.insert(dump.tensor.name);
+  return names;
+}
+
+// Samples hold much the same tensors, which folders made by the slashes in tensors' names seldom do.
+bool hold_same_tensors(const std::vector<Path>& samples) {
+  const std::set<std::string> first = names_in(samples.front());
+  if (samples.size() == 1) return !first.empty();
+  const std::set<std::string> second = names_in(samples[1]);
+  const auto common = std::ranges::count_if(first, [&](const std::string& name) { return second.contains(name); });
+  return common > 0 && 2 * static_cast<size_t>(common) >= std::min(first.size(), second.size());
+}
+
+std::vector<Path> folders_named_as_samples(const std::vector<Path>& folders) {
+  std::map<std::string, std::vector<Path>> by_stem;
+  for (const Path& folder : folders) {
+    const std::optional<std::string> stem = numbered_stem(folder);
+    if (stem && (stem->empty() || is_among(*stem, "result sample frame image img run batch iter test_data_set"))) {
+      by_stem[*stem].push_back(folder);
+    }
+  }
+  std::vector<Path> most;
+  for (const auto& [stem, group] : by_stem) {
+    if (group.size() > most.size()) most = group;
+  }
+  return most;
+}
+
+void make_names_unique(std::vector<DumpFile>& dumps) {
+  std::set<std::string> taken;
+  for (DumpFile& dump : dumps) {
+    if (taken.insert(dump.tensor.name).second) continue;
+    dump.tensor.aliases.push_back(dump.tensor.name);
+    dump.tensor.name = dump.member.empty() ? dump.file : dump.file + ":" + dump.member;
+    while (!taken.insert(dump.tensor.name).second) dump.tensor.name += '~';
+  }
+}
+
+void describe_file(const Path& path, const std::string& relative, std::vector<DumpFile>& dumps) {
+  const std::string extension = extension_of(path);
+  if (extension == ".npz") {
+    const TensorMap arrays = read_npz(path);
+    for (const auto& [member, array] : arrays) {
+      DumpFile dump{.tensor = {.name = member, .dtype = array.dtype()}, .file = relative, .member = member};
+      if (arrays.size() == 1 && !relative.empty())
+        dump.tensor.aliases = {std::exchange(dump.tensor.name, name_of_dump(relative))};
+      dumps.push_back(std::move(dump));
+    }
+    return;
+  }
+  dumps.push_back({.tensor = {.name = name_of_dump(relative)}, .file = relative});
+}
+
+// The tensor in its declared shape, where one size may be open; as it is if it does not fit.
+Tensor in_declared_shape(const Tensor& flat, Shape shape) {
+  if (std::ranges::count(shape, -1) == 1) {
+    int64_t& open = *std::ranges::find(shape, -1);
+    open = 1;
+    open = static_cast<int64_t>(flat.size()) / std::max<int64_t>(element_count(shape), 1);
+  }
+  return is_fixed(shape) && std::cmp_equal(element_count(shape), flat.size()) ? flat.reshaped(shape) : flat;
+}
+
+Tensor read_headerless(const Path& path, const TargetTensor& declared) {
+  Tensor flat;
+  if (is_text_extension(extension_of(path))) {
+    std::error_code ignored;
+    flat = fs::file_size(path, ignored) == 0 ? Tensor::zeros(DType::f64, {0}) : read_text_tensor(path);
+    if (declared.dtype) flat = convert(flat, *declared.dtype);
+  } else {
+    flat = read_raw(path, declared.dtype.value_or(DType::u8));
+    if (!declared.dtype) return flat;
+  }
+  return declared.shape ? in_declared_shape(flat, *declared.shape) : flat;
+}
+
+Path path_of(const Path& sample_folder, const DumpFile& dump) {
+  return dump.file.empty() ? sample_folder : sample_folder / dump.file;
+}
+
+bool is_present(const Path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+// A file with a header, or of text, says its own type; only raw bytes need theirs inferred.
+void learn_type(const std::vector<Path>& sample_folders, DumpFile& dump) {
+  const std::string extension = extension_of(dump.file);
+  if (dump.tensor.dtype) return;
+  if (is_text_extension(extension)) dump.tensor.dtype = DType::f64;
+  if (!is_among(extension, ".npy .npz .pb")) return;
+  for (const Path& folder : sample_folders) {
+    if (const std::optional<Tensor> value = read_dump(folder, dump)) {
+      dump.tensor.dtype = value->dtype();
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> expected) {
+  std::vector<Path> folders;
+  std::vector<Path> files;
+  for (const Path& entry : list_folder(root)) {
+    if (is_folder(entry)) {
+      folders.push_back(entry);
+    } else if (is_present(entry) && may_hold_tensor(entry)) {
+      files.push_back(entry);
+    }
+  }
+  if (std::vector<Path> named = folders_named_as_samples(folders); !named.empty()) {
+    // Bare numbers are also what the names of a sequential model's tensors begin with.
+    const bool bare = numbered_stem(named.front())->empty();
+    const bool alone = named.size() == folders.size() && files.empty();
+    if (!bare || ((alone || named.size() > 1) && hold_same_tensors(named))) return named;
+    if (alone && expected == named.size()) return named;
+  }
+  if (files.empty() && folders.size() == 1) {
+    const std::vector<Path> inner = find_sample_folders(folders.front(), expected);
+    if (inner != folders) return inner;
+  }
+  if (expected == 1 && files.size() != 1) return {root};
+  if (files.empty() && folders.size() > 1 && hold_same_tensors(folders)) return folders;
+  const auto is_archive = [](const Path& path) { return extension_of(path) == ".npz"; };
+  if (folders.empty() && files.size() > 1 && std::ranges::all_of(files, is_archive)) {
+    if ((read_npz(files.front()).size() > 1 || expected == files.size()) && hold_same_tensors(files)) return files;
+  }
+  return {root};
+}
+
+std::vector<DumpFile> list_dump_files(const Path& sample_folder) {
+  std::vector<DumpFile> dumps;
+  if (!is_folder(sample_folder)) {
+    describe_file(sample_folder, "", dumps);
+  } else {
+    for (const Path& path : list_tree(sample_folder)) {
+      if (may_hold_tensor(path)) describe_file(path, path.lexically_relative(sample_folder).generic_string(), dumps);
+    }
+  }
+  std::ranges::stable_sort(dumps, [](const DumpFile& a, const DumpFile& b) {
+    return a.file == b.file ? natural_less(a.member, b.member) : natural_less(a.file, b.file);
+  });
+  make_names_unique(dumps);
+  return dumps;
+}
+
+std::vector<DumpFile> list_dump_files(const std::vector<Path>& sample_folders) {
+  std::vector<DumpFile> dumps;
+  std::set<std::pair<std::string, std::string>> seen;
+  for (size_t sample = 0; sample < std::min(sample_folders.size(), samples_listed); ++sample) {
+    for (DumpFile& dump : list_dump_files(sample_folders[sample])) {
+      if (seen.emplace(dump.file, dump.member).second) dumps.push_back(std::move(dump));
+    }
+  }
+  std::ranges::stable_sort(dumps, natural_less, &DumpFile::file);
+  make_names_unique(dumps);
+  return dumps;
+}
+
+std::optional<Tensor> read_dump(const Path& sample_folder, const DumpFile& dump) {
+  const Path path = path_of(sample_folder, dump);
+  if (!is_present(path)) return std::nullopt;
+  const std::string extension = extension_of(path);
+  if (extension == ".npy") return read_npy(path);
+  if (extension == ".pb") return parse_tensor_pb(MappedFile(path).bytes(), path.string()).tensor.clone();
+  if (extension != ".npz") return read_headerless(path, dump.tensor);
+  const TensorMap arrays = read_npz(path);
+  const auto found = arrays.find(dump.member.empty() ? dump.tensor.name : dump.member);
+  return found == arrays.end() ? std::nullopt : std::optional(found->second);
+}
+
+DumpTarget::DumpTarget(TargetInfo info, std::vector<Path> sample_folders, std::vector<DumpFile> files)
+    : info_(std::move(info)),
+      sample_folders_(std::move(sample_folders)),
+      files_(std::move(files)),
+      selected_(files_.size(), true) {
+  info_.tensors.clear();
+  for (DumpFile& dump : files_) {
+    learn_type(sample_folders_, dump);
+    info_.tensors.push_back(dump.tensor);
+  }
+  if (!files_.empty()) info_.sample_count = sample_folders_.size();
+  info_.concurrent = true;
+  info_.takes_inputs = false;
+}
+
+void DumpTarget::select(const std::vector<std::string>& tensors) {
+  const std::set<std::string> wanted(tensors.begin(), tensors.end());
+  for (size_t i = 0; i < files_.size(); ++i) selected_[i] = wanted.contains(files_[i].tensor.name);
+}
+
+std::vector<TensorMap> DumpTarget::run(std::span<const Sample> samples) {
+  std::vector<TensorMap> results;
+  for (const Sample& sample : samples) {
+    TensorMap& values = results.emplace_back();
+    if (sample.index >= sample_folders_.size()) continue;
+    const Path& folder = sample_folders_[sample.index];
+    std::map<Path, TensorMap> archives;  // Each is unpacked once.
+    for (size_t i = 0; i < files_.size(); ++i) {
+      const DumpFile& dump = files_[i];
+      if (!selected_[i]) continue;
+      if (dump.member.empty()) {
+        if (std::optional<Tensor> value = read_dump(folder, dump)) values[dump.tensor.name] = std::move(*value);
+      } else if (const Path path = path_of(folder, dump); is_present(path)) {
+        const auto [archive, is_new] = archives.try_emplace(path);
+        if (is_new) archive->second = read_npz(path);
+        if (archive->second.contains(dump.member)) values[dump.tensor.name] = archive->second.at(dump.member);
+      }
+    }
+  }
+  return results;
+}
+
+std::string folder_name(const Path& folder) {
+  std::error_code ignored;
+  const Path whole = fs::absolute(folder, ignored).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename().string();
+}
+
+}  // namespace layerscope

@@ -1,0 +1,75 @@
+#include <algorithm>
+
+#include "backends/dumps/dump_folder.h"
+#include "backends/dumps/manifest.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "target/backend.h"
+
+namespace layerscope {
+namespace {
+
+int recognize_dumps(const TargetRequest& request) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(request.location, ignored)) return 0;
+  if (has_manifest(request.location)) return 2;
+  return list_dump_files(find_sample_folders(request.location)).empty() ? 0 : 1;
+}
+
+std::vector<DumpFile> files_of_manifest(const Manifest& manifest) {
+  std::vector<DumpFile> files;
+  for (const ManifestTensor& tensor : manifest.tensors) {
+    if (tensor.constant) continue;
+    files.push_back({.tensor = {tensor.name, tensor.aliases, tensor.dtype, tensor.shape, tensor.valid_shape,
+                                tensor.permutation, tensor.encoding},
+                     .file = tensor.file,
+                     .member = extension_of(tensor.file) == ".npz" ? tensor.name : ""});
+  }
+  return files;
+}
+
+std::vector<Path> folders_of_manifest(const Manifest& manifest, const Path& root, std::optional<size_t> expected) {
+  std::error_code ignored;
+  std::vector<Path> folders;
+  for (const ManifestSample& sample : manifest.samples) {
+    folders.push_back(root / sample.folder);
+    if (!std::filesystem::is_directory(folders.back(), ignored)) {
+      fail("{}: the manifest lists this folder, but it is missing; copy the dump again", folders.back().string());
+    }
+  }
+  if (!folders.empty()) return folders;
+  const auto is_at_root = [&](const ManifestTensor& tensor) {
+    return std::filesystem::exists(root / tensor.file, ignored);
+  };
+  return std::ranges::any_of(manifest.tensors, is_at_root) ? std::vector{root} : find_sample_folders(root, expected);
+}
+
+std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
+  const Path root = request.location;
+  if (!request.reference) {
+    fail(
+        "{}: found tensor dumps, which need a model to be compared with. Try: layerscope inspect MODEL.onnx {} "
+        "--input PATH, or layerscope diff for two folders",
+        request.location, request.location);
+  }
+  const auto expected = request.samples ? std::optional(request.samples->size()) : std::nullopt;
+  TargetInfo info{.name = folder_name(root), .kind = "dumps", .path = request.location};
+  if (has_manifest(root)) {
+    const Manifest manifest = read_manifest(root);
+    return {
+        std::make_shared<DumpTarget>(info, folders_of_manifest(manifest, root, expected), files_of_manifest(manifest))};
+  }
+  const std::vector<Path> folders = find_sample_folders(root, expected);
+  if (folders.size() > 1) {
+    info.notes.push_back("The dumps in '" + info.name + "' were taken as " + count_of(folders.size(), "sample") +
+                         ", from '" + folder_name(folders.front()) + "' to '" + folder_name(folders.back()) +
+                         "', in the order of the inputs.");
+  }
+  return {std::make_shared<DumpTarget>(info, folders, list_dump_files(folders))};
+}
+
+}  // namespace
+
+Backend dumps_backend() { return {.kind = "dumps", .recognize = recognize_dumps, .open = open_dumps}; }
+
+}  // namespace layerscope
