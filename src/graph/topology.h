@@ -16,6 +16,9 @@ std::vector<std::string> tensors_read(const Node& node);
 // The nodes inside a node's If, Loop or Scan bodies, at any depth.
 size_t nested_node_count(const Node& node);
 
+// True for an operator that gives other values on every run, such as RandomNormal.
+bool is_random(const Node& node, const Graph& graph);
+
 // Who makes and who reads each tensor. Valid until the graph's nodes change.
 class Topology {
  public:
@@ -35,7 +38,11 @@ class Topology {
   std::unordered_map<std::string, const Node*> producers_;
   std::unordered_map<std::string, std::vector<const Node*>> consumers_;
   NameSet constant_;
+  NameSet outputs_;
 };
+
+// True if the node's outputs do not depend on the graph's inputs.
+bool makes_constants(const Node& node, const Topology& topology);
 
 // Restores topological order, moving as few nodes as it can. Fails on a cycle.
 void sort_nodes(Graph& graph);

@@ -11,6 +11,8 @@ namespace layerscope {
 std::vector<std::string> all_tensors(const Graph& graph);
 // The true type and shape of every input, constant and node output, for one sample.
 ValueInfos observe_values(const Graph& graph, const TensorMap& inputs);
+// The same, from tensors that are already at hand.
+ValueInfos describe_values(const Graph& graph, const TensorMap& tensors);
 // Replaces the nodes that do not depend on the inputs (Constant, a weight's DequantizeLinear) with constants of the
 // same names.
 Graph fold_constants(Graph graph);

@@ -8,7 +8,7 @@ namespace layerscope {
 // - QLinear operators become DequantizeLinear, the float operator and QuantizeLinear;
 // - other integer products get unsigned operands, as kernels for mixed signs saturate on some CPUs;
 // - float16 nodes compute in float32 and round each result.
-// Every tensor keeps its name and value, though float16 ones inside the graph become float32.
+// Every tensor keeps its name and type. Float16 nodes inside If, Loop and function bodies are left as they are.
 Graph exact_form(const Graph& graph);
 
 // True for a tensor or node that exact_form added, which the user's file does not have.

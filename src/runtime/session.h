@@ -38,6 +38,8 @@ class Session {
 
   // Ignores inputs that the graph does not have. Values without numbers come back opaque.
   TensorMap run(const TensorMap& inputs) const;
+  // The element types of the taps that nodes make, known without running.
+  std::map<std::string, DType> tap_types() const;
   // Stops profiling and returns the profile's file.
   Path end_profiling();
 

@@ -46,6 +46,17 @@ Tensor map_elements(const Tensor& tensor, DType dtype, const Function& function)
   return result;
 }
 
+// A table is several times faster than converting in software.
+Tensor widen_half(const Tensor& tensor) {
+  static const std::vector<float> table = [] {
+    std::vector<float> values(size_t{1} << 16);
+    for (size_t bits = 0; bits < values.size(); ++bits) values[bits] = half_to_float(static_cast<uint16_t>(bits));
+    return values;
+  }();
+  return map_elements<uint16_t, float>(tensor, DType::f32,
+                                       [values = table.data()](uint16_t bits) { return values[bits]; });
+}
+
 template <typename To>
 Tensor to_floating(const Tensor& tensor) {
   Tensor result;
@@ -115,9 +126,9 @@ Tensor gather(const Tensor& tensor, const Shape& shape, const Shape& strides) {
 Tensor convert(const Tensor& tensor, DType dtype) {
   if (!tensor.is_numeric()) fail("found a value that is {}, expected numbers", tensor.opaque_kind());
   if (tensor.dtype() == dtype) return tensor;
-  if (is_half(tensor.dtype())) {
-    const auto widen = tensor.dtype() == DType::f16 ? half_to_float : bfloat_to_float;
-    return convert(map_elements<uint16_t, float>(tensor, DType::f32, widen), dtype);
+  if (tensor.dtype() == DType::f16) return convert(widen_half(tensor), dtype);
+  if (tensor.dtype() == DType::bf16) {
+    return convert(map_elements<uint16_t, float>(tensor, DType::f32, bfloat_to_float), dtype);
   }
   if (is_half(dtype)) {
     const auto narrow = dtype == DType::f16 ? float_to_half : float_to_bfloat;
@@ -136,6 +147,25 @@ std::vector<double> to_doubles(const Tensor& tensor) {
 std::vector<int64_t> to_int64s(const Tensor& tensor) {
   const Tensor wide = convert(tensor, DType::i64);
   return {wide.values<int64_t>().begin(), wide.values<int64_t>().end()};
+}
+
+Tensor unpack_nibbles(DType dtype, const Shape& shape, std::string_view packed) {
+  Tensor tensor(dtype, shape);
+  const std::span<int8_t> values = tensor.mutable_values<int8_t>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int nibble = (static_cast<uint8_t>(packed[i / 2]) >> (i % 2 * 4)) & 0xF;
+    values[i] = static_cast<int8_t>(dtype == DType::i4 && nibble > 7 ? nibble - 16 : nibble);
+  }
+  return tensor;
+}
+
+std::string pack_nibbles(const Tensor& tensor) {
+  const std::span<const uint8_t> values = tensor.values<uint8_t>();
+  std::string packed((values.size() + 1) / 2, '\0');
+  for (size_t i = 0; i < values.size(); ++i) {
+    packed[i / 2] = static_cast<char>(packed[i / 2] | ((values[i] & 0xF) << (i % 2 * 4)));
+  }
+  return packed;
 }
 
 Tensor transpose(const Tensor& tensor, const Permutation& permutation) {

@@ -1,0 +1,57 @@
+#include "runtime/provider.h"
+
+#include <core/session/onnxruntime_cxx_api.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.h"
+
+namespace layerscope {
+namespace {
+
+using Devices = std::vector<const OrtEpDevice*>;
+
+Devices list_devices(OrtEnv* environment) {
+  const OrtEpDevice* const* devices = nullptr;
+  size_t count = 0;
+  Ort::ThrowOnError(Ort::GetApi().GetEpDevices(environment, &devices, &count));
+  return {devices, devices + count};
+}
+
+// The devices that appear when the library is registered.
+Devices devices_of(OrtEnv* environment, const Path& library) {
+  static std::mutex mutex;
+  static std::map<Path, Devices> registered;
+  const std::scoped_lock lock(mutex);
+  if (registered.contains(library)) return registered.at(library);
+  const Devices before = list_devices(environment);
+  Ort::ThrowOnError(
+      Ort::GetApi().RegisterExecutionProviderLibrary(environment, library.stem().c_str(), library.c_str()));
+  Devices added = list_devices(environment);
+  std::erase_if(added, [&](const OrtEpDevice* device) { return std::ranges::count(before, device) > 0; });
+  return registered[library] = added;
+}
+
+}  // namespace
+
+void append_provider(OrtEnv* environment, OrtSessionOptions* options, const Provider& provider) {
+  const Path library = std::filesystem::absolute(provider.library);
+  if (!std::filesystem::is_regular_file(library)) fail("{}: no such provider library", provider.library.string());
+  try {
+    const Devices devices = devices_of(environment, library);
+    if (devices.empty()) fail_device("{}: the provider found no device to run on", library.string());
+    std::vector<const char*> keys;
+    std::vector<const char*> values;
+    for (const auto& [key, value] : provider.options) {
+      keys.push_back(key.c_str());
+      values.push_back(value.c_str());
+    }
+    Ort::ThrowOnError(Ort::GetApi().SessionOptionsAppendExecutionProvider_V2(options, environment, devices.data(), 1,
+                                                                             keys.data(), values.data(), keys.size()));
+  } catch (const Ort::Exception& error) {
+    fail_device("{}: ONNX Runtime cannot use this provider: {}", library.string(), error.what());
+  }
+}
+
+}  // namespace layerscope
