@@ -62,6 +62,7 @@ inline constexpr const char* shape_mismatch = "shape_mismatch";
 inline constexpr const char* zero_reference = "zero_reference";
 inline constexpr const char* zero_target = "zero_target";
 inline constexpr const char* empty = "empty";
+inline constexpr const char* beyond_float64 = "beyond_float64";  // Squares overflow or vanish even there.
 }  // namespace flag
 
 // How far a target tensor is from its reference, pooled over samples. docs/metrics.md defines each figure.
@@ -92,6 +93,7 @@ struct Figures {
   int64_t non_finite_mismatches = 0;  // NaN or Inf on one side, without the same on the other.
   std::optional<Position> first_non_finite_mismatch;
   int64_t masked = 0;            // Elements left out because the reference holds a mask there.
+  Figure masked_target_max;      // The target's highest finite value there: it shows whether the mask still masks.
   int64_t shape_mismatches = 0;  // Samples left out because their shapes differ.
   std::optional<Histogram> histogram;
   std::optional<Scatter> scatter;
@@ -101,7 +103,8 @@ struct Figures {
                     mean_abs_percent_error, finite_sqnr_db, rms_error_steps, max_error_steps, clipped_share,
                     reference_range, target_range, worst_sample, worst_channel, max_error_at, mismatches,
                     first_mismatch, reference_non_finite, target_non_finite, non_finite_mismatches,
-                    first_non_finite_mismatch, masked, shape_mismatches, histogram, scatter, by_channel, by_sample);
+                    first_non_finite_mismatch, masked, masked_target_max, shape_mismatches, histogram, scatter,
+                    by_channel, by_sample);
 
   bool identical() const { return samples > 0 && mismatches == 0 && shape_mismatches == 0; }
 };
