@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "hardware/profile.h"
@@ -20,6 +21,9 @@ struct Work {
   bool input_is_external = false;
   bool output_is_external = false;
 };
+
+// The same work without the bytes that an ONNX operator never touches: a Slice or a Gather reads only what it returns.
+Work leave_out_unread(Work work, const std::string& op);
 
 // The least time that the device's peak rates allow: a rough bound, not a prediction.
 Timing roofline(const DeviceProfile& profile, const Work& work);

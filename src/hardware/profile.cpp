@@ -1,0 +1,183 @@
+#include "hardware/profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/io.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/yaml.h"
+#include "hardware/profile_files.h"
+
+namespace layerscope {
+namespace {
+
+constexpr std::array<std::string_view, 4> precision_names = {"8", "16", "fp16", "float"};
+constexpr std::array<std::string_view, 4> precision_synonyms = {"int8", "int16", "float16", "float32"};
+constexpr std::array<std::string_view, 3> scale_names = {"asymmetric", "symmetric", "power-of-two"};
+constexpr std::array<std::string_view, 2> granularity_names = {"per-channel", "per-tensor"};
+
+template <typename Enum, size_t count>
+bool parse_listed(const std::array<std::string_view, count>& names, std::string_view name, Enum& value) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) value = static_cast<Enum>(found - names.begin());
+  return found != names.end();
+}
+
+// The file's content laid over the built-in profile that it is based on.
+Json resolve_profile(std::string_view bytes, const std::string& origin) {
+  Json given = parse_yaml(bytes, origin);
+  if (!given.is_object()) fail("{}: expected a device profile with keys such as 'name' and 'operators'", origin);
+  const bool listed = given.contains("operators") && given["operators"].is_array();
+  if (listed) {
+    Json operators = Json::object();
+    for (const Json& op : given["operators"]) {
+      if (!op.is_string()) fail("{}: found {} in the list of operators, expected a name", origin, dump_json(op));
+      operators[op.get<std::string>()] = Json::object();
+    }
+    given["operators"] = std::move(operators);
+  }
+  if (!given.contains("based_on")) return given;
+
+  const Json base_name = given["based_on"];
+  const auto base = profile_files().find(base_name.is_string() ? to_lower(base_name.get<std::string>()) : "");
+  if (base == profile_files().end()) {
+    fail("{}: found based_on: {}, expected one of {}", origin, dump_json(base_name),
+         join(built_in_profile_names(), ", "));
+  }
+  Json merged = resolve_profile(base->second, base->first);
+  for (const char* own_key : {"name", "description"}) merged.erase(own_key);
+  if (listed) merged.erase("operators");
+  given.erase("based_on");
+  merged.merge_patch(given);
+  return merged;
+}
+
+// Attribute values are compared as text, whether YAML read them as words or as numbers.
+void spell_allowed_values(Json& profile) {
+  if (!profile.contains("operators")) return;
+  for (Json& limits : profile["operators"]) {
+    if (!limits.contains("allow")) continue;
+    for (Json& values : limits["allow"]) {
+      if (!values.is_array()) values = Json::array({values});
+      for (Json& value : values) {
+        if (value.is_number()) value = fmt::format("{}", value.get<double>());
+      }
+    }
+  }
+}
+
+// A misspelt key would silently lift a limit.
+void refuse_unknown_keys(const Json& given, const Json& known, const std::string& where) {
+  if (given.is_array() && known.is_array()) {
+    for (size_t i = 0; i < std::min(given.size(), known.size()); ++i) refuse_unknown_keys(given[i], known[i], where);
+  }
+  if (!given.is_object() || !known.is_object()) return;
+  for (const auto& item : given.items()) {
+    if (!known.contains(item.key())) {
+      std::vector<std::string> keys;
+      for (const auto& other : known.items()) keys.push_back(other.key());
+      fail("{}: found the key '{}', expected one of {}", where, item.key(), join(keys, ", "));
+    }
+    refuse_unknown_keys(item.value(), known[item.key()], where + ": " + item.key());
+  }
+}
+
+void check_figure(double figure, const std::string& origin, const std::string& key) {
+  if (!std::isfinite(figure) || figure <= 0) {
+    fail("{}: expected a number above 0 for {}. Add 'based_on: {}' to take what the file leaves out from that profile",
+         origin, key, default_profile);
+  }
+}
+
+void check_processor(const Processor& processor, const std::string& origin, const std::string& key) {
+  check_figure(processor.clock_mhz, origin, key + ".clock_mhz");
+  check_figure(processor.vector_bytes, origin, key + ".vector_bytes");
+  const MacRates& rates = processor.macs_per_cycle;
+  std::optional<double> slowest;
+  for (const auto& rate : {rates.int8, rates.int16, rates.fp16, rates.fp32}) {
+    if (rate && !(slowest && *slowest < *rate)) slowest = rate;
+  }
+  check_figure(slowest.value_or(0), origin, key + ".macs_per_cycle");
+}
+
+void check_profile(const DeviceProfile& profile, const std::string& origin) {
+  if (profile.accelerator) check_processor(*profile.accelerator, origin, "accelerator");
+  check_processor(profile.cpu, origin, "cpu");
+  if (profile.memory.empty()) fail("{}: found no memory levels, expected at least one", origin);
+  for (const MemoryLevel& level : profile.memory) {
+    if (level.name.empty()) fail("{}: found a memory level without a name", origin);
+    check_figure(level.gb_per_s, origin, level.name + ".gb_per_s");
+    if (&level != &profile.memory.back()) check_figure(level.size_kb.value_or(0), origin, level.name + ".size_kb");
+  }
+  if (profile.quantization.scales.empty() || profile.quantization.weight_scales.empty()) {
+    fail("{}: found an empty list under 'quantization', expected at least the default", origin);
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(Precision precision) { return precision_names.at(static_cast<size_t>(precision)); }
+std::string_view to_string(Scales scales) { return scale_names.at(static_cast<size_t>(scales)); }
+std::string_view to_string(Granularity granularity) { return granularity_names.at(static_cast<size_t>(granularity)); }
+
+bool parse_name(std::string_view name, Precision& precision) {
+  return parse_listed(precision_names, name, precision) || parse_listed(precision_synonyms, name, precision);
+}
+bool parse_name(std::string_view name, Scales& scales) { return parse_listed(scale_names, name, scales); }
+bool parse_name(std::string_view name, Granularity& granularity) {
+  return parse_listed(granularity_names, name, granularity);
+}
+
+int bit_width(Precision precision) {
+  if (precision == Precision::int8) return 8;
+  return precision == Precision::float32 ? 32 : 16;
+}
+
+std::optional<double> MacRates::at(Precision precision) const {
+  return std::array{int8, int16, fp16, fp32}.at(static_cast<size_t>(precision));
+}
+
+bool DeviceProfile::allows(Precision precision) const {
+  return precision == Precision::float32 || (accelerator && accelerator->macs_per_cycle.at(precision));
+}
+
+Precision DeviceProfile::default_precision() const {
+  for (const Precision precision : {Precision::int8, Precision::int16, Precision::float16}) {
+    if (allows(precision)) return precision;
+  }
+  return Precision::float32;
+}
+
+DeviceProfile parse_profile(std::string_view bytes, const std::string& origin) {
+  Json json = resolve_profile(bytes, origin);
+  spell_allowed_values(json);
+  DeviceProfile profile;
+  from_json(json, profile, origin + ": profile");
+  refuse_unknown_keys(json, to_json(profile), origin);
+  check_profile(profile, origin);
+  if (profile.name.empty()) profile.name = Path(origin).stem().string();
+  return profile;
+}
+
+DeviceProfile load_profile(const std::string& name_or_path) {
+  if (const auto found = profile_files().find(to_lower(name_or_path)); found != profile_files().end()) {
+    return parse_profile(found->second, found->first);
+  }
+  std::error_code ignored;
+  if (!std::filesystem::exists(name_or_path, ignored)) {
+    fail("found no device profile '{}': expected a YAML file or one of {}", name_or_path,
+         join(built_in_profile_names(), ", "));
+  }
+  return parse_profile(read_file(name_or_path), name_or_path);
+}
+
+std::vector<std::string> built_in_profile_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : profile_files()) names.push_back(name);
+  return names;
+}
+
+}  // namespace layerscope

@@ -1,0 +1,134 @@
+#include "hardware/roofline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace layerscope {
+namespace {
+
+// Every layer is above its roofline. One stands out when its ratio is this many times the median layer's...
+constexpr double outlier_factor = 4;
+// ...and it takes enough of the time to be worth a look.
+constexpr double least_outlier_share = 0.02;
+constexpr size_t least_layers_for_a_median = 3;
+
+double macs_per_cycle(const Processor& processor, Precision precision) {
+  // A vendor's layer may have a precision that the profile lacks. The nearest one stands in.
+  for (const Precision tried : {precision, Precision::float32, Precision::float16, Precision::int16, Precision::int8}) {
+    if (const auto rate = processor.macs_per_cycle.at(tried)) return *rate;
+  }
+  return 1;
+}
+
+// The nearest level that holds the layer's inputs and outputs together.
+size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work) {
+  size_t level = 0;
+  while (level + 1 < memory.size() && work.input_bytes + work.output_bytes > memory[level].size_kb.value_or(0) * 1024) {
+    ++level;
+  }
+  return level;
+}
+
+// The bytes that each level reads or writes. Data is counted where it lives and in the level that feeds the kernel.
+std::vector<double> memory_traffic(const std::vector<MemoryLevel>& memory, const Work& work, bool on_cpu) {
+  std::vector<double> bytes(memory.size());
+  const size_t last = memory.size() - 1;
+  const size_t home = on_cpu ? last : home_level(memory, work);
+  const auto move = [&](double amount, size_t level) {
+    bytes[level] += amount;
+    if (level != 0 && !on_cpu) bytes[0] += amount;
+  };
+  move(work.weight_bytes, last);
+  move(work.input_bytes, work.input_is_external ? last : home);
+  move(work.output_bytes, work.output_is_external ? last : home);
+  return bytes;
+}
+
+std::optional<double> target_time_us(const Layer& layer, std::string_view source) {
+  for (const Timing& timing : layer.times) {
+    if (timing.side == "target" && timing.source == source) return timing.time_us;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Work leave_out_unread(Work work, const std::string& op) {
+  if (op == "Slice" || op.starts_with("Gather")) {
+    work.input_bytes = std::min(work.input_bytes, work.output_bytes);
+    work.weight_bytes = std::min(work.weight_bytes, work.output_bytes);
+  }
+  return work;
+}
+
+Timing roofline(const DeviceProfile& profile, const Work& work) {
+  const bool on_cpu = work.on_cpu || !profile.accelerator;
+  const Processor& processor = on_cpu ? profile.cpu : *profile.accelerator;
+  const double kernel_cycles = std::max(work.macs / macs_per_cycle(processor, work.precision),
+                                        std::max(work.input_bytes, work.output_bytes) / processor.vector_bytes);
+  Timing timing{.source = time_source::roofline};
+  double io_us = 0;
+  const std::vector<double> traffic = memory_traffic(profile.memory, work, on_cpu);
+  for (size_t level = 0; level < traffic.size(); ++level) {
+    timing.memory_bytes[profile.memory[level].name] = traffic[level];
+    io_us = std::max(io_us, traffic[level] / (profile.memory[level].gb_per_s * 1e3));
+  }
+  const double cycles = std::max(kernel_cycles, io_us * processor.clock_mhz);
+  timing.kernel_cycles = kernel_cycles;
+  timing.io_cycles = io_us * processor.clock_mhz;
+  timing.cycles = cycles;
+  timing.time_us = cycles / processor.clock_mhz;
+  return timing;
+}
+
+std::optional<Timing> total_roofline(const std::vector<Layer>& layers) {
+  std::optional<Timing> total;
+  const auto add = [](Figure& sum, const Figure& part) { sum = sum.value_or(0) + part.value_or(0); };
+  for (const Layer& layer : layers) {
+    for (const Timing& timing : layer.times) {
+      if (timing.source != time_source::roofline) continue;
+      if (!total) total = Timing{.source = time_source::roofline};
+      add(total->time_us, timing.time_us);
+      add(total->cycles, timing.cycles);
+      add(total->io_cycles, timing.io_cycles);
+      add(total->kernel_cycles, timing.kernel_cycles);
+      for (const auto& [level, bytes] : timing.memory_bytes) total->memory_bytes[level] += bytes;
+    }
+  }
+  return total;
+}
+
+void mark_roofline_outliers(std::vector<Layer>& layers) {
+  struct Ratio {
+    Layer* layer;
+    double time_us;
+    double ratio;
+  };
+  const bool measured = std::ranges::any_of(
+      layers, [](const Layer& layer) { return target_time_us(layer, time_source::measured).has_value(); });
+  std::vector<Ratio> ratios;
+  double total_us = 0;
+  for (Layer& layer : layers) {
+    layer.over_roofline.reset();
+    const double time_us =
+        target_time_us(layer, measured ? time_source::measured : time_source::compiler_estimate).value_or(0);
+    const double bound_us = target_time_us(layer, time_source::roofline).value_or(0);
+    total_us += time_us;
+    if (time_us > 0 && bound_us > 0) ratios.push_back({&layer, time_us, time_us / bound_us});
+  }
+  if (ratios.size() < least_layers_for_a_median) return;
+  std::ranges::sort(ratios, {}, &Ratio::ratio);
+  const double threshold = outlier_factor * std::max(1.0, ratios[(ratios.size() - 1) / 2].ratio);
+  for (const auto& [layer, time_us, ratio] : ratios) {
+    if (ratio > threshold && time_us >= least_outlier_share * total_us) layer->over_roofline = ratio;
+  }
+}
+
+std::string roofline_note(const DeviceProfile& profile) {
+  return fmt::format(
+      "Roofline times come from the peak rates of the {} profile: a rough lower bound, not a prediction.",
+      profile.name);
+}
+
+}  // namespace layerscope
