@@ -11,6 +11,7 @@
 #include "graph/onnx_file.h"
 #include "samples/feed.h"
 #include "samples/fit.h"
+#include "samples/media.h"
 
 namespace layerscope {
 namespace {
@@ -83,8 +84,10 @@ Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const 
       return shape_flat_values(read_text_tensor(path), spec, path.string());
     case FileKind::pb:
       return read_pb(path);
+    case FileKind::image:
+      return image_input(path, spec, context);
     default:
-      fail("{}: cannot be read as an array", path.string());
+      fail("{}: audio needs a flag of its own: --input NAME=PATH", path.string());
   }
 }
 
@@ -108,6 +111,9 @@ class ItemFinder {
   FeedItem file_item(const Path& path, FileKind kind, bool split_batch) const {
     const std::string name = (path == root_ ? path.filename() : path.lexically_relative(root_)).string();
     const auto open = [path, kind, split_batch, input = input_, context = context_] {
+      if (kind == FileKind::audio) {
+        return audio_clip(path, input != nullptr ? *input : sole_input(*context, path.string()), *context);
+      }
       return clip_of_arrays(read_arrays(path, kind, input, *context), split_batch, path.string(), *context);
     };
     return {name, open, (kind == FileKind::audio ? path : path.parent_path()).string(), kind == FileKind::image};
@@ -190,7 +196,7 @@ std::vector<FeedItem> find_items(const Path& path, const InputSpec* input, const
   const ItemFinder finder(path, input, context);
   if (std::filesystem::is_directory(path, error)) return finder.folder_items();
   const FileKind kind = kind_of_named_file(path);
-  return {finder.file_item(path, kind, kind != FileKind::pb)};
+  return {finder.file_item(path, kind, kind == FileKind::npy || kind == FileKind::npz)};
 }
 
 }  // namespace layerscope

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "graph/onnx_file.h"
+#include "samples/media.h"
 #include "samples/source.h"
 
 namespace layerscope {
@@ -15,6 +16,8 @@ namespace {
 std::shared_ptr<const SampleContext> make_context(const Graph& model, const SampleOptions& options) {
   if (options.limit && *options.limit < 1) fail("--limit {}: expected 1 or more", *options.limit);
   if (options.random && *options.random < 1) fail("--random {}: expected 1 or more", *options.random);
+  check_image_options(options.image);
+  check_audio_options(options.audio);
   auto context = std::make_shared<SampleContext>();
   context->specs = input_specs(model, options);
   context->options = options;

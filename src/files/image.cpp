@@ -1,0 +1,106 @@
+#include "files/image.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "files/image_codecs.h"
+
+namespace layerscope {
+namespace {
+
+// 1 to 8, as EXIF numbers them; 1 is upright, and also the answer for damaged metadata.
+int exif_orientation(std::string_view exif) {
+  constexpr uint32_t orientation_tag = 0x0112;
+  constexpr size_t entry_bytes = 12;
+  const bool big_endian = exif.starts_with("MM");
+  const auto number = [&](size_t at, size_t size) {
+    uint32_t value = 0;
+    for (size_t i = 0; i < size && at + size <= exif.size(); ++i) {
+      value = value << 8 | static_cast<uint8_t>(exif[at + (big_endian ? i : size - 1 - i)]);
+    }
+    return value;
+  };
+  const size_t directory = number(4, 4);
+  for (size_t i = 0; i < number(directory, 2); ++i) {
+    const size_t entry = directory + 2 + i * entry_bytes;
+    if (number(entry, 2) != orientation_tag) continue;
+    const uint32_t value = number(entry + 8, 2);
+    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+  }
+  return 1;
+}
+
+Tensor turn_upright(const Tensor& image, int orientation) {
+  if (orientation == 1) return image;
+  const bool swap_axes = orientation >= 5;
+  const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const int64_t height = image.shape()[0];
+  const int64_t width = image.shape()[1];
+  Tensor upright(image.dtype(), {swap_axes ? width : height, swap_axes ? height : width, image.shape()[2]});
+  const size_t pixel_bytes = static_cast<size_t>(image.shape()[2]) * element_size(image.dtype());
+  const char* from = image.bytes().data();
+  char* into = static_cast<char*>(upright.mutable_data());
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x, from += pixel_bytes) {
+      const int64_t new_y = mirror_y ? height - 1 - y : y;
+      const int64_t new_x = mirror_x ? width - 1 - x : x;
+      const int64_t place = swap_axes ? new_x * height + new_y : new_y * width + new_x;
+      std::memcpy(into + static_cast<size_t>(place) * pixel_bytes, from, pixel_bytes);
+    }
+  }
+  return upright;
+}
+
+template <typename Level>
+void convert_channels(std::span<const Level> from, size_t had, std::span<Level> into, size_t wanted) {
+  const bool has_color = had >= 3;
+  for (size_t pixel = 0; pixel < from.size() / had; ++pixel) {
+    const Level* old = &from[pixel * had];
+    Level* made = &into[pixel * wanted];
+    if (wanted == 1) {
+      // BT.601's 0.299, 0.587 and 0.114 in 16-bit fixed point.
+      made[0] = has_color
+                    ? static_cast<Level>((old[0] * 19595ULL + old[1] * 38470ULL + old[2] * 7471ULL + 0x8000) >> 16)
+                    : old[0];
+      continue;
+    }
+    for (size_t c = 0; c < 3; ++c) made[c] = old[has_color ? c : 0];
+    if (wanted == 4) made[3] = had % 2 == 0 ? old[had - 1] : std::numeric_limits<Level>::max();
+  }
+}
+
+}  // namespace
+
+void check_image_size(int64_t height, int64_t width, const std::string& origin) {
+  if (height < 1 || width < 1 || height > limits::image_pixels / width) {
+    fail("{}: the image would be {}x{}; expected from 1 to {} pixels", origin, height, width, limits::image_pixels);
+  }
+}
+
+Tensor parse_image(std::string_view bytes, const std::string& origin) {
+  const bool is_png = bytes.starts_with("\x89PNG");
+  if (!is_png && !bytes.starts_with("\xff\xd8")) {
+    fail("{}: {} a PNG or a JPEG. Convert it to one of them", origin, bytes.empty() ? "is empty, not" : "is not");
+  }
+  const DecodedImage image = is_png ? decode_png(bytes, origin) : decode_jpeg(bytes, origin);
+  return turn_upright(image.pixels, exif_orientation(image.exif));
+}
+
+Tensor with_channels(const Tensor& image, int64_t channels) {
+  if (image.shape()[2] == channels) return image;
+  Tensor converted(image.dtype(), {image.shape()[0], image.shape()[1], channels});
+  const auto had = static_cast<size_t>(image.shape()[2]);
+  const auto wanted = static_cast<size_t>(channels);
+  if (image.dtype() == DType::u8) {
+    convert_channels(image.values<uint8_t>(), had, converted.mutable_values<uint8_t>(), wanted);
+  } else {
+    convert_channels(image.values<uint16_t>(), had, converted.mutable_values<uint16_t>(), wanted);
+  }
+  return converted;
+}
+
+}  // namespace layerscope

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tensor/tensor.h"
+
+// An image is a uint8 or uint16 tensor of height x width x channels: grey, grey and alpha, RGB or RGBA.
+namespace layerscope {
+
+// A PNG or a JPEG, told by content and turned upright by its EXIF orientation. `origin` names the file in messages.
+Tensor parse_image(std::string_view bytes, const std::string& origin);
+
+// To 1, 3 or 4 channels. Alpha is dropped or made opaque, and grey is ITU-R BT.601 luma.
+Tensor with_channels(const Tensor& image, int64_t channels);
+
+enum class Interpolation { nearest, bilinear, bicubic, lanczos, box, area };
+// With `antialias` this follows Pillow, and without it OpenCV.
+Tensor resize_image(const Tensor& image, int64_t height, int64_t width, Interpolation interpolation, bool antialias);
+
+// Fails unless an image of this size is within the limits.
+void check_image_size(int64_t height, int64_t width, const std::string& origin);
+
+}  // namespace layerscope
