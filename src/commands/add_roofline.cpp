@@ -1,0 +1,137 @@
+#include "commands/add_roofline.h"
+
+#include <algorithm>
+
+#include "backends/builtin/options.h"
+#include "hardware/operators.h"
+#include "hardware/roofline.h"
+
+namespace layerscope {
+namespace {
+
+bool is_roofline(const Timing& timing) { return timing.source == time_source::roofline; }
+
+double elements_of(const std::optional<Shape>& shape) {
+  double count = shape && is_fixed(*shape) ? 1 : 0;
+  for (const int64_t size : shape.value_or(Shape{})) count *= static_cast<double>(size);
+  return count;
+}
+
+// Reads each layer's work from what the target says of it, and where that is silent from its source nodes.
+class WorkReader {
+ public:
+  explicit WorkReader(const Result& result) {
+    for (const GraphNode& node : result.graph.nodes) nodes_[node.name] = &node;
+    for (const Layer& layer : result.layers) layers_[layer.name] = &layer;
+    for (const auto* table : {&result.inputs, &result.tensors}) {
+      for (const TensorRow& row : *table) rows_[row.name] = &row;
+    }
+  }
+
+  Work work_of(const Layer& layer, Precision fallback) const {
+    const std::vector<const GraphNode*> nodes = nodes_of(layer);
+    Work work{.precision = precision_of(layer, nodes, fallback), .on_cpu = layer.placement == placement::cpu};
+    if (work.on_cpu && !layer.bits) work.precision = Precision::float32;
+    if (!nodes.empty() && std::ranges::all_of(nodes, [](const GraphNode* node) { return is_view(node->op); }))
+      return work;
+    int64_t macs = 0;
+    int64_t parameters = 0;
+    for (const GraphNode* node : nodes) {
+      macs += node->macs;
+      parameters += node->parameters;
+    }
+    const double width = bit_width(work.precision) / 8.0;
+    work.macs = static_cast<double>(layer.macs.value_or(macs));
+    work.weight_bytes = static_cast<double>(layer.parameters.value_or(parameters)) * width;
+    work.input_bytes = input_elements(layer, nodes) * width;
+    work.output_bytes =
+        (layer.shape || nodes.empty() ? elements_of(layer.shape) : elements(nodes.back()->outputs)) * width;
+    return nodes.size() == 1 ? leave_out_unread(work, nodes.front()->op) : work;
+  }
+
+ private:
+  std::vector<const GraphNode*> nodes_of(const Layer& layer) const {
+    std::vector<const GraphNode*> nodes;
+    for (const std::string& name : layer.nodes) {
+      if (nodes_.contains(name)) nodes.push_back(nodes_.at(name));
+    }
+    return nodes;
+  }
+
+  double elements(const std::vector<std::string>& tensors) const {
+    double count = 0;
+    for (const std::string& tensor : tensors)
+      count += rows_.contains(tensor) ? elements_of(rows_.at(tensor)->shape) : 0;
+    return count;
+  }
+
+  double input_elements(const Layer& layer, const std::vector<const GraphNode*>& nodes) const {
+    NameSet seen;
+    std::vector<std::string> inputs;
+    for (const GraphNode* node : nodes) {
+      std::ranges::copy_if(node->inputs, std::back_inserter(inputs),
+                           [&](const auto& name) { return seen.insert(name).second; });
+      seen.insert(node->outputs.begin(), node->outputs.end());
+    }
+    double count = elements(inputs);
+    if (count > 0) return count;
+    for (const std::string& input : layer.inputs)
+      count += layers_.contains(input) ? elements_of(layers_.at(input)->shape) : 0;
+    return count;
+  }
+
+  Precision precision_of(const Layer& layer, const std::vector<const GraphNode*>& nodes, Precision fallback) const {
+    std::optional<Encoding> encoding = layer.encoding;
+    if (!encoding && !nodes.empty() && !nodes.back()->outputs.empty() && rows_.contains(nodes.back()->outputs[0])) {
+      encoding = rows_.at(nodes.back()->outputs[0])->encoding;
+    }
+    if (!layer.bits && !encoding) return fallback;
+    const int64_t bits = layer.bits ? *layer.bits : bit_width(encoding->dtype);
+    if (bits != 16) return bits < 16 ? Precision::int8 : Precision::float32;
+    return encoding && is_float(encoding->dtype) ? Precision::float16 : Precision::int16;
+  }
+
+  std::map<std::string, const GraphNode*> nodes_;
+  std::map<std::string, const Layer*> layers_;
+  std::map<std::string, const TensorRow*> rows_;
+};
+
+void add_layers_for_nodes(Result& result) {
+  for (const GraphNode& node : result.graph.nodes) {
+    Layer& layer = result.layers.emplace_back(Layer{.name = node.name, .type = node.op, .nodes = {node.name}});
+    if (!node.outputs.empty()) layer.tensor = node.outputs[0];
+    layer.macs = node.macs;
+    layer.parameters = node.parameters;
+  }
+}
+
+}  // namespace
+
+void add_roofline(Result& result, const Settings& settings) {
+  const std::optional<std::string> name = setting(settings, builtin_option::device_profile);
+  if (!name) return;
+  const DeviceProfile profile = load_profile(*name);
+  if (result.layers.empty()) add_layers_for_nodes(result);
+  const WorkReader reader(result);
+  bool added = false;
+  for (Layer& layer : result.layers) {
+    if (std::ranges::any_of(layer.times, is_roofline)) continue;
+    layer.times.push_back(roofline(profile, reader.work_of(layer, profile.default_precision())));
+    added = true;
+  }
+  const std::optional<Timing> total = total_roofline(result.layers);
+  if (!added || !total) return;
+
+  std::erase_if(result.total_times, is_roofline);
+  result.total_times.push_back(*total);
+  for (Layer& layer : result.layers) {
+    for (Timing& timing : layer.times) {
+      if (is_roofline(timing) && total->time_us > 0)
+        timing.share = timing.time_us.value_or(0) / total->time_us.value_or(1);
+    }
+  }
+  mark_roofline_outliers(result.layers);
+  if (std::ranges::count(result.notes, roofline_note(profile)) == 0) result.notes.push_back(roofline_note(profile));
+}
+
+}  // namespace layerscope

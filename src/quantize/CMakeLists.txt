@@ -1,0 +1,1 @@
+layerscope_layer(quantize USES hardware runtime stats)

@@ -1,0 +1,120 @@
+#include "quantize/encodings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+// The product of two such scales is still a normal float32, as a bias's scale must be.
+constexpr double smallest_scale = 1e-18;
+
+double usable_scale(double scale, Scales scales) {
+  scale = std::max(scale, smallest_scale);
+  if (scales == Scales::power_of_two) scale = std::exp2(std::ceil(std::log2(scale)));
+  return static_cast<float>(scale);
+}
+
+int64_t zero_point_for(double lowest, double scale, double highest_code) {
+  return std::llround(std::clamp(-lowest / scale, 0.0, highest_code));
+}
+
+std::vector<ValueRange> channel_ranges(const Tensor& weights, std::optional<int64_t> axis) {
+  const std::span<const float> values = weights.values<float>();
+  if (!axis) return {finite_range(values)};
+  const auto [outer, size, inner] = split_at(weights.shape(), *axis);
+  std::vector<ValueRange> ranges(size);
+  for (int64_t row = 0; row < outer * size; ++row) {
+    const ValueRange part = finite_range(values.subspan(row * inner, inner));
+    ValueRange& range = ranges[row % size];
+    range = {std::min(range.min, part.min), std::max(range.max, part.max)};
+  }
+  return ranges;
+}
+
+}  // namespace
+
+ValueRange finite_range(std::span<const float> values) {
+  float lowest = 0;
+  float highest = 0;
+  for (const float value : values) {
+    const float finite = std::abs(value) <= std::numeric_limits<float>::max() ? value : 0;
+    lowest = std::min(lowest, finite);
+    highest = std::max(highest, finite);
+  }
+  return {lowest, highest};
+}
+
+Encoding activation_encoding(ValueRange range, Precision precision, Scales scales) {
+  if (precision == Precision::float16) return {.dtype = DType::f16};
+  const bool wide = precision == Precision::int16;
+  range = {std::min(range.min, 0.0), std::max(range.max, 0.0)};
+  if (range.min == range.max) range.max = 1;  // Nothing but zeros was seen, so any range would do.
+  if (scales != Scales::asymmetric && range.min < 0) {
+    const DType dtype = wide ? DType::i16 : DType::i8;
+    const auto [lowest_code, highest_code] = value_range(dtype);
+    return Encoding::per_tensor(dtype,
+                                usable_scale(std::max(range.min / lowest_code, range.max / highest_code), scales));
+  }
+  const DType dtype = wide ? DType::u16 : DType::u8;
+  const double highest_code = value_range(dtype).second;
+  const double scale = usable_scale((range.max - range.min) / highest_code, scales);
+  return Encoding::per_tensor(dtype, scale, zero_point_for(range.min, scale, highest_code));
+}
+
+std::optional<int64_t> channel_axis(const Node& node, size_t slot, const Shape& shape) {
+  if (shape.size() < 2) return std::nullopt;
+  if (node.op == "GRU" || node.op == "LSTM" || node.op == "RNN") return 1;
+  if (slot != 1) return std::nullopt;
+  if (node.op == "Conv") return 0;
+  if (node.op == "ConvTranspose") return shape[1] == 1 && node.get<int64_t>("group", 1) == shape[0] ? 0 : 1;
+  if (node.op == "Gemm") return node.get<int64_t>("transB", 0) != 0 ? 0 : 1;
+  if (node.op == "MatMul" && shape.size() == 2) return 1;
+  return std::nullopt;
+}
+
+Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, const WeightRule& rule,
+                         std::span<const double> least_scales) {
+  if (rule.precision == Precision::float16) return {.dtype = DType::f16};
+  if (rule.granularity == Granularity::per_tensor) axis.reset();
+  const bool wide = rule.precision == Precision::int16;
+  const bool asymmetric = rule.scales == Scales::asymmetric;
+  Encoding encoding{.axis = axis.value_or(0)};
+  encoding.dtype = asymmetric ? (wide ? DType::u16 : DType::u8) : (wide ? DType::i16 : DType::i8);
+  const double highest_code = std::floor(value_range(encoding.dtype).second / (rule.seven_bits ? 2 : 1));
+
+  const std::vector<ValueRange> ranges = channel_ranges(weights, axis);
+  std::vector<double> floors(ranges.size());
+  for (size_t i = 0; i < least_scales.size(); ++i) {
+    floors[i % floors.size()] = std::max(floors[i % floors.size()], least_scales[i]);
+  }
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const auto [lowest, highest] = ranges[i];
+    const double span = asymmetric ? highest - lowest : std::max(highest, -lowest);
+    const double scale = usable_scale(std::max(span / highest_code, floors[i]), rule.scales);
+    encoding.scale.push_back(scale);
+    encoding.zero_point.push_back(asymmetric ? zero_point_for(lowest, scale, highest_code) : 0);
+  }
+  return encoding;
+}
+
+std::vector<double> least_weight_scales(const Tensor& bias, double input_scale) {
+  // Half of int32's range is left for the products.
+  constexpr double largest_bias_code = 1 << 30;
+  std::vector<double> scales = to_doubles(bias);
+  for (double& scale : scales) scale = std::isfinite(scale) ? std::abs(scale) / (input_scale * largest_bias_code) : 0;
+  return scales;
+}
+
+Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weights) {
+  Encoding encoding{.dtype = DType::i32, .axis = 0};
+  for (size_t i = 0; i < (weights.is_per_tensor() ? 1 : channels); ++i) {
+    encoding.scale.push_back(static_cast<float>(input_scale * weights.scale[i % weights.scale.size()]));
+  }
+  return encoding;
+}
+
+}  // namespace layerscope

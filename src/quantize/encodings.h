@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "graph/graph.h"
+#include "hardware/profile.h"
+#include "stats/figures.h"
+#include "tensor/encoding.h"
+
+namespace layerscope {
+
+// The lowest and highest finite values, widened to take in 0, which every encoding must hold exactly.
+ValueRange finite_range(std::span<const float> values);
+
+// The finest encoding that covers `range`. It is unsigned, unless it is symmetric and the range has negative values.
+Encoding activation_encoding(ValueRange range, Precision precision, Scales scales);
+
+struct WeightRule {
+  Precision precision = Precision::int8;
+  Scales scales = Scales::symmetric;
+  Granularity granularity = Granularity::per_channel;
+  bool seven_bits = false;  // Leaves room for kernels that add two 8-bit products in 16 bits.
+};
+
+// The axis of a node's constant input along which its output channels lie, if there is one.
+std::optional<int64_t> channel_axis(const Node& node, size_t slot, const Shape& shape);
+
+// `least_scales` holds a floor for each output channel, or nothing.
+Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, const WeightRule& rule,
+                         std::span<const double> least_scales = {});
+
+// For each channel, the smallest weight scale at which its bias fits the accumulator.
+std::vector<double> least_weight_scales(const Tensor& bias, double input_scale);
+// An accumulator's: int32, in steps of the input's scale times the weights'.
+Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weights);
+
+}  // namespace layerscope

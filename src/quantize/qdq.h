@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "graph/topology.h"
+#include "quantize/encodings.h"
+
+namespace layerscope {
+
+// The first of ONNX's opsets whose QuantizeLinear and DequantizeLinear have an axis, and 16-bit codes.
+inline constexpr int64_t per_channel_opset = 13;
+inline constexpr int64_t sixteen_bit_opset = 21;
+
+// Adds roundings to a graph. Where the graph's opset lacks what an encoding needs, it uses ONNX Runtime's own
+// QuantizeLinear and DequantizeLinear, in the domain com.microsoft. A float16 encoding is a pair of Casts.
+class QdqWriter {
+ public:
+  explicit QdqWriter(Graph graph);
+
+  // Its nodes may be edited. Added nodes join them only in `finish`, so references to them stay valid.
+  Graph& graph() { return graph_; }
+  std::string fresh(const std::string& wanted) { return names_.fresh(wanted); }
+
+  // Makes `result` the rounded value of `source`.
+  void add_rounding(const std::string& source, const std::string& result, const Encoding& encoding);
+  // Makes an existing QuantizeLinear or DequantizeLinear node use an affine encoding.
+  void set_encoding(Node& node, const Encoding& encoding);
+
+  // Gives a node a constant input, stored in `encoding` or else as it is. Its name starts with `name`.
+  void set_constant(Node& node, size_t slot, const std::string& name, const Tensor& real,
+                    const std::optional<Encoding>& encoding);
+
+  // Sorts the nodes and drops what is no longer used.
+  Graph finish() &&;
+
+ private:
+  Node& add_conversion(const std::string& op, const std::string& input, const std::string& output);
+  void add_decoding(const std::string& codes, const std::string& result, const Encoding& encoding);
+  void choose_domain(Node& node, const Encoding& encoding);
+
+  Graph graph_;
+  NameMaker names_;
+  std::deque<Node> added_;
+};
+
+// How a product's weights and bias are stored.
+struct ProductEncodings {
+  Encoding weights;
+  std::optional<Encoding> bias;  // Empty where the bias stays in float.
+};
+
+// `bias` may be null. It is held in the accumulator's encoding where the node's input has one scale.
+ProductEncodings product_encodings(const Node& node, const Tensor& weights, const Tensor* bias,
+                                   const std::optional<Encoding>& input, const WeightRule& rule);
+
+}  // namespace layerscope

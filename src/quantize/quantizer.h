@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hardware/partition.h"
+#include "quantize/calibration.h"
+#include "result/deployment.h"
+#include "tensor/encoding.h"
+
+namespace layerscope {
+
+struct QuantizeOptions {
+  DeviceProfile profile;
+  PlacementRules placement;
+  Scales scales = Scales::asymmetric;  // Of the activations. Weights are symmetric, in powers of two if these are.
+  Granularity weight_scales = Granularity::per_channel;
+  CalibrationMethod method;
+  std::map<std::string, Encoding> encodings;  // For tensors whose encoding is given, not calibrated.
+};
+
+struct QuantizedModel {
+  Graph graph;
+  Deployment deployment;
+  std::vector<std::string> notes;
+};
+
+// Places a float model on the profile's device, calibrates it, and rewrites it in QDQ form.
+QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibration, const QuantizeOptions& options,
+                              Progress& progress);
+
+}  // namespace layerscope
