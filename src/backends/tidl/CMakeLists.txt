@@ -1,0 +1,1 @@
+layerscope_backend(tidl USES dumps hardware)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "backends/tidl/artifacts.h"
+#include "target/target.h"
+
+namespace layerscope::tidl {
+
+// The model that was compiled, with each node's placement.
+struct SourceGraph {
+  std::vector<SourceNode> nodes;
+  bool is_shown = true;  // Its names are those of the result's graph.
+  std::vector<std::string> notes;
+};
+
+// The reference where there is one and the artifacts fit it; otherwise the artifacts' own record.
+SourceGraph place_nodes(const Artifacts& artifacts, const DeploymentRequest& request);
+
+}  // namespace layerscope::tidl

@@ -1,0 +1,118 @@
+#include "backends/tidl/timing_files.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/csv.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace layerscope::tidl {
+namespace {
+
+constexpr double bytes_per_kb = 1024;
+// In the bandwidth columns, 4800 KB is written as 4.80.
+constexpr double bytes_per_m = 1000 * bytes_per_kb;
+
+// A row whose cells are found by heading, since the columns vary between releases.
+struct HeadedRow {
+  const std::vector<std::string>& header;
+  const std::vector<std::string>& cells;
+
+  std::string_view text(std::string_view heading) const {
+    const auto column = static_cast<size_t>(std::ranges::find(header, heading) - header.begin());
+    return column < std::min(header.size(), cells.size()) ? std::string_view(cells[column]) : std::string_view();
+  }
+  Figure number(std::string_view heading) const {
+    const Figure value = parse_double(text(heading));
+    return value && std::isfinite(*value) && *value >= 0 ? value : std::nullopt;
+  }
+};
+
+// The compiler states the traffic of DDR and MSMC. For the other levels it is the volumes that start or end there.
+std::map<std::string, double> memory_traffic(const HeadedRow& row) {
+  std::map<std::string, double> bytes = {{"DDR", 0}, {"L2", 0}, {"MSMC", 0}};
+  for (const auto& [volume, operand] :
+       {std::pair<std::string, std::string>{"inVol(KB)", "IN"}, {"outVol(KB)", "OUT"}, {"wtVol(KB)", "WT"}}) {
+    for (auto& [level, sum] : bytes) {
+      if (row.text("srcMem-" + operand) == level || row.text("dstMem-" + operand) == level) {
+        sum += row.number(volume).value_or(0) * bytes_per_kb;
+      }
+    }
+  }
+  for (auto& [level, sum] : bytes) {
+    const Figure read = row.number(level + "BW-R(M)");
+    const Figure written = row.number(level + "BW-W(M)");
+    if (read && written) sum = (*read + *written) * bytes_per_m;
+  }
+  return bytes;
+}
+
+// Without the "[C7x_1 ] 1851913.287889 s:" that a board's log puts before each line.
+std::vector<std::string> console_cells(std::string_view line) {
+  constexpr std::string_view stamp_end = " s:";
+  const size_t stamp = line.find(stamp_end);
+  if (stamp < line.find(',')) line.remove_prefix(stamp + stamp_end.size());
+  std::vector<std::string> cells;
+  for (const std::string_view cell : split(line, ',')) cells.emplace_back(trim(cell));
+  return cells;
+}
+
+}  // namespace
+
+bool looks_like_estimate(std::string_view head) {
+  return head.find("lyrNum") != std::string_view::npos && head.find("LayerCycles") != std::string_view::npos;
+}
+
+Estimate parse_estimate(std::string_view text, const std::string& origin) {
+  Estimate estimate;
+  std::vector<std::string> header;
+  for (const std::vector<std::string>& cells : parse_csv(text)) {
+    if (std::ranges::count(cells, "lyrNum") > 0) {
+      header = cells;
+      continue;
+    }
+    if (const size_t equals = cells[0].find('='); equals != std::string::npos) {
+      const std::string_view line = cells[0];
+      estimate.settings.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 1)));
+      continue;
+    }
+    const HeadedRow row{header, cells};
+    const std::optional<int64_t> index = parse_int(row.text("lyrNum"));
+    if (!index) continue;
+    Timing timing{.source = time_source::compiler_estimate,
+                  .time_us = row.number("procTime(us)"),
+                  .cycles = row.number("LayerCycles"),
+                  .io_cycles = row.number("IOcyles") ? row.number("IOcyles") : row.number("IOcycles"),
+                  .kernel_cycles = row.number("kernelOnlyCycles"),
+                  .memory_bytes = memory_traffic(row)};
+    if (!timing.time_us || !timing.cycles) {
+      fail("{}: found '{}' us and '{}' cycles for layer {}, expected two numbers", origin,
+           printable(row.text("procTime(us)")), printable(row.text("LayerCycles")), *index);
+    }
+    estimate.layers[*index] = std::move(timing);
+  }
+  if (estimate.layers.empty()) fail("{}: found no rows under a 'lyrNum' heading", origin);
+  return estimate;
+}
+
+std::vector<MeasuredRun> parse_measured_runs(std::string_view text) {
+  std::vector<MeasuredRun> runs;
+  std::vector<std::string> header;
+  for (const std::string_view line : split_lines(text)) {
+    const std::vector<std::string> cells = console_cells(line);
+    if (cells[0].starts_with("Sum of Layer Cycles")) header.clear();
+    if (std::ranges::count(cells, "Layer Cycles") > 0) {
+      header = cells;
+      runs.emplace_back();
+    }
+    const HeadedRow row{header, cells};
+    const std::optional<int64_t> index = parse_int(row.text("Layer"));
+    const Figure total = row.number("Layer Cycles");
+    if (index && total) runs.back()[*index] = {*total, row.number("kernelOnlyCycles")};
+  }
+  std::erase_if(runs, [](const MeasuredRun& run) { return run.empty(); });
+  return runs;
+}
+
+}  // namespace layerscope::tidl
