@@ -31,7 +31,6 @@ dependencies:
   - libzip
   - libcurl
   - openssl
-  - reproc-cpp
   - gtest
   - rapidcheck
   - nodejs=22
@@ -46,6 +45,8 @@ dependencies:
   - ruff
   - mypy
   - patchelf
+  - openssh
+  - jsonschema
   - pip:
       # Stock builds, which the tests use as oracles.
       - onnx==1.21.*

@@ -1,1 +1,1 @@
-layerscope_layer(align USES target stats)
+layerscope_layer(align USES target stats runtime)
