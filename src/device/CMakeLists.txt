@@ -1,1 +1,3 @@
-layerscope_layer(device USES base)
+find_package(CURL REQUIRED GLOBAL)
+
+layerscope_layer(device USES base LIBRARIES CURL::libcurl)

@@ -225,13 +225,17 @@ ProcessResult run_process(const ProcessRequest& request) {
   return result;
 }
 
-void require_success(const ProcessResult& result, std::string_view what) {
-  if (result.ok()) return;
+std::string last_words(const ProcessResult& result) {
   const std::string said = last_lines(result.out) + last_lines(result.err);
-  const std::string ending = result.timed_out ? "timed out" : fmt::format("failed with status {}", result.status);
-  const bool killed = !result.timed_out && result.status == signal_status_base + SIGKILL;
-  fail_device("{} {}{}{}{}", what, ending, killed ? " (killed, perhaps for lack of memory)" : "",
-              said.empty() ? "" : ":", said);
+  return said.empty() ? "" : ":" + said;
+}
+
+void require_success(const ProcessResult& result, std::string_view what) {
+  if (result.timed_out) fail_device("{} timed out{}", what, last_words(result));
+  if (result.status == 0) return;
+  const bool killed = result.status == signal_status_base + SIGKILL;
+  fail_device("{} failed with status {}{}{}", what, result.status,
+              killed ? " (killed, perhaps for lack of memory)" : "", last_words(result));
 }
 
 std::optional<Path> find_program(const std::string& name) {

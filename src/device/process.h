@@ -37,6 +37,8 @@ struct ProcessResult {
 // started. Throws Error(device) if it cannot start, and Error(cancelled) when the user interrupts.
 ProcessResult run_process(const ProcessRequest& request);
 
+// For the end of a message: a colon and the last lines of both streams, or nothing if they are empty.
+std::string last_words(const ProcessResult& result);
 // Unless `result.ok()`, throws Error(device): "<what> failed with status 1: <the last lines that it printed>".
 void require_success(const ProcessResult& result, std::string_view what);
 
