@@ -65,10 +65,16 @@ void NpzArray::read(std::span<char> bytes) {
   if (!whole) fail("{}: the archive is truncated or damaged: {}", origin_, zip_file_strerror(file_.get()));
 }
 
+uint64_t NpzArray::checked_size() const {
+  const uint64_t size = stored_size(header_.dtype, header_.shape, origin_);
+  check_decompressed_size(size, origin_);
+  return size;
+}
+
 Tensor NpzArray::load() {
-  check_decompressed_size(unread_, origin_);
+  const uint64_t size = checked_size();
   Tensor stored(header_.dtype, header_.shape);
-  read({static_cast<char*>(stored.mutable_data()), stored.bytes().size()});
+  read({static_cast<char*>(stored.mutable_data()), size});
   return arrange_npy_data(std::move(stored), header_);
 }
 
@@ -98,8 +104,8 @@ TensorMap read_npz(const Path& path) {
   const NpzArchive archive(path);
   uint64_t total = 0;
   for (size_t i = 0; i < archive.names().size(); ++i) {
-    const NpyHeader header = archive.open(i).header();
-    check_decompressed_size(total += stored_size(header.dtype, header.shape, path.string()), path.string());
+    total += archive.open(i).checked_size();
+    check_decompressed_size(total, path.string());
   }
   TensorMap arrays;
   for (size_t i = 0; i < archive.names().size(); ++i) arrays[archive.names()[i]] = archive.open(i).load();

@@ -20,9 +20,11 @@ bool looks_like_npz(std::string_view head);
 class NpzArray {
  public:
   const NpyHeader& header() const { return header_; }
+  // The size of the data. Fails above limits::decompressed_bytes.
+  uint64_t checked_size() const;
   // Fills `bytes` with the next part of the data, as stored.
   void read(std::span<char> bytes);
-  // All the data at once, up to limits::decompressed_bytes.
+  // All the data at once.
   Tensor load();
 
  private:

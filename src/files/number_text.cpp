@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -47,13 +48,36 @@ void for_each_word(std::string_view text, std::string_view separators, const Vis
   }
 }
 
+// What PyTorch prints after the last number.
+bool starts_trailer(std::string_view word) {
+  return word.starts_with("device=") || word.starts_with("grad_fn=") || word.starts_with("requires_grad=");
+}
+
+bool starts_like_number(std::string_view word) {
+  const size_t first = word.find_first_not_of("+-.");
+  return first <= 2 && is_decimal_digit(word[first]);
+}
+
+// "1,234.5" or "1.234,5".
+bool has_thousands_mark(std::string_view field) {
+  if (field.starts_with('-')) field.remove_prefix(1);
+  std::string form(field.substr(0, 40));
+  std::ranges::replace_if(form, is_decimal_digit, '9');
+  const size_t first = form.find_first_not_of('9');
+  if (first == 0 || first > 3 || field[0] == '0' || form.size() < first + 6) return false;
+  const std::string_view marks = std::string_view(form).substr(first, 6);
+  return (marks == ",999.9" || marks == ".999,9") && form.find_first_of(",.", first + 5) == not_found;
+}
+
 // What the fields between blanks and semicolons say about the commas inside them.
 struct CommaEvidence {
-  std::string_view pair;  // The first field like "1,5", which is one number or two.
-  bool lists = false;     // "1,2,3", "1,-2" or "1.5,2".
+  std::string_view pair;     // The first field like "1,5", which is one number or two.
+  std::string_view grouped;  // The first field like "1,234.5".
+  bool lists = false;        // "1,2,3", "1,-2" or "1.5,2".
   bool points = false;
   bool singles = false;   // A field without a comma.
   bool decimals = false;  // Two integers would not be written so.
+  bool quoted = false;    // A pair in quotes, as a spreadsheet protects its decimal commas.
 
   void add_line(std::string_view line) {
     int fields = 0;
@@ -63,11 +87,16 @@ struct CommaEvidence {
       while (field.starts_with(',')) field.remove_prefix(1);
       if (field.empty() || is_wrapping(field)) return;
       ++fields;
-      has_pair |= add_field(field);
+      if (!add_field(field)) return;
+      has_pair = true;
+      const auto start = static_cast<size_t>(field.data() - line.data());
+      quoted |= start > 0 && line[start - 1] == '"' && line.substr(start + field.size()).starts_with('"') &&
+                std::ranges::count(line.substr(0, std::min<size_t>(start, 1 << 12)), '"') % 2 == 1;
     });
-    decimals |= has_pair && (fields > 1 || line.find('"') != not_found) && line.find_first_of("[({") == not_found;
+    decimals |= has_pair && fields > 1 && line.find_first_of("[({") == not_found;
   }
 
+  // Whether it is a pair.
   bool add_field(std::string_view field) {
     const size_t comma = field.find(',');
     const bool has_point = field.find('.') != not_found;
@@ -75,6 +104,10 @@ struct CommaEvidence {
     singles |= comma == not_found;
     if (comma == not_found) return false;
     const std::string_view after = field.substr(comma + 1);
+    if (has_thousands_mark(field)) {
+      if (grouped.empty()) grouped = field;
+      return false;
+    }
     if (has_point || after.find(',') != not_found || !is_decimal_digit(field[comma - 1]) ||
         !is_decimal_digit(after[0])) {
       lists = true;
@@ -85,6 +118,28 @@ struct CommaEvidence {
         (after.size() > 1 && after[0] == '0') || field.starts_with("-0,") || after.find_first_of("eE") != not_found;
     return true;
   }
+};
+
+// A line's words, for telling a title from data.
+struct LineWords {
+  std::string_view first;
+  int numbers = 0;
+  int fractions = 0;
+  int others = 0;
+
+  explicit LineWords(std::string_view line) {
+    bool ended = false;
+    for_each_word(line.substr(0, line.find('#')), word_ends, [&](std::string_view word) {
+      ended |= starts_trailer(word) || word.starts_with("//");
+      if (ended || is_wrapping(word)) return;
+      if (first.empty()) first = word;
+      const bool is_number = word_value(word).has_value();
+      ++(is_number ? numbers : others);
+      fractions += is_number && word.find('.') != not_found ? 1 : 0;
+    });
+  }
+
+  bool is_data() const { return (word_value(first) || starts_like_number(first)) && others <= std::max(numbers, 1); }
 };
 
 }  // namespace
@@ -136,24 +191,19 @@ void NumberTextReader::parse(std::string_view text, std::vector<double>& values)
   parse_numbers(text, values);
 }
 
-// Lines above the first number that start with a word.
+// Lines above the first number that start with a word, or hold mostly words.
 size_t NumberTextReader::skip_titles(std::string_view text) {
   size_t at = 0;
   while (at < text.size()) {
     const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
     const std::string_view line = text.substr(at, end - at);
-    std::string_view first;
-    int fractions = 0;
-    for_each_word(line, word_ends, [&](std::string_view word) {
-      if (first.empty() && !is_wrapping(word)) first = word;
-      fractions += word.find('.') != not_found && parse_double(word) ? 1 : 0;
-    });
+    const LineWords words(line);
     if (!in_comment_ && !starts_comment(trim(line))) {
-      if (word_value(first)) break;
+      if (words.is_data()) break;
       // A title may give a scale or a range, but a line with more than that is data under a label.
-      if (fractions > 3) refuse(line_, first, "expected a number; put a title on a line of its own");
+      if (words.fractions > 3) refuse(line_, words.first, "expected a number; put a title on a line of its own");
     }
-    in_comment_ = end == text.size() && (in_comment_ || !first.empty());
+    in_comment_ = end == text.size() && (in_comment_ || words.others > 0 || starts_comment(trim(line)));
     at = std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
     ++line_;
   }
@@ -166,23 +216,29 @@ void NumberTextReader::settle_commas(std::string_view text) {
   for_each_word(text, "\r\n", [&](std::string_view line) {
     if (!starts_comment(trim(line))) seen.add_line(line);
   });
-  if (seen.lists || (seen.points && !(seen.singles && !seen.pair.empty()))) {
+  const auto refuse_field = [&](std::string_view field, std::string_view why) {
+    refuse(line_ + std::count(text.data(), field.data(), '\n'), field, why);
+  };
+  if (!seen.grouped.empty() && !seen.lists) {
+    refuse_field(seen.grouped,
+                 "which may be one number with a thousands mark or two numbers; save it without such marks");
+  }
+  if (seen.quoted && !seen.points) {
+    commas_ = Commas::decimal_in_quotes;
+  } else if (seen.lists || (seen.points && (!seen.singles || seen.pair.empty()))) {
     commas_ = Commas::separate;
   } else if (!seen.pair.empty()) {
-    const size_t line = line_ + std::count(text.data(), seen.pair.data(), '\n');
-    if (seen.points) refuse(line, seen.pair, "but other numbers have decimal points; use one kind of decimal mark");
-    const bool bracketed = text.find_first_of("[({") != not_found;
-    if (!seen.decimals && !seen.singles && !bracketed) {
-      refuse(line, seen.pair,
-             "which may be one number with a decimal comma or two integers; save it with decimal "
-             "points, or with spaces between the numbers");
+    if (seen.points) refuse_field(seen.pair, "but other numbers have decimal points; use one kind of decimal mark");
+    if (!seen.decimals && !seen.singles && text.find_first_of("[({") == not_found) {
+      refuse_field(seen.pair,
+                   "which may be one number with a decimal comma or two integers; save it with decimal points, or "
+                   "with spaces between the numbers");
     }
     commas_ = seen.decimals || seen.singles ? Commas::decimal : Commas::separate;
   }
 }
 
 void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>& values) {
-  const fast_float::parse_options options(fast_float::chars_format::general, commas_ == Commas::decimal ? ',' : '.');
   const char* const end = text.data() + text.size();
   for (const char* at = text.data(); at != end;) {
     const char c = *at;
@@ -198,6 +254,9 @@ void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>&
     } else {
       double value = 0;
       const char* const start = c == '+' && at + 1 != end && at[1] != '-' ? at + 1 : at;
+      const bool has_comma =
+          commas_ == Commas::decimal || (commas_ == Commas::decimal_in_quotes && at != text.data() && at[-1] == '"');
+      const fast_float::parse_options options(fast_float::chars_format::general, has_comma ? ',' : '.');
       const char* const stop = fast_float::from_chars_advanced(start, end, value, options).ptr;
       if (stop == start || (stop != end && !ends_word[static_cast<uint8_t>(*stop)])) {
         at += read_word({at, end}, values);
@@ -219,8 +278,8 @@ void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>&
 // Deals with a word that is no plain number, and returns its length.
 size_t NumberTextReader::read_word(std::string_view text, std::vector<double>& values) {
   const std::string_view word = text.substr(0, text.find_first_of(word_ends));
-  marks_since_number_ = -1;
-  if (starts_comment(word) && word[0] != '%') {
+  const bool starts_line = std::exchange(marks_since_number_, -1) < 0;
+  if (starts_trailer(word) || word.starts_with("//") || (starts_line && word[0] == '%')) {
     in_comment_ = true;
   } else if (word == "...") {
     refuse(line_, word, "where NumPy left values out of a printed array; save it with numpy.savetxt or numpy.save");

@@ -19,7 +19,7 @@ class NumberTextReader {
 
  private:
   enum class Charset : uint8_t { unknown, utf8, utf16_little, utf16_big };
-  enum class Commas : uint8_t { unknown, separate, decimal };
+  enum class Commas : uint8_t { unknown, separate, decimal, decimal_in_quotes };
 
   void decode(std::string_view bytes);
   size_t complete_length() const;
