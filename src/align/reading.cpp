@@ -38,8 +38,16 @@ Tensor apply_reading(const Reading& reading, const Tensor& stored, const Shape& 
     if (!shape) return misfit();
     value = value.reshaped(*shape);
   }
-  if (reading.valid_shape) value = crop(value, *reading.valid_shape);
+  if (reading.valid_shape) {
+    if (!std::ranges::equal(*reading.valid_shape, value.shape(), std::less_equal{})) return misfit();
+    value = crop(value, *reading.valid_shape);
+  }
   if (reading.permutation) {
+    // A flat dump has the reference's sizes, whatever they are in this sample.
+    if (value.shape().size() == 1 && reading.permutation->size() == reference_shape.size() &&
+        std::cmp_equal(value.size(), element_count(reference_shape))) {
+      value = value.reshaped(permuted(reference_shape, inverse(*reading.permutation)));
+    }
     if (reading.permutation->size() != value.shape().size()) return misfit();
     value = transpose(value, *reading.permutation);
   }
