@@ -1,0 +1,27 @@
+#include <fmt/base.h>
+
+#include <memory>
+
+#include "cli/command.h"
+#include "commands/report.h"
+
+namespace layerscope::cli {
+namespace {
+
+Action define_report(Flags& flags) {
+  auto options = std::make_shared<ReportOptions>();
+  flags.option("runs", options->runs, "RUN_DIR", "Folders that hold a result.json; the first is the baseline");
+  flags.required();
+  flags.option("-o,--output", options->output, "FILE.html",
+               "Where to write; by default RUN_DIR/report.html, or comparison.html for several runs");
+  return [options](Progress&) {
+    fmt::print("{}\n", report(*options));
+    return 0;
+  };
+}
+
+const Command report_command("report", 50, "Rebuild the HTML report from saved results, or compare several runs",
+                             define_report);
+
+}  // namespace
+}  // namespace layerscope::cli

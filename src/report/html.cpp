@@ -1,0 +1,119 @@
+// web/src/data/load.ts reads what this writes.
+#include "report/html.h"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cmath>
+#include <new>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/html_page.h"
+
+namespace layerscope {
+namespace {
+
+// Plots are most of a result and few are ever opened, so they go into blocks that the page unpacks on demand.
+constexpr size_t plots_per_block = 64;
+// Up to this size a result stays plain JSON, in which text search finds names.
+constexpr size_t plain_result_bytes = size_t{512} * 1024;
+// Plotted points keep this many digits of their plot's span: finer than a pixel.
+constexpr int plotted_digits = 4;
+
+std::string to_base64(std::string_view bytes) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t count = std::min<size_t>(3, bytes.size() - at);
+    uint32_t group = 0;
+    for (size_t i = 0; i < count; ++i) group |= uint32_t{static_cast<unsigned char>(bytes[at + i])} << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= count ? digits[(group >> (18 - 6 * i)) & 63] : '=';
+  }
+  return text;
+}
+
+std::string deflated(std::string_view text) {
+  uLongf size = compressBound(text.size());
+  std::string bytes(size, '\0');
+  const int status = compress2(reinterpret_cast<Bytef*>(bytes.data()), &size,
+                               reinterpret_cast<const Bytef*>(text.data()), text.size(), Z_DEFAULT_COMPRESSION);
+  if (status != Z_OK) throw std::bad_alloc();
+  bytes.resize(size);
+  return bytes;
+}
+
+// Neither form holds a "<", so no name in the data can end the element.
+std::string data_element(const std::string& id, const Json& data, size_t most_plain_bytes) {
+  const std::string text = dump_json(data);
+  const bool plain = text.size() <= most_plain_bytes;
+  return fmt::format("<script type=\"application/{}\" id=\"{}\">{}</script>\n", plain ? "json" : "zlib", id,
+                     plain ? replace_all(text, "<", "\\u003c") : to_base64(deflated(text)));
+}
+
+void round_for_plotting(Json& plot, const char* member) {
+  const auto values = plot.find(member);
+  if (values == plot.end() || !values->is_array()) return;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  for (const Json& value : *values) {
+    if (!value.is_number()) continue;
+    low = std::min(low, value.get<double>());
+    high = std::max(high, value.get<double>());
+  }
+  const double factor = std::pow(10.0, plotted_digits - std::floor(std::log10(high - low)));
+  if (!std::isnormal(factor)) return;
+  for (Json& value : *values) {
+    if (value.is_number()) value = std::round(value.get<double>() * factor) / factor;
+  }
+}
+
+Json take_plots(Json& row) {
+  Json plots = Json::object();
+  for (const char* name : {"histogram", "scatter", "by_channel", "by_sample"}) {
+    const auto plot = row.find(name);
+    if (plot == row.end() || !plot->is_object()) continue;
+    if (std::string_view(name) != "histogram") {
+      for (const char* member : {"reference", "target", "sqnr_db"}) round_for_plotting(*plot, member);
+    }
+    plots[name] = std::move(*plot);
+    row.erase(name);
+  }
+  return plots;
+}
+
+// Leaves in each row that had plots their place: `"plots_at": [block, index]`.
+std::vector<Json> split_off_plots(Json& result) {
+  std::vector<Json> blocks;
+  for (const char* name : {"inputs", "outputs", "tensors", "weights"}) {
+    const auto table = result.find(name);
+    if (table == result.end() || !table->is_array()) continue;
+    for (Json& row : *table) {
+      Json plots = take_plots(row);
+      if (plots.empty()) continue;
+      if (blocks.empty() || blocks.back().size() == plots_per_block) blocks.push_back(Json::array());
+      row["plots_at"] = {blocks.size() - 1, blocks.back().size()};
+      blocks.back().push_back(std::move(plots));
+    }
+  }
+  return blocks;
+}
+
+}  // namespace
+
+std::string render_html(const std::vector<std::string>& result_json_texts, const std::vector<std::string>& labels) {
+  std::string page(html_page_start());
+  for (size_t run = 0; run < result_json_texts.size(); ++run) {
+    Json result = parse_json(result_json_texts[run], "result.json");
+    const std::vector<Json> blocks = split_off_plots(result);
+    if (run < labels.size()) result["label"] = labels[run];
+    page += data_element(fmt::format("run-{}", run), result, plain_result_bytes);
+    for (size_t block = 0; block < blocks.size(); ++block) {
+      page += data_element(fmt::format("plots-{}-{}", run, block), blocks[block], 0);
+    }
+  }
+  return page + "</body>\n</html>\n";
+}
+
+}  // namespace layerscope
