@@ -14,6 +14,7 @@ const { outputFiles } = buildSync({
   bundle: true,
   minify: true,
   write: false,
+  format: "esm",
   target: "es2022",
   jsx: "automatic",
   jsxImportSource: "preact",
@@ -28,7 +29,10 @@ const licences = ["preact", "uplot", "@dagrejs/dagre", "@dagrejs/graphlib"]
   .join("\n");
 
 const parts = { style: output(".css"), script: `/*\n${licences}*/\n${output(".js")}` };
-const page = readFileSync(join(sources, "page.html"), "utf8").replace(/\/\* (style|script) \*\//g, (_, name) => parts[name]);
+const page = readFileSync(join(sources, "page.html"), "utf8").replace(
+  /\/\* (style|script) \*\//g,
+  (_, name) => parts[name],
+);
 
 writeFileSync(
   process.argv[2],

@@ -1,16 +1,21 @@
+import "uplot/dist/uPlot.min.css";
+import "./styles/theme.css";
+import "./styles/page.css";
+import "./styles/data.css";
+import "./styles/graph.css";
 import { render } from "preact";
+import { App } from "./App";
 import { loadResults } from "./data/load";
+import { makeRuns } from "./data/run";
+import { Missing } from "./ui/parts";
 
-loadResults().then((results) => {
-  const rows = results.flatMap((result) => result.tensors);
+const root = document.getElementById("app") ?? document.body;
+try {
+  const runs = makeRuns(await loadResults());
+  if (runs[0]) render(<App runs={runs} first={runs[0]} />, root);
+} catch (error) {
   render(
-    <ul>
-      {rows.map((row) => (
-        <li key={row.name}>
-          {row.name}: {row.status}, SQNR {row.sqnr_db?.toFixed(1) ?? "undefined"} dB
-        </li>
-      ))}
-    </ul>,
-    document.getElementById("app") ?? document.body,
+    <Missing>This report cannot be read: {String(error)}. Rebuild it with layerscope report RUN_DIR.</Missing>,
+    root,
   );
-});
+}

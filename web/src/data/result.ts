@@ -197,11 +197,20 @@ export interface Result {
   };
   samples?: Figure;
   notes: string[];
-  diagnosis?: Maybe<{ verdict: string; own_error_samples?: Figure; impact_samples?: Figure; first_bad_stage?: Maybe<string> }>;
+  diagnosis?: Maybe<{
+    verdict: string;
+    own_error_samples?: Figure;
+    impact_samples?: Figure;
+    first_bad_stage?: Maybe<string>;
+  }>;
   findings: Finding[];
   gates: { name: string; passed: boolean; detail?: string }[];
   repair?: Maybe<Repair>;
-  coverage?: Maybe<Partial<Record<"tensors" | "compared" | "fused" | "unpaired" | "not_comparable" | "unexamined_nodes" | "share", Figure>>>;
+  coverage?: Maybe<
+    Partial<
+      Record<"tensors" | "compared" | "fused" | "unpaired" | "not_comparable" | "unexamined_nodes" | "share", Figure>
+    >
+  >;
   stages: Stage[];
   inputs: TensorRow[];
   outputs: TensorRow[];

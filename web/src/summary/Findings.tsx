@@ -1,0 +1,78 @@
+import type { VNode } from "preact";
+import { countOf, decibels, words } from "../data/format";
+import type { Finding } from "../data/result";
+import { selectionOf } from "../data/run";
+import { useView } from "../state";
+import { Badge, Few, NameLink } from "../ui/parts";
+
+function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNode {
+  const { run } = useView();
+  const target = selectionOf(finding);
+  const op = run.placeOf(target).node?.op;
+  const consequences = finding.consequences ?? [];
+  return (
+    <article class="finding">
+      <span class="rank">{rank}</span>
+      <div>
+        <h3>
+          <Badge tone="bad">{words(finding.cause)}</Badge>
+          {target && <NameLink to={target} tab="subgraphs" />}
+          <span class="help">
+            {[
+              op,
+              finding.node !== target?.name && finding.node,
+              run.result.stages.length > 1 && `in stage ${finding.stage}`,
+            ]
+              .filter(Boolean)
+              .join(" · ")}
+          </span>
+          {finding.cost_db != null && (
+            <span class="cost push" title="What the outputs would gain without this error.">
+              costs {decibels(finding.cost_db)}
+            </span>
+          )}
+        </h3>
+        <p>{finding.evidence}</p>
+        {finding.advice && (
+          <p>
+            <b>Fix:</b> {finding.advice}
+          </p>
+        )}
+        {consequences.length > 0 && (
+          <p class="help spaced">
+            Pushes these healthy tensors out of their range:{" "}
+            <Few
+              most={4}
+              items={consequences.map((name) => <NameLink key={name} to={{ kind: "tensor", name }} tab="subgraphs" />)}
+            />
+          </p>
+        )}
+      </div>
+    </article>
+  );
+}
+
+export function Findings(): VNode {
+  const { diagnosis, findings, samples } = useView().run.result;
+  const whyNone = samples
+    ? "This run has no diagnosis. Run layerscope inspect without --no-diagnose to find the layer at fault."
+    : "No samples were compared, so there is no diagnosis. To get one, run layerscope inspect MODEL.onnx TARGET --input DATA.";
+  return (
+    <section class="card verdict" aria-label="Verdict">
+      <h2>Verdict</h2>
+      <p class={diagnosis ? "lead" : ""}>{diagnosis?.verdict ?? whyNone}</p>
+      <Few
+        most={3}
+        items={findings.map((finding, at) => (
+          <FindingItem key={`${finding.cause} ${finding.tensor}`} finding={finding} rank={at + 1} />
+        ))}
+      />
+      {diagnosis?.own_error_samples ? (
+        <p class="help">
+          Own error rests on {countOf(diagnosis.own_error_samples, "sample")}, and impact on{" "}
+          {diagnosis.impact_samples ?? 0}.
+        </p>
+      ) : null}
+    </section>
+  );
+}

@@ -1,0 +1,207 @@
+// Turns a plain description of a chart into uPlot's options.
+import uPlot from "uplot";
+import { compact, extent, number } from "../data/format";
+import type { Figure } from "../data/result";
+
+export interface Series {
+  label: string;
+  values: Figure[];
+  /** An index into the theme's colour-blind-safe palette. */
+  colour: number;
+  /** "top" and "bottom" put a marker on that edge wherever there is a value, for what no axis can hold. */
+  style: "line" | "dashed" | "points" | "bars" | "area" | "top" | "bottom";
+  format?: (value: Figure) => string;
+}
+
+export interface Plot {
+  /** Rising. Without it, the points are numbered from 0. */
+  x?: number[];
+  series: Series[];
+  xLabel: string;
+  yLabel: string;
+  logY?: boolean;
+  /** Draws y = x, and gives both axes one range. */
+  diagonal?: boolean;
+  /** Labelled lines across the plot. */
+  marks?: { axis: "x" | "y"; at: number; label: string }[];
+  /** The tooltip's heading. */
+  nameAt?: (index: number) => string;
+}
+
+const paletteSize = 7;
+const mostPointsOnALine = 150;
+const font = "12px system-ui, sans-serif";
+
+export const colourName = (index: number): string => `--series-${index % paletteSize}`;
+export const isEdgeMarker = (series: Series): boolean => series.style === "top" || series.style === "bottom";
+
+function themeColour(name: string): string {
+  return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+}
+
+export function plotData(plot: Plot): uPlot.AlignedData {
+  const drawable = (value: Figure): number | null =>
+    value != null && Number.isFinite(value) && (!plot.logY || value > 0) ? value : null;
+  const x = plot.x ?? (plot.series[0]?.values ?? []).map((_, at) => at);
+  return [x, ...plot.series.map((series) => series.values.map(drawable))];
+}
+
+function barPaths(slot: number, slots: number): uPlot.Series.PathBuilder {
+  return (chart, index, first, last) => {
+    const pitch = Math.min(chart.valToPos(1, "x", true) - chart.valToPos(0, "x", true), 60 * slots);
+    const width = (pitch * 0.8) / slots;
+    const floor = chart.bbox.top + chart.bbox.height;
+    const fill = new Path2D();
+    for (let at = first; at <= last; at++) {
+      const value = chart.data[index]?.[at];
+      if (value == null) continue;
+      const left = chart.valToPos(chart.data[0][at] ?? 0, "x", true) + (slot - slots / 2) * width;
+      const top = chart.valToPos(value, "y", true);
+      fill.rect(left, top, Math.max(1, width), floor - top);
+    }
+    return { fill, stroke: null };
+  };
+}
+
+function seriesOptions(series: Series, plot: Plot): uPlot.Series {
+  const colour = themeColour(colourName(series.colour));
+  const dots = (size: number, fill = colour): uPlot.Series.Points => ({ show: true, size, width: 0, fill });
+  const bars = plot.series.filter((other) => other.style === "bars");
+  const base = { label: series.label, stroke: colour, points: { show: false } };
+  switch (series.style) {
+    case "bars":
+      return { ...base, fill: colour, width: 0, paths: barPaths(bars.indexOf(series), bars.length) };
+    case "area":
+      return { ...base, fill: `${colour}40`, width: 1.25, paths: uPlot.paths.stepped?.({ align: 1 }) };
+    case "points":
+      return {
+        ...base,
+        paths: () => null,
+        points: plot.diagonal ? dots(4, `${colour}a0`) : dots(series.values.length > 1000 ? 3 : 7),
+      };
+    case "top":
+    case "bottom":
+      return { ...base, scale: series.style, paths: () => null, points: dots(6) };
+    default: {
+      const few = series.values.filter((value) => value != null).length <= mostPointsOnALine;
+      const dash = series.style === "dashed" ? [6, 4] : [];
+      return { ...base, width: few ? 2 : 1.25, dash, spanGaps: true, points: { ...dots(6), show: few } };
+    }
+  }
+}
+
+function padded(span: [number, number] | undefined, share: number): [number, number] {
+  const [low, high] = span ?? [0, 1];
+  const margin = (high - low) * share || Math.abs(low) * 0.05 || 1;
+  return [low - margin, high + margin];
+}
+
+const marksOn = (plot: Plot, axis: string): number[] =>
+  (plot.marks ?? []).filter((mark) => mark.axis === axis).map((mark) => mark.at);
+
+export function xRange(plot: Plot): [number, number] {
+  if (!plot.x) return [-0.6, (plot.series[0]?.values.length ?? 1) - 0.4];
+  const others = plot.diagonal ? plot.series.flatMap((series) => series.values) : marksOn(plot, "x");
+  return padded(extent([...plot.x, ...others]), 0.03);
+}
+
+function yScale(plot: Plot): uPlot.Scale {
+  const fromZero = plot.series.some((series) => series.style === "bars" || series.style === "area");
+  if (plot.logY) return { distr: 3, range: (_, low, high) => [(low ?? 1) / 2, (high ?? 1) * 2] };
+  if (plot.diagonal) return { range: () => xRange(plot) };
+  return {
+    range: (_, low, high) => {
+      const [bottom, top] = padded(extent([low, high, ...marksOn(plot, "y")]), 0.12);
+      return fromZero ? [0, Math.max(top, (high ?? 1) * 1.05)] : [bottom, top];
+    },
+  };
+}
+
+function tickLabels(ticks: (number | null)[], logarithmic: boolean): string[] {
+  const [low, high] = extent(ticks) ?? [1, 1];
+  const onlyDecades = logarithmic && high / low > 30;
+  const large = Math.max(-low, high) >= 1e4 && high < 1e15 && (logarithmic || high - low > high / 10);
+  return ticks.map((tick) => {
+    if (tick == null || (onlyDecades && !tick.toExponential(0).startsWith("1"))) return "";
+    return large && Math.abs(tick) >= 1 ? compact(tick) : number(tick, 7).replace(/\.?0+e/, "e");
+  });
+}
+
+function axisOptions(label: string, logarithmic: boolean): uPlot.Axis {
+  return {
+    label,
+    font,
+    labelFont: font,
+    labelSize: 18,
+    stroke: themeColour("--muted"),
+    ticks: { show: false },
+    grid: {
+      stroke: themeColour("--grid"),
+      width: 1,
+      filter: (_, ticks) => tickLabels(ticks, logarithmic).map((text, at) => (text ? (ticks[at] ?? null) : null)),
+    },
+    values: (_, ticks) => tickLabels(ticks, logarithmic),
+  };
+}
+
+function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): void {
+  const { ctx, bbox } = chart;
+  const pixels = uPlot.pxRatio;
+  const x = (value: number): number => chart.valToPos(value, "x", true);
+  const y = (value: number): number => chart.valToPos(value, "y", true);
+  const line = (x0: number, y0: number, x1: number, y1: number): void =>
+    ctx.stroke(new Path2D(`M${x0} ${y0}L${x1} ${y1}`));
+  ctx.save();
+  ctx.beginPath();
+  ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+  ctx.clip();
+  ctx.strokeStyle = ctx.fillStyle = themeColour("--text");
+  ctx.lineWidth = pixels;
+  ctx.font = `${11 * pixels}px system-ui, sans-serif`;
+  ctx.textBaseline = "top";
+  ctx.setLineDash([4 * pixels, 4 * pixels]);
+  const [low, high] = xRange(plot);
+  if (plot.diagonal) line(x(low), y(low), x(high), y(high));
+  for (const { axis, at, label } of plot.marks ?? []) {
+    const [left, top] = axis === "x" ? [x(at), bbox.top] : [bbox.left, y(at)];
+    line(left, top, axis === "x" ? left : left + bbox.width, axis === "x" ? top + bbox.height : top);
+    // Two marks can lie close together, so the lower one's label goes to its left where there is room.
+    const room = ctx.measureText(label).width + 8 * pixels;
+    const isLower = axis === "x" && marksOn(plot, "x").some((other) => other > at);
+    const toLeft = isLower ? left - room > bbox.left : left + room > bbox.left + bbox.width;
+    ctx.textAlign = toLeft ? "right" : "left";
+    ctx.fillText(label, left + (toLeft ? -4 : 4) * pixels, top + 3 * pixels);
+  }
+  const at = chart.data[0][selected ?? -1];
+  if (at !== undefined) {
+    ctx.globalAlpha = 0.14;
+    ctx.fillRect(x(at) - 5 * pixels, bbox.top, 10 * pixels, bbox.height);
+  }
+  ctx.restore();
+}
+
+const wholeSteps = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
+
+export function plotOptions(plot: Plot, selected: () => number | undefined): Omit<uPlot.Options, "width" | "height"> {
+  const whole = !plot.x || (plot.x.every(Number.isInteger) && !plot.diagonal);
+  return {
+    legend: { show: false },
+    padding: [8, 14, 0, 0],
+    cursor: { y: false, points: { show: false }, drag: { x: true, y: false, dist: 6 } },
+    series: [{}, ...plot.series.map((series) => seriesOptions(series, plot))],
+    scales: {
+      x: { time: false },
+      y: yScale(plot),
+      top: { range: [-32, 2] },
+      bottom: { range: [0, 34] },
+    },
+    axes: [
+      { ...axisOptions(plot.xLabel, false), size: 26, space: 64, ...(whole && { incrs: wholeSteps }) },
+      {
+        ...axisOptions(plot.yLabel, plot.logY ?? false),
+        size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
+      },
+    ],
+    hooks: { draw: [(chart) => drawGuides(chart, plot, selected())] },
+  };
+}
