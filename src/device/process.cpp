@@ -230,12 +230,15 @@ std::string last_words(const ProcessResult& result) {
   return said.empty() ? "" : ":" + said;
 }
 
-void require_success(const ProcessResult& result, std::string_view what) {
-  if (result.timed_out) fail_device("{} timed out{}", what, last_words(result));
-  if (result.status == 0) return;
+std::string failure_message(const ProcessResult& result, std::string_view what) {
+  if (result.timed_out) return fmt::format("{} timed out{}", what, last_words(result));
   const bool killed = result.status == signal_status_base + SIGKILL;
-  fail_device("{} failed with status {}{}{}", what, result.status,
-              killed ? " (killed, perhaps for lack of memory)" : "", last_words(result));
+  return fmt::format("{} failed with status {}{}{}", what, result.status,
+                     killed ? " (killed, perhaps for lack of memory)" : "", last_words(result));
+}
+
+void require_success(const ProcessResult& result, std::string_view what) {
+  if (!result.ok()) fail_device("{}", failure_message(result, what));
 }
 
 std::optional<Path> find_program(const std::string& name) {

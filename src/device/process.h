@@ -39,7 +39,9 @@ ProcessResult run_process(const ProcessRequest& request);
 
 // For the end of a message: a colon and the last lines of both streams, or nothing if they are empty.
 std::string last_words(const ProcessResult& result);
-// Unless `result.ok()`, throws Error(device): "<what> failed with status 1: <the last lines that it printed>".
+// "<what> failed with status 1: <the last lines that it printed>".
+std::string failure_message(const ProcessResult& result, std::string_view what);
+// Unless `result.ok()`, throws that message as Error(device).
 void require_success(const ProcessResult& result, std::string_view what);
 
 // The executable file that a name or a path stands for.

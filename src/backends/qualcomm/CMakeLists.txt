@@ -1,0 +1,1 @@
+layerscope_backend(qualcomm USES dumps device)

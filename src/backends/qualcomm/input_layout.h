@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/qualcomm/network.h"
+#include "graph/graph.h"
+
+namespace layerscope::qualcomm {
+
+// One input of the converted graph, and the reference's input that it stands for.
+struct InputLink {
+  std::string reference;
+  NetTensor device;  // With `to_source` set. Its shape is known, but may have open sizes.
+};
+
+// Pairs the inputs and settles their layouts, in the network's order. Without a description of the network's inputs,
+// the converters' defaults are assumed. What had to be guessed goes into `notes`.
+std::vector<InputLink> link_inputs(const Graph& reference, const Network& network, std::vector<std::string>& notes);
+
+// The reference's input as the device takes it: float32, in its own order of axes.
+Tensor to_device_layout(const InputLink& link, const Tensor& input);
+
+// A model with only the network's inputs, in its own layout, for reading samples without a reference.
+Graph inputs_of(const Network& network);
+
+}  // namespace layerscope::qualcomm

@@ -1,0 +1,130 @@
+// The two files in which QNN's tools describe a graph.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "backends/qualcomm/encodings_file.h"
+#include "backends/qualcomm/network.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/yaml.h"
+
+namespace layerscope::qualcomm {
+namespace {
+
+// The high byte is the family, and the low byte's hexadecimal digits spell the width: 0x0416 is 16-bit unsigned.
+std::optional<DType> data_type_of_code(uint64_t code) {
+  constexpr std::array families = {"int", "uint", "float", "sfxp", "ufxp", "bool"};
+  if ((code >> 8) >= families.size()) return std::nullopt;
+  return parse_data_type(fmt::format("{}_{:x}", families[code >> 8], code & 0xFF));
+}
+
+Role role_of_code(int64_t code) {
+  constexpr int64_t static_code = 4;
+  if (code == 0) return Role::input;
+  if (code == 1) return Role::output;
+  return code == static_code ? Role::constant : Role::intermediate;
+}
+
+std::optional<Encoding> encoding_of_pair(DType dtype, const Json& pair) {
+  return from_scale_and_offset(dtype, pair.at("scale").get<double>(), pair.at("offset").get<double>());
+}
+
+std::optional<Encoding> encoding_of_parameters(DType dtype, const Json& parameters) {
+  if (dtype == DType::f16) return Encoding{.dtype = dtype};
+  const int64_t kind = parameters.value("encoding", int64_t{-1});
+  if (kind == 0) return encoding_of_pair(dtype, parameters.at("scale_offset"));
+  if (kind != 1) return std::nullopt;
+  const Json& channels = parameters.at("axis_scale_offset");
+  Encoding encoding{.dtype = dtype, .axis = channels.at("axis").get<int64_t>()};
+  for (const Json& pair : channels.at("scale_offsets")) {
+    const std::optional<Encoding> channel = encoding_of_pair(dtype, pair);
+    if (!channel) return std::nullopt;
+    encoding.scale.push_back(channel->scale[0]);
+    encoding.zero_point.push_back(channel->zero_point[0]);
+  }
+  return encoding;
+}
+
+// An empty order says nothing: converters leave it so on tensors that they insert, in either layout.
+std::optional<Permutation> order_to_source(const Json& tensor, size_t rank) {
+  Permutation identity(rank);
+  std::iota(identity.begin(), identity.end(), 0);
+  const auto order = tensor.value("permute_order_to_src", Permutation{});
+  if (!order.empty() && std::ranges::is_permutation(order, identity)) return order;
+  const std::string formats = tensor.value("axis_format", "") + " " + tensor.value("src_axis_format", "");
+  if (rank < 3 || (formats != "NSC NCS" && formats != "NFC NCF" && formats != "NDHWC NCDHW")) return std::nullopt;
+  std::rotate(identity.begin() + 1, identity.end() - 1, identity.end());
+  return identity;
+}
+
+void read_net_tensor(NetTensor& tensor, const Json& json) {
+  tensor.role = role_of_code(json.at("type").get<int64_t>());
+  tensor.dtype = data_type_of_code(json.at("data_type").get<uint64_t>());
+  tensor.shape = json.at("dims").get<Shape>();
+  tensor.to_source = order_to_source(json, tensor.shape->size());
+  if (tensor.dtype && json.contains("quant_params")) {
+    tensor.encoding = encoding_of_parameters(*tensor.dtype, json["quant_params"]);
+  }
+}
+
+NetOp read_net_node(const std::string& name, const Json& json) {
+  NetOp op{.name = name,
+           .type = json.at("type").get<std::string>(),
+           .inputs = json.at("input_names").get<std::vector<std::string>>(),
+           .outputs = json.at("output_names").get<std::vector<std::string>>()};
+  // The converter writes "0" where it did not count.
+  const Json macs = json.value("macs_per_inference", Json());
+  if (macs.is_string() && macs != "0") op.macs = parse_int(macs.get<std::string>());
+  const Json scalars = json.value("scalar_params", Json::object());
+  for (const auto& [key, typed] : scalars.items()) {
+    if (key != "packageName" && !typed.empty()) op.attributes[key] = dump_json(typed.front());
+  }
+  return op;
+}
+
+void read_run_tensors(Network& network, const Json& listed, Role role) {
+  for (const Json& json : listed) {
+    const Json& name = json.at("tensor_name");
+    NetTensor& tensor = network.tensor(name.is_string() ? name.get<std::string>() : dump_json(name));
+    tensor.role = role;
+    tensor.dtype = parse_data_type(json.at("datatype").get<std::string>());
+    tensor.shape = json.at("dimensions").get<Shape>();
+    if (tensor.dtype == DType::f16) tensor.encoding = Encoding{.dtype = DType::f16};
+  }
+}
+
+}  // namespace
+
+Network parse_net_json(std::string_view text, const std::string& origin) try {
+  const Json root = parse_json(text, origin);
+  const std::string command = root.value("converter_command", "");
+  Network network;
+  network.converter = command.substr(0, command.find_first_of(" ;"));
+  const Json& graph = root.at("graph");
+  for (const auto& [name, json] : graph.at("tensors").items()) read_net_tensor(network.tensor(name), json);
+  for (const auto& [name, json] : graph.at("nodes").items()) network.ops.push_back(read_net_node(name, json));
+  return network;
+} catch (const Json::exception& error) {
+  fail("{}: expected the graph that a QNN converter writes, but: {}", origin, error.what());
+}
+
+Network parse_execution_metadata(std::string_view text, const std::string& origin) try {
+  const Json root = parse_yaml(text, origin);
+  Network network;
+  network.command = root.value("command", "");
+  const Json& graphs = root.at("graphs");
+  if (graphs.size() > 1) {
+    network.notes.push_back(fmt::format("{} holds {} graphs; the first was read.", origin, graphs.size()));
+  }
+  read_run_tensors(network, graphs.at(0).at("input_tensors"), Role::input);
+  read_run_tensors(network, graphs.at(0).at("output_tensors"), Role::output);
+  return network;
+} catch (const Json::exception& error) {
+  fail("{}: expected the execution_metadata.yaml that qnn-net-run writes, but: {}", origin, error.what());
+}
+
+}  // namespace layerscope::qualcomm
