@@ -36,7 +36,10 @@ dependencies:
   - nodejs=22
   - python=3.12
   - nanobind
-  - scikit-build-core
+  - wheel
+  - pandas
+  - dask-core
+  - distributed
   - pip
   - numpy
   - pillow

@@ -31,6 +31,16 @@ std::vector<std::string> all_tensors(const Graph& graph) {
   return names;
 }
 
+std::vector<std::string> observable_tensors(const Graph& graph) {
+  const Topology topology(graph);
+  std::vector<std::string> names = all_tensors(graph);
+  std::erase_if(names, [&](const std::string& name) { return topology.is_constant(name); });
+  for (const ValueInfo& output : graph.outputs) {
+    if (topology.is_constant(output.name)) names.push_back(output.name);
+  }
+  return names;
+}
+
 ValueInfos describe_values(const Graph& graph, const TensorMap& tensors) {
   ValueInfos values;
   for (const TensorMap* map : {&graph.constants, &tensors}) {

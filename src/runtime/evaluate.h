@@ -9,6 +9,8 @@ namespace layerscope {
 
 // The inputs and every top-level node output, in graph order.
 std::vector<std::string> all_tensors(const Graph& graph);
+// The same without constants, except those that are outputs.
+std::vector<std::string> observable_tensors(const Graph& graph);
 // The true type and shape of every input, constant and node output, for one sample.
 ValueInfos observe_values(const Graph& graph, const TensorMap& inputs);
 // The same, from tensors that are already at hand.

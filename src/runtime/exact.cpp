@@ -268,4 +268,6 @@ Graph exact_form(const Graph& graph) {
 
 bool is_synthetic(const std::string& name) { return name.find(synthetic_mark) != std::string::npos; }
 
+std::string name_in_file(const std::string& name) { return name.substr(0, name.find(synthetic_mark)); }
+
 }  // namespace layerscope

@@ -13,5 +13,7 @@ Graph exact_form(const Graph& graph);
 
 // True for a tensor or node that exact_form added, which the user's file does not have.
 bool is_synthetic(const std::string& name);
+// The name that a synthetic one was made from.
+std::string name_in_file(const std::string& name);
 
 }  // namespace layerscope

@@ -1,0 +1,159 @@
+#include "align/structure/logical_graph.h"
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/session.h"
+
+namespace layerscope::structure {
+namespace {
+
+std::string kind_of(const Node& node, const Topology& topology) {
+  static const std::map<std::string, std::string> equivalents = {
+      {"Gemm", "MatMul"},
+      {"FusedGemm", "MatMul"},
+      {"FusedMatMul", "MatMul"},
+      {"MatMulInteger", "MatMul"},
+      {"MatMulNBits", "MatMul"},
+      {"MatMulIntegerToFloat", "MatMul"},
+      {"DynamicQuantizeMatMul", "MatMul"},
+      {"FusedConv", "Conv"},
+      {"ConvInteger", "Conv"},
+      {"Clip", "Relu"},
+      {"GlobalAveragePool", "AveragePool"},
+      {"GlobalMaxPool", "MaxPool"},
+      {"Sum", "Add"},
+      {"Upsample", "Resize"},
+      {"DynamicQuantizeLSTM", "LSTM"},
+      {"QAttention", "Attention"},
+      {"GatherBlockQuantized", "Gather"},
+  };
+  if (node.op == "Div" && topology.is_constant(node.input(1))) return "Mul";
+  if (node.op == "Sub" && topology.is_constant(node.input(1))) return "Add";
+  const auto found = equivalents.find(node.op);
+  return found == equivalents.end() ? node.op : found->second;
+}
+
+bool only_moves_axes(const Node& node) {
+  static const std::set<std::string> ops = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze"};
+  return node.domain.empty() && ops.contains(node.op);
+}
+
+}  // namespace
+
+bool accumulates_integers(const Node& node) { return node.op == "MatMulInteger" || node.op == "ConvInteger"; }
+
+LogicalGraph::LogicalGraph(const Graph& graph, const TensorMap& sample)
+    : graph_(&graph), sample_(&sample), topology_(graph) {
+  for (const ValueInfo& input : graph.inputs) add_value(input.name, none, false);
+  for (const Node& node : graph.nodes) {
+    if (makes_constants(node, topology_)) continue;
+    const std::string* source = converted_input(node);
+    if (source == nullptr) {
+      add_operation(node);
+      continue;
+    }
+    const int id = value_of(*source);
+    values_[id].members.push_back(node.outputs.front());
+    value_ids_[node.outputs.front()] = id;
+    sources_[node.outputs.front()] = *source;
+    for (size_t slot = 1; slot < node.outputs.size(); ++slot) add_value(node.outputs[slot], none, true);
+  }
+  for (const ValueInfo& output : graph.outputs) {
+    if (const int id = value_of(output.name); id != none) values_[root_of(id)].family_has_output = true;
+  }
+}
+
+int LogicalGraph::add_value(const std::string& name, int producer, bool from_shapes) {
+  if (name.empty()) return none;
+  const auto id = static_cast<int>(values_.size());
+  values_.push_back({.members = {name}, .producer = producer, .root = id, .from_shapes = from_shapes, .family = {id}});
+  return value_ids_[name] = id;
+}
+
+// The input whose numbers the node passes on, if it is a mere conversion.
+const std::string* LogicalGraph::converted_input(const Node& node) const {
+  static const std::set<std::string> conversions = {"Identity", "Dropout", "QuantizeLinear", "DequantizeLinear",
+                                                    "DynamicQuantizeLinear"};
+  const auto holds_sums = [&](const std::string& name) {
+    const Node* producer = topology_.producer(name);
+    return producer != nullptr && accumulates_integers(*producer);
+  };
+  if (node.outputs.front().empty()) return nullptr;
+  if (node.op == "Mul") {
+    for (const std::string& name : node.inputs) {
+      if (holds_sums(source_of(name))) return &name;
+    }
+  }
+  const std::string& input = node.input(0);
+  if (value_of(input) == none) return nullptr;
+  const bool casts_reals = (node.op == "Cast" || node.op == "CastLike") &&
+                           is_float(tensor(node.outputs.front()).dtype()) &&
+                           (is_float(tensor(input).dtype()) || holds_sums(input));
+  return casts_reals || conversions.contains(node.op) ? &input : nullptr;
+}
+
+void LogicalGraph::add_operation(const Node& node) {
+  const auto index = static_cast<int>(operations_.size());
+  Operation operation{.node = &node,
+                      .kind = kind_of(node, topology_),
+                      .is_layout = only_moves_axes(node) && value_of(node.input(0)) != none};
+  for (const std::string& name : operation.is_layout ? std::vector{node.input(0)} : tensors_read(node)) {
+    if (const int id = value_of(name); id != none) operation.inputs.push_back(id);
+  }
+  const auto is_from_shapes = [&](int id) { return values_[id].from_shapes; };
+  const bool only_shapes = !operation.inputs.empty() && std::ranges::all_of(operation.inputs, is_from_shapes);
+  if (!only_shapes) std::erase_if(operation.inputs, is_from_shapes);
+  const bool reads_shape = node.op == "Shape" || node.op == "Size";
+  for (const std::string& name : node.outputs) {
+    operation.outputs.push_back(add_value(name, index, only_shapes || reads_shape));
+  }
+  if (operation.is_layout && operation.outputs.front() != none) {
+    const Value& parent = values_[operation.inputs.front()];
+    Value& child = values_.back();
+    child.root = parent.root;
+    child.reordered = parent.reordered || node.op == "Transpose";
+    child.family.clear();
+    values_[child.root].family.push_back(operation.outputs.front());
+  } else {
+    for (const int input : operation.inputs) {
+      std::vector<int>& readers = values_[root_of(input)].readers;
+      if (readers.empty() || readers.back() != index) readers.push_back(index);
+    }
+  }
+  operations_.push_back(std::move(operation));
+}
+
+int LogicalGraph::value_of(const std::string& tensor) const {
+  const auto found = value_ids_.find(tensor);
+  return found == value_ids_.end() ? none : found->second;
+}
+
+const std::string& LogicalGraph::source_of(const std::string& member) const {
+  static const std::string first;
+  const auto found = sources_.find(member);
+  return found == sources_.end() ? first : found->second;
+}
+
+const Tensor& LogicalGraph::tensor(const std::string& name) const {
+  static const Tensor missing;
+  const auto found = sample_->find(name);
+  return found == sample_->end() ? missing : found->second;
+}
+
+const Tensor* LogicalGraph::constant(const std::string& name) const {
+  if (const Tensor* stored = graph_->find_constant(name)) return stored;
+  const Node* producer = topology_.producer(name);
+  if (producer == nullptr || !topology_.is_constant(name)) return nullptr;
+  if (const auto* held = producer->find<Tensor>("value"); held != nullptr && producer->op == "Constant") return held;
+  if (!folded_) {
+    std::vector<std::string> computed;
+    for (const Node& node : graph_->nodes) {
+      if (makes_constants(node, topology_)) computed.insert(computed.end(), node.outputs.begin(), node.outputs.end());
+    }
+    folded_ = Session(*graph_, computed).run({});
+  }
+  return &folded_->at(name);
+}
+
+}  // namespace layerscope::structure

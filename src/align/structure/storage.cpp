@@ -1,0 +1,122 @@
+#include "align/structure/storage.h"
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/exact.h"
+#include "tensor/convert.h"
+
+namespace layerscope::structure {
+namespace {
+
+bool is_half_precision(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+bool moves_codes(const Node& node) {
+  static const std::set<std::string> ops = {
+      "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "MaxPool",      "Gather",      "Slice",
+      "Split",   "Concat",    "Pad",     "Resize",  "Expand",    "Tile",     "DepthToSpace", "SpaceToDepth"};
+  return ops.contains(node.op);
+}
+
+// True if making this member loses or rescales something, so that its source is not as good as it.
+bool changes_numbers(const LogicalGraph& graph, const std::string& member) {
+  const std::string& source = graph.source_of(member);
+  if (source.empty()) return true;
+  const std::string& op = graph.topology().producer(member)->op;
+  if (op == "Cast" || op == "CastLike") {
+    return bit_width(graph.tensor(member).dtype()) < bit_width(graph.tensor(source).dtype());
+  }
+  return op == "QuantizeLinear" || op == "DequantizeLinear" || op == "Mul";
+}
+
+// Dynamic quantization is part of the layer that reads it, and synthetic tensors are not in the user's file.
+std::string last_change(const LogicalGraph& graph, std::string member) {
+  while (!graph.source_of(member).empty() && (is_synthetic(member) || !changes_numbers(graph, member))) {
+    member = graph.source_of(member);
+  }
+  return member;
+}
+
+size_t change_count(const LogicalGraph& graph, std::string member) {
+  size_t count = 0;
+  for (; !member.empty(); member = graph.source_of(member)) count += changes_numbers(graph, member) ? 1 : 0;
+  return count;
+}
+
+std::optional<Encoding> decoding_after(const LogicalGraph& graph, const std::string& codes, int steps) {
+  for (const Node* reader : graph.topology().consumers(codes)) {
+    if (reader->op == "DequantizeLinear" && reader->input(0) == codes) return encoding_of(graph, *reader);
+  }
+  for (const Node* reader : graph.topology().consumers(codes)) {
+    if (steps == 0 || !moves_codes(*reader) || (reader->input(0) != codes && reader->op != "Concat")) continue;
+    std::optional<Encoding> found = decoding_after(graph, reader->outputs.front(), steps - 1);
+    if (found && found->is_per_tensor()) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Encoding> encoding_of(const LogicalGraph& graph, const Node& conversion) {
+  const Tensor* scale = graph.constant(conversion.input(1));
+  const Tensor* zero_point = graph.constant(conversion.input(2));
+  if (scale == nullptr || scale->size() == 0 || (zero_point == nullptr && !conversion.input(2).empty())) {
+    return std::nullopt;
+  }
+  const std::string& codes = conversion.op == "QuantizeLinear" ? conversion.outputs.front() : conversion.input(0);
+  const Tensor* typed = zero_point != nullptr ? zero_point : graph.constant(codes);
+  const DType dtype = (typed != nullptr ? *typed : graph.tensor(codes)).dtype();
+  if (!is_integer(dtype)) return std::nullopt;
+  return Encoding{.dtype = dtype,
+                  .scale = to_doubles(*scale),
+                  .zero_point = zero_point != nullptr ? to_int64s(*zero_point) : std::vector<int64_t>{0},
+                  .axis = scale->size() == 1 ? 1 : conversion.get<int64_t>("axis", 1),
+                  .block_size = conversion.get<int64_t>("block_size", 0)};
+}
+
+std::optional<Encoding> encoding_of_codes(const LogicalGraph& graph, const std::string& codes) {
+  constexpr int most_steps = 6;
+  if (std::optional<Encoding> found = decoding_after(graph, codes, most_steps)) return found;
+  const Node* producer = graph.topology().producer(codes);
+  bool moved = false;
+  for (; producer != nullptr && moves_codes(*producer); moved = true) {
+    producer = graph.topology().producer(producer->input(0));
+  }
+  if (producer == nullptr || producer->op != "QuantizeLinear") return std::nullopt;
+  std::optional<Encoding> found = encoding_of(graph, *producer);
+  return found && (!moved || found->is_per_tensor()) ? found : std::nullopt;
+}
+
+std::string seen_member(const LogicalGraph& graph, int value) {
+  const std::vector<std::string>& members = graph.value(value).members;
+  const auto rank = [&](const std::string& member) { return change_count(graph, member); };
+  return last_change(graph, *std::ranges::max_element(members, {}, rank));
+}
+
+Storage storage_of(const LogicalGraph& graph, const std::string& member) {
+  Storage storage{.tensor = member};
+  const DType dtype = graph.tensor(member).dtype();
+  if (is_integer(dtype)) storage.decoding = encoding_of_codes(graph, member);
+  std::optional<Encoding> read_as = storage.decoding;
+  for (std::string name = member; !name.empty() && !storage.encoding; name = graph.source_of(name)) {
+    const std::string& source = graph.source_of(name);
+    const Node* producer = source.empty() ? nullptr : graph.topology().producer(name);
+    if (producer != nullptr && producer->op == "DequantizeLinear") {
+      if (!read_as) read_as = encoding_of(graph, *producer);
+    } else if (producer != nullptr && producer->op == "QuantizeLinear") {
+      storage.encoding = encoding_of(graph, *producer);
+      if (storage.encoding) storage.unrounded = source;
+    } else if (is_half_precision(graph.tensor(name).dtype()) && !read_as && changes_numbers(graph, name)) {
+      storage.encoding = Encoding{.dtype = graph.tensor(name).dtype()};
+      if (!source.empty()) storage.unrounded = source;
+    }
+  }
+  if (!storage.encoding) {
+    storage.encoding = read_as;
+  } else if (read_as && *read_as != *storage.encoding) {
+    storage.read_back = read_as;
+  }
+  return storage;
+}
+
+}  // namespace layerscope::structure

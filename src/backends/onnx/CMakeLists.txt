@@ -1,0 +1,1 @@
+layerscope_backend(onnx USES target runtime align)

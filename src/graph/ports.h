@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace layerscope {
+
+// The inputs, or the outputs, of two graphs that correspond: by name, else by size and order.
+std::vector<std::pair<std::string, std::string>> match_ports(const std::vector<ValueInfo>& reference,
+                                                             const std::vector<ValueInfo>& target);
+
+}  // namespace layerscope
