@@ -1,0 +1,19 @@
+#pragma once
+
+#include "diagnose/diagnose.h"
+
+namespace layerscope::diagnosis {
+
+// How much to examine. It follows from the model's size alone, so that results do not depend on the machine.
+struct Budget {
+  size_t survey_samples = 0;  // For own error, and for the deployed run.
+  size_t close_samples = 0;   // For impact and causes. Their tensors are held all at once.
+  size_t suspects = 0;        // Tensors whose impact is measured.
+};
+
+Budget budget_for(const Case& evidence);
+
+// Positions in `Case::samples`: up to half from those picked for being bad, the others typical.
+std::vector<size_t> choose_samples(const Case& evidence, size_t count);
+
+}  // namespace layerscope::diagnosis

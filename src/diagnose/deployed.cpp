@@ -1,0 +1,135 @@
+#include "diagnose/deployed.h"
+
+#include "base/parallel.h"
+#include "diagnose/output_error.h"
+#include "diagnose/words.h"
+#include "tensor/convert.h"
+
+namespace layerscope::diagnosis {
+namespace {
+
+std::vector<TensorMap> run_deployed(const Subject& subject, const std::vector<size_t>& positions) {
+  std::vector<Sample> samples;
+  for (const size_t position : positions) samples.push_back(subject.stage().samples[position]);
+  Target& target = *subject.stage().target;
+  if (!subject.info().concurrent) return target.run_deployed(samples);
+  std::vector<TensorMap> results(samples.size());
+  parallel_for(samples.size(), [&](size_t i) {
+    for (TensorMap& outputs : target.run_deployed({&samples[i], 1})) results[i] = std::move(outputs);
+  });
+  return results;
+}
+
+size_t non_finite_count(const Tensor& tensor) {
+  return std::ranges::count_if(to_doubles(tensor), [](double value) { return !std::isfinite(value); });
+}
+
+// Kernels that multiply uint8 by int8 add pairs of products in 16 bits, which weights of 7 bits cannot overflow.
+bool has_wide_int8_weights(const Subject& subject) {
+  const std::shared_ptr<const Graph>& graph = subject.info().graph;
+  if (!graph) return false;
+  const bool integer_products =
+      std::ranges::any_of(graph->nodes, [](const Node& node) { return node.op.ends_with("Integer"); });
+  return integer_products || std::ranges::any_of(graph->constants, [](const auto& constant) {
+           return constant.second.dtype() == DType::i8 && constant.second.size() > 1 &&
+                  std::ranges::any_of(constant.second.template values<int8_t>(),
+                                      [](int8_t code) { return std::abs(code) > 64; });
+         });
+}
+
+// The two runs of one target, against the reference and against each other.
+struct RunComparison {
+  OutputError probed;
+  OutputError deployed;
+  double worst_gap = 0;
+  std::string worst_output;
+  size_t worst_sample = 0;
+  std::string non_finite;  // Says where only one of the runs has NaN or Inf.
+
+  void add(const Subject& subject, const Observation& seen, const TensorMap& stored) {
+    TensorMap left;
+    TensorMap right;
+    for (const auto& [name, value] : seen.target) {
+      const Pair& pair = *subject.find(name)->pair;
+      const auto found = stored.find(pair.target);
+      if (found == stored.end() || !found->second.is_numeric()) continue;
+      const Tensor plain = apply_reading(pair.reading, found->second, seen.reference.at(name).shape());
+      if (plain.shape() != value.shape()) continue;
+      left[name] = value;
+      right[name] = plain;
+      note_difference(subject, name, seen.index, value, plain);
+    }
+    probed.add(subject, seen.reference, left);
+    deployed.add(subject, seen.reference, right);
+  }
+
+  void note_difference(const Subject& subject, const std::string& name, size_t sample, const Tensor& value,
+                       const Tensor& plain) {
+    if (!non_finite.empty()) return;
+    const size_t in_probed = non_finite_count(value);
+    const size_t in_plain = non_finite_count(plain);
+    OutputError gap;
+    gap.add(subject, {{name, value}}, {{name, plain}});
+    if ((in_probed == 0) != (in_plain == 0)) {
+      non_finite = fmt::format("In sample {}, the {} run has NaN or Inf in {} values of '{}', and the {} run has none.",
+                               sample, in_plain > 0 ? "deployed" : "probed", in_probed + in_plain, name,
+                               in_plain > 0 ? "probed" : "deployed");
+    } else if (gap.share() <= worst_gap) {
+      return;
+    }
+    worst_gap = gap.share();
+    worst_output = name;
+    worst_sample = sample;
+  }
+};
+
+}  // namespace
+
+std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey& survey) {
+  if (std::ranges::any_of(subject.regions().graph().nodes, is_random)) return std::nullopt;
+  const std::vector<TensorMap> stored = run_deployed(subject, survey.positions);
+  RunComparison runs;
+  for (size_t i = 0; i < std::min(stored.size(), survey.outputs.size()); ++i)
+    runs.add(subject, survey.outputs[i], stored[i]);
+  const double probed = runs.probed.share();
+  const double deployed = runs.deployed.share();
+  // Other kernels round some codes the other way. That makes another error of the same size, not twice the error.
+  const bool worse = deployed > 2 * probed + negligible_share;
+  const bool better = probed > 4 * deployed + negligible_share;
+  if (!worse && !better && runs.non_finite.empty()) return std::nullopt;
+
+  const bool is_graph = subject.info().graph != nullptr;
+  Finding finding{.cause = cause::runtime, .tensor = runs.worst_output, .stage = subject.info().name};
+  finding.sample = static_cast<int64_t>(runs.worst_sample);
+  finding.evidence = "The probed run is not the deployed one. ";
+  if (!runs.non_finite.empty()) {
+    finding.pattern = pattern::non_finite;
+    finding.evidence += runs.non_finite;
+  } else {
+    finding.evidence += fmt::format("On {} samples the outputs {} with {}, and {} with {}.", stored.size(),
+                                    deployed > 0 ? "are at " + decibels(deployed) : "are exact",
+                                    is_graph ? "this machine's fused kernels" : "nothing probed",
+                                    probed > 0 ? "at " + decibels(probed) : "exact",
+                                    is_graph ? "the arithmetic that ONNX defines" : "every layer probed");
+    if (worse && probed > 0) finding.cost_db = 10 * std::log10(deployed / probed);
+  }
+  if (deployed <= probed) {
+    finding.advice = is_graph ? "This machine hides the error, for instance by computing float16 in float32. A device "
+                                "may not: heed the other findings."
+                              : "Probing creates this error, so the other findings may not hold for the deployed "
+                                "model. Probe fewer layers at a time.";
+  } else if (runs.non_finite.empty() && has_wide_int8_weights(subject)) {
+    finding.advice =
+        "Fused uint8 x int8 kernels saturate on x86 CPUs without VNNI. To deploy on one, use 7-bit weights "
+        "(reduce_range) or uint8 weights. Other processors are not affected.";
+  } else {
+    finding.advice =
+        "The fault is in a fused or optimised kernel, which probing turns off. Lower the optimisation level, or probe "
+        "a "
+        "few layers at a time to see which probe makes it go.";
+  }
+  // Where the deployed run is the better one, the layer that fails in the probed run is the greater news.
+  return RankedFinding{finding, deployed > probed ? deployed - probed : 0};
+}
+
+}  // namespace layerscope::diagnosis

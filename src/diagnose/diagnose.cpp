@@ -1,0 +1,172 @@
+#include "diagnose/diagnose.h"
+
+#include <deque>
+
+#include "base/text.h"
+#include "diagnose/deployed.h"
+#include "diagnose/output_error.h"
+#include "diagnose/overflow.h"
+#include "diagnose/reproduce.h"
+#include "diagnose/verdict.h"
+#include "diagnose/words.h"
+
+namespace layerscope {
+namespace diagnosis {
+namespace {
+
+// Honest quantization makes a stage bad only where it leaves the outputs under 20 dB.
+constexpr double bad_share = 0.01;
+
+struct StageReport {
+  Survey survey;
+  Ranking ranking;
+};
+
+void note_unreplayed(const Subject& subject, StageReport& report) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < subject.sites().size(); ++i) {
+    const Site& site = subject.sites()[i];
+    if (report.survey.sites[i].samples == 0 && !site.figures->identical()) names.push_back(site.name);
+  }
+  if (names.empty() || subject.identical()) return;
+  report.ranking.notes.push_back(fmt::format(
+      "No own error for {}: the target's inputs to it are missing or of another shape, or its operators are random or "
+      "refuse them.",
+      list_some(names)));
+}
+
+StageReport examine(const Subject& subject, const Budget& budget) {
+  StageReport report;
+  std::vector<std::string> notes;
+  const auto attempt = [&](const char* what, const std::function<void()>& work) {
+    const std::optional<std::string> failure = failure_of(work);
+    if (failure)
+      notes.push_back(fmt::format("Diagnosis of '{}' could not {}: {}", subject.info().name, what, *failure));
+    return !failure;
+  };
+  const std::vector<size_t> positions = choose_samples(subject.evidence(), budget.survey_samples);
+  if (attempt("measure own errors", [&] { report.survey = survey(subject, positions); })) {
+    attempt("weigh the errors", [&] { report.ranking = rank_errors(subject, report.survey, budget); });
+    attempt("check the deployed run", [&] {
+      if (auto found = check_deployed(subject, report.survey)) report.ranking.findings.push_back(std::move(*found));
+    });
+    note_unreplayed(subject, report);
+  }
+  report.ranking.notes.insert(report.ranking.notes.end(), notes.begin(), notes.end());
+  return report;
+}
+
+// A simulation stands for a device yet to be chosen, so the risk is a finding there. For a real target it is a note.
+void warn_of_float16(const Subject& subject, Ranking& ranking) {
+  const auto known = [](const RankedFinding& ranked) { return ranked.finding.pattern == pattern::float16; };
+  const std::optional<Finding> risk = foresee_float16_overflow(subject);
+  if (!risk || std::ranges::any_of(ranking.findings, known)) return;
+  if (subject.info().simulated) {
+    ranking.findings.push_back({*risk, 0});
+  } else {
+    ranking.notes.push_back(fmt::format("'{}': {}", *risk->tensor, risk->evidence));
+  }
+}
+
+// Keeps what this stage adds to the stages before, and says how it departs from them.
+void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found, std::vector<RankedFinding>& all) {
+  std::erase_if(found, [&](const RankedFinding& ranked) {
+    return std::ranges::any_of(all, [&](const RankedFinding& earlier) {
+      const bool alike = (earlier.finding.cause == cause::runtime) == (ranked.finding.cause == cause::runtime);
+      return alike && earlier.finding.tensor == ranked.finding.tensor && ranked.harm <= 4 * earlier.harm;
+    });
+  });
+  for (RankedFinding& ranked : found) {
+    Finding& finding = ranked.finding;
+    const Subject* before = subject.before();
+    if (before != nullptr && (finding.cause == cause::mismatch || finding.cause == cause::overflow) &&
+        ranked.harm > 0) {
+      const bool runs_it = !subject.info().graph && before->info().graph;
+      finding.evidence += fmt::format(" '{}' does not have this error, so it comes from {}.", before->info().name,
+                                      runs_it ? "the compiler or the runtime" : "this conversion step");
+    }
+    all.push_back(std::move(ranked));
+  }
+}
+
+bool makes_stage_bad(const RankedFinding& ranked) {
+  const Finding& finding = ranked.finding;
+  // This machine's kernels are not a step of the conversion.
+  if (finding.cause == cause::runtime) return false;
+  return is_fault(finding) ? ranked.harm > 0 : ranked.harm > bad_share;
+}
+
+void fill_rows(const Subject& subject, const StageReport& report, std::vector<TensorRow>& rows) {
+  for (TensorRow& row : rows) {
+    const Site* site = subject.find(row.name);
+    if (site == nullptr || report.survey.sites.empty()) continue;
+    const OwnSums& sums = report.survey.sites[site - subject.sites().data()].sums;
+    if (sums.replay > 0 && sums.non_finite == 0) row.own_sqnr_db = share_to_db(sums.own / sums.replay);
+    const auto impact = report.ranking.impacts.find(row.name);
+    if (impact != report.ranking.impacts.end()) row.impact_db = share_to_db(impact->second);
+  }
+}
+
+void write_test_cases(const Subject& subject, const Survey& survey, Result& result) {
+  const std::vector<std::string>& names = subject.evidence().options.reproduce;
+  for (size_t i = 0; i < names.size() && !survey.sites.empty(); ++i) {
+    const Site& site = site_to_reproduce(subject, names[i]);
+    const auto failure = failure_of([&] { result.notes.push_back(reproduce(subject, site, survey, i + 1)); });
+    if (failure) result.notes.push_back(fmt::format("No test case for '{}' was written: {}", names[i], *failure));
+  }
+}
+
+void name_samples(const Case& evidence, Result& result) {
+  for (const Finding& finding : result.findings) {
+    for (const Sample& sample : evidence.samples) {
+      if (finding.sample != static_cast<int64_t>(sample.index)) continue;
+      result.sample_names[std::to_string(sample.index)] = sample.name;
+    }
+  }
+}
+
+void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
+  const Budget budget = budget_for(evidence);
+  std::deque<Subject> subjects;
+  std::vector<RankedFinding> findings;
+  StageReport report;
+  Diagnosis summary;
+  for (const StageCase& stage : evidence.stages) {
+    const Subject& subject = subjects.emplace_back(evidence, stage, subjects.empty() ? nullptr : &subjects.back());
+    report = examine(subject, budget);
+    if (&stage == &evidence.stages.back()) warn_of_float16(subject, report.ranking);
+    add_stage_findings(subject, report.ranking.findings, findings);
+    result.notes.insert(result.notes.end(), report.ranking.notes.begin(), report.ranking.notes.end());
+    if (!summary.first_bad_stage && std::ranges::any_of(findings, makes_stage_bad))
+      summary.first_bad_stage = subject.info().name;
+    progress.advance(1);
+  }
+  // Nothing else can be trusted until the inputs are right.
+  std::ranges::stable_sort(findings, std::greater(), [](const RankedFinding& ranked) {
+    return std::pair(ranked.finding.cause == cause::input, ranked.harm);
+  });
+  for (RankedFinding& ranked : findings) result.findings.push_back(std::move(ranked.finding));
+
+  const Subject& last = subjects.back();
+  for (auto* rows : {&result.inputs, &result.outputs, &result.tensors}) fill_rows(last, report, *rows);
+  name_samples(evidence, result);
+  write_test_cases(last, report.survey, result);
+  summary.own_error_samples = last.identical() ? 0 : std::ssize(report.survey.positions);
+  summary.impact_samples = static_cast<int64_t>(report.ranking.impact_samples);
+  summary.verdict = verdict_of(result, summary, last.identical() && !last.sites().empty());
+  result.diagnosis = summary;
+}
+
+}  // namespace
+}  // namespace diagnosis
+
+void diagnose(const Case& evidence, Result& result) {
+  if (evidence.stages.empty() || evidence.samples.empty()) return;
+  Progress silent;
+  Progress& progress = evidence.progress != nullptr ? *evidence.progress : silent;
+  progress.start("Diagnosing", evidence.stages.size());
+  diagnosis::diagnose_stages(evidence, progress, result);
+  progress.finish();
+}
+
+}  // namespace layerscope

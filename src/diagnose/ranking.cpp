@@ -1,0 +1,188 @@
+#include "diagnose/ranking.h"
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "diagnose/explain.h"
+#include "diagnose/output_error.h"
+#include "diagnose/suspects.h"
+#include "diagnose/words.h"
+
+namespace layerscope::diagnosis {
+namespace {
+
+constexpr size_t most_explained = 8;
+constexpr size_t most_honest_findings = 5;
+// A finding that needs no weighing, such as NaN, counts as a total loss.
+constexpr double total_loss = 1;
+
+// NaN that begins after other NaN is part of the same fault, however the kernels happen to pass it on.
+void add_outright_faults(const Subject& subject, const Survey& survey, Ranking& ranking) {
+  NameSet spoiled;
+  for (size_t i = 0; i < survey.sites.size() && ranking.findings.size() < most_explained; ++i) {
+    const std::optional<Finding>& finding = survey.sites[i].finding;
+    if (!finding || spoiled.contains(*finding->tensor)) continue;
+    ranking.findings.push_back({*finding, total_loss});
+    if (finding->cause == cause::overflow) spoiled.merge(subject.regions().downstream({*finding->tensor}));
+  }
+}
+
+// For each suspect, whether it stands out: it makes a quarter or more of the error that it and all lesser ones make.
+// The list ends at the first that does not, as the last few of any list would.
+std::vector<bool> standing_out(const std::vector<Suspect>& suspects, double unaccounted) {
+  std::vector<double> lesser(suspects.size() + 1, 0);
+  for (size_t i = suspects.size(); i-- > 0;) lesser[i] = lesser[i + 1] + suspects[i].estimate;
+  std::vector<bool> result(suspects.size(), false);
+  for (size_t i = 0; i < std::min(suspects.size(), most_honest_findings); ++i) {
+    const double harm = suspects[i].harm();
+    if (harm < negligible_share || 3 * harm < lesser[i + 1] + (i == 0 ? unaccounted : 0)) break;
+    result[i] = true;
+  }
+  return result;
+}
+
+// The most harmful, and those whose own error is so large that only a fault would explain it.
+std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, const Weighing& weighing) {
+  constexpr size_t always_explained = 5;
+  constexpr double gross_own_error = 0.01;
+  constexpr double least_harm = 1e-8;
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < weighing.suspects.size() && chosen.size() < most_explained; ++i) {
+    const Suspect& suspect = weighing.suspects[i];
+    const bool gross = suspect.survey->sums.share() > gross_own_error;
+    if (gross || ((i < always_explained || suspect.site->node == nullptr) && suspect.harm() > least_harm))
+      chosen.push_back(i);
+  }
+  std::vector<std::optional<Finding>> findings(weighing.suspects.size());
+  parallel_for(chosen.size(), [&](size_t i) {
+    failure_of([&] {
+      const Specimen specimen(subject, *weighing.suspects[chosen[i]].site, weighing.samples);
+      if (!specimen.triples.empty()) findings[chosen[i]] = explain(specimen);
+    });
+  });
+  return findings;
+}
+
+// Whether to list a difference that the target's outputs do not show. Equalising channels across layers makes those.
+bool keep_undone(const Subject& subject, Finding& finding, Ranking& ranking) {
+  if (subject.info().graph || finding.pattern == pattern::channel_gain) {
+    ranking.notes.push_back(
+        fmt::format("'{}' differs from the reference, but later layers undo the difference, as after "
+                    "rescaling across layers. It is not listed as a finding.",
+                    *finding.tensor));
+    return false;
+  }
+  finding.evidence += " The target's outputs do not show this error, so only the dump may be wrong.";
+  return true;
+}
+
+Finding explain_accumulation(const Subject& subject, const std::vector<const Suspect*>& rest, double error) {
+  constexpr size_t most_named = 3;
+  Finding finding{.cause = cause::accumulation, .stage = subject.info().name};
+  std::vector<std::string> largest;
+  for (size_t i = 0; i < std::min(rest.size(), most_named); ++i) {
+    largest.push_back(fmt::format("'{}' ({})", rest[i]->site->name, percent(std::min(rest[i]->estimate / error, 1.0))));
+  }
+  finding.evidence = fmt::format(
+      "No single layer is at fault: the errors of {} add up to about {}. The largest shares are those of {}.",
+      count_of(rest.size(), "tensor"), decibels(error), join(largest, ", "));
+  finding.advice =
+      "If that is not enough, give the largest 16 bits first; `layerscope fix` searches for the cheapest such set. "
+      "Quantization-aware training helps them all.";
+  finding.impact_db = share_to_db(error);
+  return finding;
+}
+
+// Files each tensor that clips only because of an earlier error under the most harmful finding before it.
+void attach_consequences(const Subject& subject, const Survey& survey, Ranking& ranking) {
+  NameSet taken;
+  for (const RankedFinding& ranked : ranking.findings) taken.insert(ranked.finding.tensor.value_or(""));
+  for (auto& [finding, harm] : ranking.findings) {
+    if (!finding.tensor) continue;
+    const NameSet later = subject.regions().downstream({*finding.tensor});
+    for (size_t i = 0; i < survey.sites.size(); ++i) {
+      const OwnSums& sums = survey.sites[i].sums;
+      const std::string& name = subject.sites()[i].name;
+      const bool pushed = sums.own > 2 * sums.inherent && sums.own > negligible_share * sums.replay;
+      if (pushed && later.contains(name) && taken.insert(name).second) finding.consequences.push_back(name);
+    }
+  }
+}
+
+// With wrong inputs, later layers work outside the ranges that they were calibrated for: advice on them would mislead.
+void defer_to_inputs(const Subject& subject, Ranking& ranking) {
+  NameSet inputs;
+  std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {
+    return ranked.finding.cause == cause::input && !inputs.insert(*ranked.finding.tensor).second;
+  });
+  if (inputs.empty()) return;
+  const NameSet later = subject.regions().downstream(inputs);
+  std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {
+    return !is_fault(ranked.finding) && (!ranked.finding.tensor || later.contains(*ranked.finding.tensor));
+  });
+}
+
+}  // namespace
+
+bool is_fault(const Finding& finding) {
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{cause::input, cause::overflow, cause::mismatch, cause::runtime},
+      [&](const char* name) { return finding.cause == name; });
+}
+
+Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& budget) {
+  Weighing weighing = weigh_suspects(subject, survey, budget);
+  Ranking ranking{.impact_samples = weighing.samples.size(), .notes = weighing.notes};
+  add_outright_faults(subject, survey, ranking);
+  const size_t outright = ranking.findings.size();
+
+  std::vector<std::optional<Finding>> explained = explain_suspects(subject, weighing);
+  std::vector<Suspect> suspects;
+  std::vector<std::optional<Finding>> findings;
+  double sum = 0;
+  for (size_t i = 0; i < explained.size(); ++i) {
+    const Suspect& suspect = weighing.suspects[i];
+    if (suspect.impact) ranking.impacts[suspect.site->name] = *suspect.impact;
+    if (suspect.survey->finding) continue;
+    // Later clipping can hide some of an error, but not 12 dB.
+    const bool undone = suspect.impact && weighing.total && *suspect.impact > 16 * *weighing.total + negligible_share;
+    if (undone && (!explained[i] || !keep_undone(subject, *explained[i], ranking))) continue;
+    sum += suspect.estimate;
+    suspects.push_back(suspect);
+    findings.push_back(std::move(explained[i]));
+  }
+
+  const double total = outright > 0 ? sum : weighing.total.value_or(sum);
+  const double unaccounted = total > 2 * sum ? total - sum : 0;
+  const std::vector<bool> stands_out = standing_out(suspects, unaccounted);
+  std::vector<const Suspect*> rest;
+  double floor = unaccounted;
+  double listed = 0;
+  for (size_t i = 0; i < suspects.size(); ++i) {
+    // Inputs that use few levels are no fault while that does no harm.
+    const bool harmless = findings[i] && findings[i]->pattern == pattern::calibration &&
+                          suspects[i].harm() < std::max(negligible_share, total / 20);
+    if (findings[i] && !harmless && (stands_out[i] || is_fault(*findings[i]))) {
+      if (suspects[i].impact) findings[i]->impact_db = share_to_db(*suspects[i].impact);
+      ranking.findings.push_back({*findings[i], suspects[i].harm()});
+      listed += suspects[i].estimate;
+    } else {
+      rest.push_back(&suspects[i]);
+      floor += suspects[i].estimate;
+    }
+  }
+  for (size_t i = outright; i < ranking.findings.size(); ++i) {
+    auto& [finding, harm] = ranking.findings[i];
+    // The figure of a whole output says nothing about a slice of it.
+    if (floor > 0 && !finding.slice) finding.cost_db = 10 * std::log10(1 + harm / floor);
+  }
+  if (rest.size() > 1 && floor > std::max(negligible_share, listed) && total > negligible_share) {
+    // It names no layer, so it comes after those that do.
+    const double least = ranking.findings.empty() ? floor : std::min(floor, ranking.findings.back().harm);
+    ranking.findings.push_back({explain_accumulation(subject, rest, floor), least});
+  }
+  defer_to_inputs(subject, ranking);
+  attach_consequences(subject, survey, ranking);
+  return ranking;
+}
+
+}  // namespace layerscope::diagnosis

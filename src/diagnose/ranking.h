@@ -1,0 +1,29 @@
+#pragma once
+
+#include "diagnose/budget.h"
+#include "diagnose/survey.h"
+
+namespace layerscope::diagnosis {
+
+// Errors are shares of the outputs' energy. Under this one, 40 dB or 1% of the amplitude, honest ones are not listed.
+inline constexpr double negligible_share = 1e-4;
+
+struct RankedFinding {
+  Finding finding;
+  double harm = 0;  // The outputs' error from this alone.
+};
+
+struct Ranking {
+  std::vector<RankedFinding> findings;
+  std::map<std::string, double> impacts;  // By tensor, where measured.
+  size_t impact_samples = 0;
+  std::vector<std::string> notes;
+};
+
+// Measures the impact of the likeliest sites, explains those that matter, and sets consequences apart from causes.
+Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& budget);
+
+// True unless the cause is one that honest quantization has.
+bool is_fault(const Finding& finding);
+
+}  // namespace layerscope::diagnosis

@@ -1,0 +1,67 @@
+#include "diagnose/survey.h"
+
+#include "diagnose/discrete.h"
+#include "diagnose/overflow.h"
+#include "diagnose/replay.h"
+
+namespace layerscope::diagnosis {
+namespace {
+
+SiteSurvey survey_site(const Subject& subject, const Site& site, const Observation& seen, const Tensor& replay) {
+  SiteSurvey found{.worst_position = seen.position};
+  if (site.discrete) {
+    found.samples = seen.target.contains(site.name) ? 1 : 0;
+    found.finding = check_discrete(subject, site, seen, replay);
+  } else if (const std::optional<Triple> triple = make_triple(site, seen, replay)) {
+    found.sums = own_sums(site, *triple);
+    found.samples = 1;
+    found.worst_error = found.sums.inherent;
+    if (found.sums.non_finite > 0) found.finding = explain_non_finite(subject, site, *triple);
+  }
+  return found;
+}
+
+Observation outputs_alone(const Subject& subject, const Observation& seen) {
+  Observation kept{.position = seen.position, .index = seen.index};
+  for (const ValueInfo& output : subject.regions().graph().outputs) {
+    if (seen.reference.contains(output.name)) kept.reference[output.name] = seen.reference.at(output.name);
+    if (seen.target.contains(output.name)) kept.target[output.name] = seen.target.at(output.name);
+  }
+  return kept;
+}
+
+void merge_surveys(SiteSurvey& total, SiteSurvey& part) {
+  total.sums.merge(part.sums);
+  total.samples += part.samples;
+  if (part.worst_error > total.worst_error) {
+    total.worst_error = part.worst_error;
+    total.worst_position = part.worst_position;
+  }
+  if (!total.finding) total.finding = std::move(part.finding);
+}
+
+}  // namespace
+
+Survey survey(const Subject& subject, std::vector<size_t> positions) {
+  const std::vector<Site>& sites = subject.sites();
+  std::optional<Replay> replay;
+  if (!subject.identical()) replay.emplace(subject);
+  std::vector<Observation> outputs(positions.size());
+  std::vector<std::vector<SiteSurvey>> by_sample(positions.size(), std::vector<SiteSurvey>(sites.size()));
+  subject.observe(positions, [&](size_t place, const Observation& seen) {
+    outputs[place] = outputs_alone(subject, seen);
+    const TensorMap replayed = replay ? replay->run(seen) : TensorMap();
+    for (size_t i = 0; i < sites.size(); ++i) {
+      const auto value = replayed.find(sites[i].name);
+      if (value != replayed.end()) by_sample[place][i] = survey_site(subject, sites[i], seen, value->second);
+    }
+  });
+  Survey total{
+      .positions = std::move(positions), .sites = std::vector<SiteSurvey>(sites.size()), .outputs = std::move(outputs)};
+  for (std::vector<SiteSurvey>& sample : by_sample) {
+    for (size_t i = 0; i < sites.size(); ++i) merge_surveys(total.sites[i], sample[i]);
+  }
+  return total;
+}
+
+}  // namespace layerscope::diagnosis

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "result/result.h"
+
+namespace layerscope::diagnosis {
+
+// How good the last target is and what is wrong with it, from a result whose findings are in.
+std::string verdict_of(const Result& result, const Diagnosis& diagnosis, bool all_identical);
+
+}  // namespace layerscope::diagnosis
