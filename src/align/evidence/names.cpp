@@ -46,6 +46,7 @@ bool is_number(const std::string& word) { return word.find_first_not_of("0123456
 bool is_decoration(const std::string& word) {
   static const std::unordered_set<std::string_view> known = [] {
     const std::vector<std::string_view> words = split_words(
+        "nchw2nhwc nhwc2nchw "
         "nchw nhwc ncf nfc ncdhw ndhwc hoist pre post transpose reshape to 2d intermediate native float float32 "
         "float16 fp32 fp16 int8 uint8 int16 uint16 quantized dequantized quant quanti quantizelinear "
         "dequantizelinear calibrated converted output out dump tensor layer raw bin npy txt data");
@@ -102,6 +103,8 @@ NameMatch NameIndex::find(const TargetTensor& dump) const {
   for (const std::string& name : names) {
     if (const auto found = exact_.find(name); found != exact_.end()) return {Spelling::exact, {found->second}};
   }
+  // An alias is a name with the vendor's additions already taken off.
+  std::rotate(names.begin(), names.begin() + 1, names.end());
   NameMatch best;
   for (const std::string& name : names) {
     if (NameMatch match = find_mangled(name); match.spelling < best.spelling) best = std::move(match);

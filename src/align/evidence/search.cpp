@@ -163,7 +163,8 @@ bool fits_as_well(const Board& board, const Candidate& other, const Candidate& b
 }
 
 bool is_rounded(const Board& board, size_t dump, const Candidate& candidate) {
-  return board.dumps[dump].declared.encoding || candidate.codes ||
+  if (candidate.codes) return false;  // A file that needs no guess at its scale is worth more.
+  return board.dumps[dump].declared.encoding ||
          lies_on_grid(board.picks_of(dump, candidate.form, board.slots[candidate.slot].group));
 }
 

@@ -1,0 +1,1 @@
+layerscope_backend(horizon USES dumps)

@@ -1,0 +1,102 @@
+#include "commands/dump/describe_tensors.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/onnx_file.h"
+#include "graph/topology.h"
+#include "runtime/evaluate.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+using EncodingsByTensor = std::map<std::string, Encoding>;
+
+std::optional<Encoding> encoding_of_conversion(const Node& node, const Graph& folded, DType codes) {
+  const Tensor* scale = folded.find_constant(node.input(1));
+  const Tensor* zero_point = folded.find_constant(node.input(2));
+  if (scale == nullptr || !scale->is_numeric() || (!node.input(2).empty() && zero_point == nullptr))
+    return std::nullopt;
+  if (zero_point != nullptr) codes = zero_point->dtype();
+  if (!is_integer(codes)) return std::nullopt;
+  Encoding encoding{.dtype = codes, .scale = to_doubles(*scale), .zero_point = {0}};
+  if (zero_point != nullptr) encoding.zero_point = to_int64s(*zero_point);
+  encoding.axis = node.get<int64_t>("axis", 1);
+  encoding.block_size = node.get<int64_t>("block_size", 0);
+  return encoding;
+}
+
+bool only_moves_codes(const Node& node) {
+  static const NameSet ops = {"MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze",
+                              "Split",   "Slice",   "Gather",    "Resize",  "Pad",     "Identity"};
+  return ops.contains(node.op);
+}
+
+EncodingsByTensor find_encodings(const Graph& exact, const ValueInfos& values) {
+  // Folding would take away the weights' DequantizeLinear nodes, so only its constants are used.
+  Graph constants = fold_constants(exact);
+  constants.constants.insert(exact.constants.begin(), exact.constants.end());
+  EncodingsByTensor encodings;
+  NameSet codes;
+  for (const Node& node : exact.nodes) {
+    const bool quantizes = node.op == "QuantizeLinear";
+    if (quantizes || node.op == "DequantizeLinear") {
+      const std::string& coded = quantizes ? node.outputs.front() : node.input(0);
+      const DType type = values.contains(coded) ? values.at(coded).dtype : DType::u8;
+      const std::optional<Encoding> encoding = encoding_of_conversion(node, constants, type);
+      if (!encoding) continue;
+      encodings[node.outputs.front()] = *encoding;
+      encodings.try_emplace(coded, *encoding);
+      codes.insert(coded);
+    } else if (only_moves_codes(node) && codes.contains(node.input(0)) && encodings[node.input(0)].is_per_tensor()) {
+      for (const std::string& output : std::span(node.outputs).first(node.op == "Split" ? node.outputs.size() : 1)) {
+        encodings[output] = encodings[node.input(0)];
+        codes.insert(output);
+      }
+    }
+  }
+  return encodings;
+}
+
+// For each tensor that only converts another, the tensor that it started as.
+std::map<std::string, std::string> find_origins(const Graph& model, const ValueInfos& values) {
+  const auto is_real = [&](const std::string& name) {
+    return values.contains(name) && is_float(values.at(name).dtype);
+  };
+  std::map<std::string, std::string> origins;
+  for (const Node& node : model.nodes) {
+    const bool casts = node.op == "Cast" && is_real(node.input(0)) && is_real(node.outputs.front());
+    if (!casts && node.op != "QuantizeLinear" && node.op != "DequantizeLinear") continue;
+    const auto earlier = origins.find(node.input(0));
+    origins[node.outputs.front()] = earlier == origins.end() ? node.input(0) : earlier->second;
+  }
+  return origins;
+}
+
+}  // namespace
+
+std::vector<ManifestTensor> describe_tensors(const Graph& model, const Graph& exact) {
+  const ValueInfos values = infer_values(model);
+  const Topology topology(model);
+  const EncodingsByTensor encodings = find_encodings(exact, values);
+  const std::map<std::string, std::string> origins = find_origins(model, values);
+  const auto origin_of = [&](const std::string& name) { return origins.contains(name) ? origins.at(name) : name; };
+  const std::vector<std::string> names = all_tensors(model);
+  std::map<std::string, std::vector<std::string>> kin;
+  for (const std::string& name : names) kin[origin_of(name)].push_back(name);
+  std::vector<ManifestTensor> tensors;
+  for (const std::string& name : names) {
+    ManifestTensor& tensor = tensors.emplace_back(ManifestTensor{.name = name, .constant = topology.is_constant(name)});
+    if (encodings.contains(name)) tensor.encoding = encodings.at(name);
+    if (values.contains(name) && values.at(name).dtype == DType::f16) {
+      tensor.dtype = DType::f16;
+      if (!tensor.encoding) tensor.encoding = Encoding{.dtype = DType::f16};
+    }
+    if (!tensor.constant) tensor.aliases = kin[origin_of(name)];
+    std::erase(tensor.aliases, name);
+  }
+  return tensors;
+}
+
+}  // namespace layerscope

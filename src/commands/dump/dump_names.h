@@ -1,0 +1,18 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+namespace layerscope {
+
+// Hands out file names for tensors. They are plain ASCII, never hidden or reserved, and differ in more than case.
+class DumpNamer {
+ public:
+  // Without an extension.
+  std::string stem_for(const std::string& tensor);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+}  // namespace layerscope
