@@ -1,5 +1,6 @@
 #include "files/stored_array.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,11 @@ namespace layerscope {
 namespace {
 
 constexpr size_t most_in_memory = size_t{4} << 20;
+#ifdef MAP_POPULATE
+constexpr int map_at_once = MAP_POPULATE;
+#else
+constexpr int map_at_once = 0;
+#endif
 
 std::shared_ptr<std::FILE> open_stream(const Path& path, const char* mode) {
   std::FILE* file = std::fopen(path.c_str(), mode);
@@ -89,6 +95,22 @@ std::string ByteStore::read(uint64_t offset, size_t most) const {
   std::string bytes(std::min<uint64_t>(most, size_ - offset), '\0');
   read(offset, bytes);
   return bytes;
+}
+
+std::shared_ptr<const void> ByteStore::map(uint64_t offset, size_t length) const {
+  if (!file_) return nullptr;
+  const size_t lead = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* const address = mmap(nullptr, lead + length, PROT_READ, MAP_SHARED | map_at_once, fileno(file_.get()),
+                             static_cast<off_t>(offset - lead));
+  if (address == MAP_FAILED) return nullptr;
+  return {static_cast<const char*>(address) + lead, [=](const char*) { munmap(address, lead + length); }};
+}
+
+std::optional<Tensor> StoredArray::map(int64_t first, int64_t count) const {
+  const size_t width = element_size(dtype);
+  if (big_endian || data_offset % width != 0) return std::nullopt;
+  const std::shared_ptr<const void> mapping = store.map(data_offset + first * width, count * width);
+  return mapping ? std::optional(Tensor(dtype, {count}, mapping.get(), mapping)) : std::nullopt;
 }
 
 void StoredArray::read(int64_t first, int64_t count, void* elements) const {

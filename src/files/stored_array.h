@@ -24,6 +24,8 @@ class ByteStore {
   void read(uint64_t offset, std::span<char> bytes) const;
   // Up to `most` bytes.
   std::string read(uint64_t offset, size_t most) const;
+  // The bytes in place, which saves copying them. Null where the system cannot do that, or they are in memory anyway.
+  std::shared_ptr<const void> map(uint64_t offset, size_t length) const;
 
  private:
   void write(std::string_view bytes);
@@ -46,6 +48,8 @@ struct StoredArray {
 
   // `count` elements as stored from `first` on, in native byte order.
   void read(int64_t first, int64_t count, void* elements) const;
+  // The same as a flat tensor without a copy, if they are stored ready for use.
+  std::optional<Tensor> map(int64_t first, int64_t count) const;
 };
 
 StoredArray open_raw(const Path& path, DType dtype);

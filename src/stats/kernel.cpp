@@ -24,6 +24,13 @@ using Counts = hn::RebindToSigned<Floats>;
 // Each float32 addition may be off by 6e-8, so a lane takes this many before it is emptied into float64.
 constexpr size_t additions_in_float = 16;
 
+// The CPU's own prefetcher stops at the end of each page. Asking for an address past the tensor's end is harmless.
+HWY_INLINE void prefetch_ahead(const float* values) {
+  constexpr uintptr_t distance = 2048;
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) +
+                                                   distance));  // NOLINT(performance-no-int-to-ptr)
+}
+
 HWY_INLINE hn::Vec<Doubles> add_widened(hn::Vec<Doubles> total, hn::Vec<Floats> part) {
   return hn::Add(total, hn::Add(hn::PromoteLowerTo(Doubles(), part), hn::PromoteUpperTo(Doubles(), part)));
 }
@@ -32,13 +39,14 @@ HWY_INLINE hn::Vec<Counts> add_true(hn::Vec<Counts> counts, hn::Mask<Floats> mas
   return hn::Sub(counts, hn::BitCast(Counts(), hn::VecFromMask(Floats(), mask)));  // True is -1.
 }
 
-Sums sum_lanes(const FloatBlock& block, float low, float high) {
+template <bool with_relative_errors>
+HWY_INLINE Sums sum_lanes_for(const FloatBlock& block) {
   const Floats d;
   const Doubles wide;
   const size_t lanes = hn::Lanes(d);
   const auto zero = hn::Zero(d);
   auto signal = hn::Zero(wide), noise = signal, squares = signal, products = signal, errors = signal, ratios = signal;
-  auto nonzero = hn::Zero(Counts()), mismatches = nonzero, clipped = nonzero;
+  auto nonzero = hn::Zero(Counts()), mismatches = nonzero;
   auto min_r = hn::Set(d, block.reference[0]), max_r = min_r;
   auto min_t = hn::Set(d, block.target[0]), max_t = min_t;
   auto max_e = zero;
@@ -47,14 +55,16 @@ Sums sum_lanes(const FloatBlock& block, float low, float high) {
     auto rr = zero, ee = zero, tt = zero, rt = zero, abs_e = zero, ratio = zero;
     const auto sum = [&](hn::Vec<Floats> r, hn::Vec<Floats> t) HWY_ATTR {
       const auto e = hn::AbsDiff(t, r);
-      const auto has_value = hn::Ne(r, zero);
       rr = hn::MulAdd(r, r, rr);
       ee = hn::MulAdd(e, e, ee);
       tt = hn::MulAdd(t, t, tt);
       rt = hn::MulAdd(r, t, rt);
       abs_e = hn::Add(abs_e, e);
-      ratio = hn::Add(ratio, hn::IfThenElseZero(has_value, hn::Div(e, hn::Abs(r))));
-      nonzero = add_true(nonzero, has_value);
+      if constexpr (with_relative_errors) {
+        const auto has_value = hn::Ne(r, zero);
+        ratio = hn::Add(ratio, hn::IfThenElseZero(has_value, hn::Div(e, hn::Abs(r))));
+        nonzero = add_true(nonzero, has_value);
+      }
       mismatches = add_true(mismatches, hn::Ne(r, t));
       max_e = hn::Max(max_e, e);
     };
@@ -63,14 +73,15 @@ Sums sum_lanes(const FloatBlock& block, float low, float high) {
       max_r = hn::Max(max_r, r);
       min_t = hn::Min(min_t, t);
       max_t = hn::Max(max_t, t);
-      return hn::Or(hn::Lt(r, hn::Set(d, low)), hn::Gt(r, hn::Set(d, high)));
     };
     const size_t stop = std::min(block.count, at + additions_in_float * lanes);
     for (; at + lanes <= stop; at += lanes) {
+      prefetch_ahead(block.reference + at);
+      prefetch_ahead(block.target + at);
       const auto r = hn::LoadU(d, block.reference + at);
       const auto t = hn::LoadU(d, block.target + at);
       sum(r, t);
-      clipped = add_true(clipped, bound(r, t));
+      bound(r, t);
     }
     if (at < stop) {
       // Spare lanes hold 0 for the sums, and a value already seen for the ranges.
@@ -78,7 +89,7 @@ Sums sum_lanes(const FloatBlock& block, float low, float high) {
       const auto r = hn::LoadN(d, block.reference + at, stop - at);
       const auto t = hn::LoadN(d, block.target + at, stop - at);
       sum(r, t);
-      clipped = add_true(clipped, hn::And(live, bound(hn::IfThenElse(live, r, min_r), hn::IfThenElse(live, t, min_t))));
+      bound(hn::IfThenElse(live, r, min_r), hn::IfThenElse(live, t, min_t));
       at = stop;
     }
     signal = add_widened(signal, rr);
@@ -97,9 +108,24 @@ Sums sum_lanes(const FloatBlock& block, float low, float high) {
           .nonzero = hn::ReduceSum(Counts(), nonzero),
           .max_error = hn::ReduceMax(d, max_e),
           .mismatches = hn::ReduceSum(Counts(), mismatches),
-          .clipped = hn::ReduceSum(Counts(), clipped),
           .reference_range = ValueRange{hn::ReduceMin(d, min_r), hn::ReduceMax(d, max_r)},
           .target_range = ValueRange{hn::ReduceMin(d, min_t), hn::ReduceMax(d, max_t)}};
+}
+
+Sums sum_lanes(const FloatBlock& block, bool with_relative_errors) {
+  return with_relative_errors ? sum_lanes_for<true>(block) : sum_lanes_for<false>(block);
+}
+
+size_t count_outside_lanes(const FloatBlock& block, float low, float high) {
+  const Floats d;
+  auto counts = hn::Zero(Counts());
+  size_t at = 0;
+  for (; at + hn::Lanes(d) <= block.count; at += hn::Lanes(d)) {
+    const auto r = hn::LoadU(d, block.reference + at);
+    counts = add_true(counts, hn::Or(hn::Lt(r, hn::Set(d, low)), hn::Gt(r, hn::Set(d, high))));
+  }
+  return hn::ReduceSum(Counts(), counts) + std::count_if(block.reference + at, block.reference + block.count,
+                                                         [=](float r) { return r < low || r > high; });
 }
 
 HWY_INLINE hn::Vec<Doubles> load_widened(const float* values) {
@@ -182,6 +208,7 @@ namespace layerscope {
 namespace {
 
 HWY_EXPORT(sum_lanes);
+HWY_EXPORT(count_outside_lanes);
 HWY_EXPORT(add_channel_lanes);
 HWY_EXPORT(find_error_lanes);
 
@@ -193,13 +220,17 @@ bool squares_survive(const std::optional<ValueRange>& range) {
 
 }  // namespace
 
-std::optional<Sums> sum_block(const FloatBlock& block, float low, float high) {
+std::optional<Sums> sum_block(const FloatBlock& block, bool with_relative_errors) {
   if (block.count == 0) return Sums{};
-  const Sums sums = HWY_DYNAMIC_DISPATCH(sum_lanes)(block, low, high);
+  const Sums sums = HWY_DYNAMIC_DISPATCH(sum_lanes)(block, with_relative_errors);
   const bool accurate =
       std::isfinite(sums.energy.signal + sums.energy.noise + sums.target_squares + sums.relative_errors) &&
       squares_survive(sums.max_error) && squares_survive(sums.reference_range) && squares_survive(sums.target_range);
   return accurate ? std::optional(sums) : std::nullopt;
+}
+
+size_t count_outside(const FloatBlock& block, float low, float high) {
+  return HWY_DYNAMIC_DISPATCH(count_outside_lanes)(block, low, high);
 }
 
 void add_channel_energy(const FloatBlock& block, size_t first, const AxisSplit& axis, std::span<Energy> channels) {

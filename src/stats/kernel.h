@@ -21,9 +21,12 @@ struct FloatBlock {
   size_t count = 0;
 };
 
-// Every sum in one pass, each within 1e-6. Reference values outside [low, high] count as clipped. Empty if float32
-// cannot promise that accuracy: with NaN or Inf, or squares that overflow or vanish.
-std::optional<Sums> sum_block(const FloatBlock& block, float low, float high);
+// The sums in one pass, each within 1e-6, but for `clipped`. Relative errors need a division, which costs as much as
+// all the rest. Empty if float32 cannot promise the accuracy: with NaN or Inf, or squares that overflow or vanish.
+std::optional<Sums> sum_block(const FloatBlock& block, bool with_relative_errors);
+
+// How many reference values lie outside [low, high].
+size_t count_outside(const FloatBlock& block, float low, float high);
 
 // Adds each element to its channel, in float64. `first` is the block's place in a tensor that is split as `axis`.
 void add_channel_energy(const FloatBlock& block, size_t first, const AxisSplit& axis, std::span<Energy> channels);

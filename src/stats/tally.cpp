@@ -115,8 +115,11 @@ class SampleScan {
   bool add_fast_block(size_t first) {
     const FloatBlock block = float_block(first);
     if (block.count == 0) return false;
-    const std::optional<Sums> sums = sum_block(block, -float_below(-reach_.min), float_below(reach_.max));
+    std::optional<Sums> sums = sum_block(block, !plan_.plain);
     if (!sums || !sums->reference_range || is_masked(sums->reference_range->min)) return false;
+    if (sums->reference_range->min < reach_.min || sums->reference_range->max > reach_.max) {
+      sums->clipped = static_cast<int64_t>(count_outside(block, -float_below(-reach_.min), float_below(reach_.max)));
+    }
     tally_.sums.add(*sums);
     if (!tally_.channels.empty()) add_channel_energy(block, first, axis_, tally_.channels);
     if (sums->mismatches > 0 && !tally_.first_mismatch) {
@@ -172,13 +175,13 @@ class SampleScan {
     note_peak(peak);
   }
 
-  static void score(double r, double t, double error, Sums& sums) {
+  void score(double r, double t, double error, Sums& sums) const {
     ++sums.scored;
     sums.energy.add({r * r, error * error});
     sums.target_squares += t * t;
     sums.products += r * t;
     sums.abs_errors += error;
-    if (r == 0) return;
+    if (plan_.plain || r == 0) return;
     sums.relative_errors += error / std::abs(r);
     ++sums.nonzero;
   }

@@ -14,7 +14,8 @@ struct StatsPlan {
   std::optional<int64_t> channel_axis;
   std::optional<Encoding> encoding;      // The target's, in the reference's layout: for steps and the clipped share.
   std::optional<ValueRange> plot_range;  // Of the histogram. Without it, no histogram, scatter or curves are kept.
-  // Every finite element is scored: integers count as real numbers, and no mask is looked for.
+  // The bare formulas at the highest speed: integers count as real numbers, no mask is looked for, and the percentage
+  // error is left out.
   bool plain = false;
   LAYERSCOPE_FIELDS(channel_axis, encoding, plot_range, plain);
 };

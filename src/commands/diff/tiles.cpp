@@ -15,6 +15,7 @@ namespace {
 // Both sides of a tile stay in the second-level cache. Across layouts, larger tiles keep each read long.
 constexpr int64_t straight_tile = int64_t{1} << 15;
 constexpr int64_t crossed_tile = int64_t{1} << 18;
+constexpr int64_t window_elements = int64_t{1} << 20;  // Mapped at a time; mapped pages count as memory in use.
 constexpr int64_t elements_per_task = int64_t{1} << 20;
 constexpr int64_t most_tasks = 256;
 
@@ -92,7 +93,7 @@ class TileReader {
         strides_(permuted(side.strides, order_)),
         buffer_(side.array->dtype, {largest}) {}
 
-  // Valid until the next call.
+  // Tiles come in rising order. The result is valid until the next call.
   Tensor read(const Tile& tile) {
     const Shape start = permuted(tile.start, order_);
     const Shape extent = permuted(tile.extent, order_);
@@ -103,24 +104,39 @@ class TileReader {
     const int64_t run = extent[outer] * strides_[outer];
     const int64_t origin = std::inner_product(start.begin(), start.end(), strides_.begin(), int64_t{0});
     std::vector<int64_t> firsts(element_count(runs));
-    char* next = static_cast<char*>(buffer_.mutable_data());
-    for (int64_t i = 0; i < std::ssize(firsts); ++i, next += run * element_size(buffer_.dtype())) {
+    for (int64_t i = 0; i < std::ssize(firsts); ++i) {
       const Shape index = index_at(i, runs);
       firsts[i] = std::inner_product(index.begin(), index.end(), strides_.begin(), origin);
-      side_.array->read(firsts[i], run, next);
     }
-    Tensor values(buffer_.dtype(), extent, buffer_.mutable_data(), buffer_.owner());
+    Tensor values = fetch(firsts, run);
     if (side_.rounded_to) values = convert(values, *side_.rounded_to);
-    if (side_.encoding) values = dequantize(values.reshaped({1, std::ssize(firsts) * run}), encoding_of(firsts, run));
+    if (side_.encoding) values = dequantize(values, encoding_of(firsts, run));
     return transpose(values.reshaped(extent), inverse(order_));
   }
 
  private:
+  // Runs of stored elements, joined into a flat tensor.
+  Tensor fetch(const std::vector<int64_t>& firsts, int64_t run) {
+    const StoredArray& array = *side_.array;
+    const size_t width = element_size(array.dtype);
+    if (shape_.size() == 1 && array.size > 2 * straight_tile) {
+      if (!window_ || firsts[0] + run > window_first_ + static_cast<int64_t>(window_->size())) {
+        window_first_ = firsts[0];
+        window_ = array.map(window_first_, std::min(window_elements, array.size - window_first_));
+      }
+      if (window_)
+        return {array.dtype, {run}, window_->bytes().data() + (firsts[0] - window_first_) * width, window_->owner()};
+    }
+    char* const buffer = static_cast<char*>(buffer_.mutable_data());
+    for (size_t i = 0; i < firsts.size(); ++i) array.read(firsts[i], run, buffer + i * run * width);
+    return {array.dtype, {std::ssize(firsts) * run}, buffer, buffer_.owner()};
+  }
+
   // Per-channel scales spelled out for each element of the runs.
   Encoding encoding_of(const std::vector<int64_t>& firsts, int64_t run) const {
     const Encoding& whole = *side_.encoding;
     if (whole.is_per_tensor()) return whole;
-    Encoding part;
+    Encoding part{.axis = 0};
     for (const int64_t first : firsts) {
       for (int64_t at = first; at < first + run; ++at) {
         const size_t channel = at / side_.channel_run % whole.scale.size();
@@ -136,6 +152,8 @@ class TileReader {
   Shape shape_;
   Shape strides_;
   Tensor buffer_;
+  std::optional<Tensor> window_;
+  int64_t window_first_ = 0;
 };
 
 // Tells -0 from 0, and one NaN from another.
