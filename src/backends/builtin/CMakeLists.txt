@@ -1,0 +1,1 @@
+layerscope_backend(builtin USES quantize onnx)

@@ -1,0 +1,1 @@
+layerscope_layer(fix USES align quantize)

@@ -1,0 +1,121 @@
+#include "fix/accuracy.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+// Stands for the noise of an output with a stray NaN or Inf: worse than any finite one, yet fit for arithmetic.
+constexpr double broken_noise = 1e12;
+
+// Classes lie along the channels of an image, and otherwise along the last axis.
+void add_choices(Tally& tally, std::span<const float> reference, std::span<const float> target, const Shape& shape) {
+  if (shape.empty() || reference.empty()) return;
+  const auto [outer, size, inner] = split_at(shape, shape.size() == 4 && shape[1] > 1 ? 1 : -1);
+  if (size < 2) return;
+  for (int64_t row = 0; row < outer * inner; ++row) {
+    const int64_t first = row / inner * size * inner + row % inner;
+    const auto best = [&](std::span<const float> scores) {
+      int64_t found = 0;
+      for (int64_t c = 1; c < size; ++c) found = scores[first + c * inner] > scores[first + found * inner] ? c : found;
+      return found;
+    };
+    tally.choices += 1;
+    tally.agreed += best(reference) == best(target) ? 1 : 0;
+  }
+}
+
+}  // namespace
+
+void Tally::add(const Tensor& reference, const Tensor& target) {
+  const Tensor left = convert(reference, DType::f32);
+  const Tensor right =
+      reference.shape() == target.shape() ? convert(target, DType::f32) : Tensor::zeros(DType::f32, reference.shape());
+  const std::span<const float> expected = left.values<float>();
+  const std::span<const float> actual = right.values<float>();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(expected[i])) continue;
+    const double difference = static_cast<double>(actual[i]) - expected[i];
+    signal += static_cast<double>(expected[i]) * expected[i];
+    error += difference * difference;
+  }
+  if (is_float(reference.dtype())) return add_choices(*this, expected, actual, reference.shape());
+  choices += static_cast<double>(expected.size());
+  for (size_t i = 0; i < expected.size(); ++i) agreed += expected[i] == actual[i] ? 1 : 0;
+}
+
+void Tally::merge(const Tally& other) {
+  signal += other.signal;
+  error += other.error;
+  choices += other.choices;
+  agreed += other.agreed;
+}
+
+double Tally::noise() const {
+  if (error == 0) return 0;
+  // Any error on an output of zeros counts as much as the signal would.
+  if (signal == 0 && std::isfinite(error)) return 1;
+  return error / signal < broken_noise ? error / signal : broken_noise;
+}
+
+double Accuracy::worst_noise() const { return std::ranges::max(noise); }
+
+Figure Accuracy::sqnr_db() const {
+  const double worst = worst_noise();
+  return worst > 0 && worst < broken_noise ? Figure(-10 * std::log10(worst)) : std::nullopt;
+}
+
+Judge::Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream,
+             SampleStream target_stream)
+    : reference_(reference),
+      outputs_(std::move(outputs)),
+      reference_stream_(std::move(reference_stream)),
+      target_stream_(std::move(target_stream)) {
+  run_stream(Session(reference_), reference_stream_,
+             [&](size_t, const TensorMap& values) { expected_.push_back(values); });
+}
+
+std::vector<std::string> Judge::target_names() const {
+  std::vector<std::string> names;
+  names.reserve(outputs_.size());
+  for (const Pair& pair : outputs_) names.push_back(pair.target);
+  return names;
+}
+
+size_t Judge::smallest_output() const {
+  size_t least = std::numeric_limits<size_t>::max();
+  for (const Pair& pair : outputs_) least = std::min(least, expected_.front().at(pair.reference).size());
+  return least;
+}
+
+Accuracy Judge::measure(const Graph& target, const SessionOptions& options) const {
+  const Session session(target, with_state_outputs(target_names(), target_stream_), options);
+  std::vector<std::vector<Tally>> samples;
+  std::vector<Tally> totals(outputs_.size());
+  run_stream(session, target_stream_, [&](size_t position, const TensorMap& values) {
+    std::vector<Tally>& tallies = samples.emplace_back(outputs_.size());
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Tensor& expected = expected_[position].at(outputs_[i].reference);
+      tallies[i].add(expected, apply_reading(outputs_[i].reading, values.at(outputs_[i].target), expected.shape()));
+      totals[i].merge(tallies[i]);
+    }
+  });
+  Accuracy accuracy;
+  for (size_t i = 0; i < totals.size(); ++i) {
+    accuracy.noise.push_back(totals[i].noise());
+    const bool is_state = std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) > 0;
+    if (totals[i].choices == 0 || is_state) continue;
+    accuracy.agreement = std::min(accuracy.agreement.value_or(1), totals[i].agreed / totals[i].choices);
+  }
+  for (const std::vector<Tally>& tallies : samples) {
+    double& share = accuracy.sample_shares.emplace_back();
+    for (size_t i = 0; i < totals.size(); ++i) share += Tally{totals[i].signal, tallies[i].error}.noise();
+  }
+  return accuracy;
+}
+
+}  // namespace layerscope

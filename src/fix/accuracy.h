@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "align/alignment.h"
+#include "quantize/stream.h"
+
+namespace layerscope {
+
+// For each output, the energy of its error over that of its signal.
+using Noise = std::vector<double>;
+
+// The sums behind one output's figures.
+struct Tally {
+  double signal = 0;
+  double error = 0;
+  double choices = 0;  // Top-1 choices made, and how many agree.
+  double agreed = 0;
+
+  void add(const Tensor& reference, const Tensor& target);
+  void merge(const Tally& other);
+  double noise() const;
+};
+
+struct Accuracy {
+  Noise noise;
+  Figure agreement;                   // Of the worst output that holds scores.
+  std::vector<double> sample_shares;  // Each sample's part in the outputs' error.
+
+  double worst_noise() const;
+  // Of the worst output; empty if there is no error, or a value is not finite.
+  Figure sqnr_db() const;
+};
+
+// Measures versions of the target against the reference's outputs on one set of samples.
+class Judge {
+ public:
+  // `outputs` pair the reference's outputs with the target's.
+  Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream, SampleStream target_stream);
+
+  Accuracy measure(const Graph& target, const SessionOptions& options = {}) const;
+  const std::vector<Pair>& outputs() const { return outputs_; }
+  const SampleStream& stream() const { return target_stream_; }
+  std::vector<std::string> target_names() const;
+  // The fewest elements that an output has in the first sample.
+  size_t smallest_output() const;
+
+ private:
+  Graph reference_;
+  std::vector<Pair> outputs_;
+  SampleStream reference_stream_;
+  SampleStream target_stream_;
+  std::vector<TensorMap> expected_;
+};
+
+}  // namespace layerscope

@@ -1,0 +1,211 @@
+#include "fix/edits.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "graph/onnx_file.h"
+#include "hardware/operators.h"
+#include "result/repair.h"
+#include "runtime/session.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+constexpr int64_t first_opset_with_clip_inputs = 11;
+
+template <typename AnyGraph>
+auto& node_named(AnyGraph& graph, const std::string& name) {
+  const auto found = std::ranges::find(graph.nodes, name, &Node::name);
+  if (found == graph.nodes.end()) fail("{}: lost the node '{}' while editing the model", graph.origin, name);
+  return *found;
+}
+
+void become(Node& node, const std::string& op) {
+  node = {.name = node.name, .op = op, .inputs = {node.input(0)}, .outputs = node.outputs};
+}
+
+void become_clamp(QdqWriter& writer, Node& node, ValueRange bounds) {
+  become(node, bounds.min == 0 && std::isinf(bounds.max) ? "Relu" : "Clip");
+  if (node.op == "Relu") return;
+  for (const auto& [name, bound] : {std::pair("min", bounds.min), std::pair("max", bounds.max)}) {
+    const auto value = static_cast<float>(bound);
+    if (writer.graph().opset() < first_opset_with_clip_inputs) {
+      node.attributes[name] = value;
+    } else {
+      writer.set_constant(node, node.inputs.size(), node.name + "_" + name, Tensor::from<float>({}, {value}), {});
+    }
+  }
+}
+
+bool reaches_beyond(const Encoding& encoding, ValueRange bounds) {
+  const auto [lowest, highest] = encoding.range();
+  return lowest < bounds.min - encoding.scale[0] / 2 || highest > bounds.max + encoding.scale[0] / 2;
+}
+
+class Editor {
+ public:
+  Editor(const EditableModel& model, const Edits& edits, Graph graph)
+      : model_(model), edits_(edits), writer_(std::move(graph)) {}
+
+  Graph edit(bool keep_encoders) && {
+    for (const auto& [index, edit] : edits_) {
+      const Site& site = model_.sites[index];
+      if (site.weight) set_weights(index, *site.weight);
+      if (!site.activation) continue;
+      for (const Rounding& rounding : site.activation->roundings) {
+        if (edit.encoding) {
+          set_encoding(rounding, *edit.encoding);
+        } else {
+          remove(rounding, keep_encoders);
+        }
+      }
+    }
+    for (const Product& product : model_.products) follow_input_scale(product);
+    Graph& graph = writer_.graph();
+    graph.nodes.insert(graph.nodes.end(), clamps_.begin(), clamps_.end());
+    bypass_identities(graph, removed_);
+    return std::move(writer_).finish();
+  }
+
+ private:
+  Node& node(const std::string& name) { return node_named(writer_.graph(), name); }
+
+  void set_encoding(const Rounding& rounding, const Encoding& encoding) {
+    Node& encoder = node(rounding.encoder);
+    if (rounding.implied_bounds && reaches_beyond(encoding, *rounding.implied_bounds)) {
+      Node& clamp = clamps_.emplace_back(Node{.name = writer_.fresh(encoder.name + "_clamp"),
+                                              .inputs = {encoder.input(0)},
+                                              .outputs = {writer_.fresh(encoder.input(0) + "_clamped")}});
+      become_clamp(writer_, clamp, *rounding.implied_bounds);
+      encoder.inputs[0] = clamp.outputs[0];
+    }
+    writer_.set_encoding(encoder, encoding);
+    for (const std::string& decoder : rounding.decoders) writer_.set_encoding(node(decoder), encoding);
+  }
+
+  void remove(const Rounding& rounding, bool keep_encoder) {
+    become(node(rounding.encoder), "Identity");
+    if (rounding.implied_bounds) become_clamp(writer_, node(rounding.encoder), *rounding.implied_bounds);
+    if (!keep_encoder) removed_.insert(rounding.encoder);
+    for (const std::string& decoder : rounding.decoders) {
+      become(node(decoder), "Identity");
+      removed_.insert(decoder);
+    }
+  }
+
+  void set_weights(size_t index, const WeightSite& site) {
+    const EditedWeights edited = edited_weights(model_, edits_, index);
+    const std::string& name = model_.sites[index].tensor;
+    writer_.set_constant(node(site.target_node), site.slot, name, edited.weights, edited.encoding);
+    if (edited.bias)
+      writer_.set_constant(node(site.target_node), 2, name + "_bias", *edited.bias, edited.bias_encoding);
+  }
+
+  // Integer kernels ignore a bias's own scale, and take it to be the input's times the weights'.
+  void follow_input_scale(const Product& product) {
+    if (!product.bias || !product.weight_encoding || !product.input.site || !edits_.contains(*product.input.site))
+      return;
+    if (product.weights.site && edits_.contains(*product.weights.site)) return;
+    const Edit& input = edits_.at(*product.input.site);
+    if (input.encoding && same_scale(input.encoding->scale[0], product.bias_input_scale)) return;
+    std::optional<Encoding> encoding;
+    if (input.encoding) {
+      const std::vector<double>& scales = product.weight_encoding->scale;
+      const std::vector<double> least = least_weight_scales(*product.bias, input.encoding->scale[0]);
+      bool fits = product.bias->shape().size() == 1;
+      for (size_t c = 0; c < least.size(); ++c) fits &= least[c] <= scales[c % scales.size()];
+      if (fits) encoding = bias_encoding(least.size(), input.encoding->scale[0], *product.weight_encoding);
+    }
+    writer_.set_constant(node(product.target_node), 2, product.target_node + "_bias", *product.bias, encoding);
+  }
+
+  const EditableModel& model_;
+  const Edits& edits_;
+  QdqWriter writer_;
+  std::vector<Node> clamps_;
+  NameSet removed_;
+};
+
+std::optional<Encoding> input_encoding(const EditableModel& model, const Edits& edits, size_t weight_site) {
+  for (const Product& product : model.products) {
+    if (product.weights.site != weight_site || !product.input.site) continue;
+    const auto edit = edits.find(*product.input.site);
+    return edit != edits.end() ? edit->second.encoding : model.sites[*product.input.site].encoding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Edit float_edit() { return {.kind = change_kind::to_float, .precision = Precision::float32}; }
+
+Precision precision_at(const EditableModel& model, const Edits& edits, size_t site) {
+  return edits.contains(site) ? edits.at(site).precision : precision_of(model.sites[site].encoding);
+}
+
+Precision precision_at(const Edits& edits, const Operand& operand) {
+  return operand.site && edits.contains(*operand.site) ? edits.at(*operand.site).precision : operand.precision;
+}
+
+EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site) {
+  const WeightSite& weight = model.sites[site].weight.value();
+  const Edit& edit = edits.at(site);
+  EditedWeights edited{.weights = weight.expected, .bias = weight.expected_bias};
+  if (!edit.bias_shift.empty()) {
+    std::vector<double> bias = edit.bias_shift;
+    const std::vector<double> before = edited.bias ? to_doubles(*edited.bias) : std::vector<double>{0};
+    for (size_t c = 0; c < bias.size(); ++c) bias[c] += before[c % before.size()];
+    edited.bias = convert(Tensor::from({std::ssize(bias)}, bias), DType::f32);
+  }
+  if (edit.precision == Precision::float32) return edited;
+  const Node& node = node_named(model.graph, weight.target_node);
+  if (!has_weights(node.op) || weight.slot != 1) {
+    edited.encoding =
+        weight_encoding(edited.weights, channel_axis(node, weight.slot, edited.weights.shape()), edit.rule);
+    return edited;
+  }
+  const ProductEncodings encodings = product_encodings(node, edited.weights, edited.bias ? &*edited.bias : nullptr,
+                                                       input_encoding(model, edits, site), edit.rule);
+  edited.encoding = encodings.weights;
+  edited.bias_encoding = encodings.bias;
+  return edited;
+}
+
+void bypass_identities(Graph& graph, const NameSet& nodes) {
+  std::unordered_map<std::string, std::string> sources;
+  const auto is_bypassed = [&](const Node& node) {
+    return node.op == "Identity" && nodes.contains(node.name) && !graph.is_output(node.outputs[0]);
+  };
+  for (const Node& node : graph.nodes) {
+    if (!is_bypassed(node)) continue;
+    const std::string source = sources.contains(node.input(0)) ? sources.at(node.input(0)) : node.input(0);
+    sources[node.outputs[0]] = source;
+  }
+  std::erase_if(graph.nodes, is_bypassed);
+  for (Node& node : graph.nodes) rename_reads(node, sources);
+}
+
+Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders) {
+  return Editor(model, edits, model.graph).edit(keep_encoders);
+}
+
+Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits) {
+  int64_t needed = 0;
+  for (const auto& [site, edit] : edits) {
+    if (edit.precision == Precision::int16) needed = sixteen_bit_opset;
+    if (edit.precision == Precision::int8 && model.sites[site].weight) needed = std::max(needed, per_channel_opset);
+  }
+  if (model.graph.opset() >= needed) return apply_edits(model, edits);
+  try {
+    Graph graph = Editor(model, edits, convert_opset(model.graph, needed)).edit(false);
+    const Session loads(graph);
+    return graph;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::input) throw;
+    return apply_edits(model, edits);
+  }
+}
+
+}  // namespace layerscope

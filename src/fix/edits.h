@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fix/sites.h"
+#include "quantize/qdq.h"
+
+namespace layerscope {
+
+// What one site becomes.
+struct Edit {
+  std::string kind;  // One of change_kind.
+  Precision precision = Precision::int8;
+  std::optional<Encoding> encoding;  // For an activation that does not become float.
+  WeightRule rule;                   // For weights that do not. They are always made anew from the reference's.
+  std::vector<double> bias_shift;    // Added to each channel's bias; may be empty.
+};
+
+// By the site's index.
+using Edits = std::map<size_t, Edit>;
+
+Edit float_edit();
+Precision precision_at(const EditableModel& model, const Edits& edits, size_t site);
+Precision precision_at(const Edits& edits, const Operand& operand);
+
+// A node's constants as an edit leaves them, before they are rounded.
+struct EditedWeights {
+  Tensor weights;
+  std::optional<Encoding> encoding;
+  std::optional<Tensor> bias;
+  std::optional<Encoding> bias_encoding;
+};
+EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site);
+
+// The model with the edits made. Everything else in it stays as it was, but for the biases whose scale must follow
+// an edited input's. With `keep_encoders`, each encoder that became float stays as a node of the same name.
+Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders = false);
+
+// The same in ONNX's own operators, at a later opset if the edits need one and the model can be converted.
+Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits);
+
+// Removes those of the named nodes that are an Identity, unless they make an output.
+void bypass_identities(Graph& graph, const NameSet& nodes);
+
+}  // namespace layerscope

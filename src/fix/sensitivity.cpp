@@ -1,0 +1,235 @@
+#include "fix/sensitivity.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "hardware/operators.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+// A site's noise is known well enough once it was seen on this many output values.
+constexpr size_t wanted_output_values = 64;
+constexpr size_t most_probe_samples = 4;
+constexpr int64_t most_kept_elements = int64_t{1} << 26;
+// A mean is of no use for other samples unless it rests on at least this much.
+constexpr size_t least_bias_samples = 2;
+constexpr double least_bias_positions = 8;
+
+Tensor difference(const Tensor& left, const Tensor& right) {
+  Tensor result(DType::f32, left.shape());
+  std::ranges::transform(left.values<float>(), right.values<float>(), result.mutable_values<float>().begin(),
+                         [](float a, float b) { return a == b ? 0 : a - b; });
+  return result;
+}
+
+Node& probe_node(Graph& graph, const std::string& name) { return *std::ranges::find(graph.nodes, name, &Node::name); }
+
+bool takes_a_bias(const Node& node, const WeightSite& site) {
+  const bool plain = !site.actual_bias ? node.input(2).empty() : site.actual_bias->shape().size() == 1;
+  return has_weights(node.op) && node.op != "MatMul" && site.slot == 1 && node.get("beta", 1.0F) == 1 && plain;
+}
+
+int64_t output_channels(const Node& node, const Shape& weights) {
+  if (node.op == "ConvTranspose") return weights.at(1) * node.get<int64_t>("group", 1);
+  return weights.at(channel_axis(node, 1, weights).value_or(0));
+}
+
+struct ChannelSums {
+  std::vector<double> sums;
+  double positions = 0;
+
+  void add(const Tensor& tensor) {
+    const auto [outer, size, inner] = split_at(tensor.shape(), 1);
+    sums.resize(size);
+    for (int64_t row = 0; row < outer * size; ++row) {
+      const std::span<const float> values = tensor.values<float>().subspan(row * inner, inner);
+      sums[row % size] += std::accumulate(values.begin(), values.end(), 0.0);
+    }
+    positions += static_cast<double>(outer * inner);
+  }
+};
+
+}  // namespace
+
+Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy)
+    : model_(model), judge_(judge), ports_(model.sites.size()) {
+  Edits all_float;
+  for (size_t site = 0; site < model.sites.size(); ++site) all_float[site] = float_edit();
+  graph_ = apply_edits(model, all_float, true);
+  NameMaker names(graph_);
+  NameSet identities;
+  for (size_t site = 0; site < model.sites.size(); ++site) {
+    if (model.sites[site].activation) add_activation_port(site, names, identities);
+    if (model.sites[site].weight) add_weight_port(site, names);
+  }
+  sort_nodes(graph_);
+  bypass_identities(graph_, identities);
+  for (Port& port : ports_) {
+    if (!port.value.empty()) port.value = probe_node(graph_, port.input).input(0);
+  }
+  for (const auto& [name, value] : neutral_) graph_.constants[name] = value;
+  keep_samples(accuracy);
+
+  Graph probe = graph_;
+  for (const auto& [name, value] : neutral_) {
+    probe.constants.erase(name);
+    probe.inputs.push_back({.name = name, .dtype = DType::f32});
+  }
+  session_.emplace(probe, judge.target_names());
+}
+
+// Only the first rounding adds the error: the others only see elements that it has rounded already.
+void Sensitivity::add_activation_port(size_t site, NameMaker& names, NameSet& identities) {
+  const std::vector<Rounding>& roundings = model_.sites[site].activation.value().roundings;
+  const auto is_kept = [&](const Rounding& rounding) {
+    return std::ranges::count(graph_.nodes, rounding.encoder, &Node::name) > 0;
+  };
+  if (!is_kept(roundings.front())) return;
+  Node& encoder = probe_node(graph_, roundings.front().encoder);
+  const std::string result = encoder.outputs[0];
+  for (const Rounding& rounding : roundings) {
+    identities.insert(rounding.encoder);
+    if (&rounding == &roundings.front() || !is_kept(rounding)) continue;
+    Node& other = probe_node(graph_, rounding.encoder);
+    if (other.input(0) == encoder.input(0)) other.inputs[0] = result;
+  }
+  Port& port = ports_[site];
+  port = {.input = names.fresh("error"), .value = names.fresh(result)};
+  encoder.outputs[0] = port.value;
+  neutral_[port.input] = Tensor::zeros(DType::f32, {});
+  graph_.nodes.push_back({.name = port.input, .op = "Add", .inputs = {port.value, port.input}, .outputs = {result}});
+}
+
+void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
+  const WeightSite& weight = model_.sites[site].weight.value();
+  if (std::ranges::count(graph_.nodes, weight.target_node, &Node::name) == 0) return;
+  Node& node = probe_node(graph_, weight.target_node);
+  Port& port = ports_[site];
+  port.input = node.input(weight.slot);
+  neutral_[port.input] = weight.expected;
+  if (!weight.expected_bias && !takes_a_bias(node, weight)) return;
+  node.inputs.resize(3);
+  node.inputs[2] = port.bias = names.fresh("bias");
+  neutral_[port.bias] = weight.expected_bias
+                            ? *weight.expected_bias
+                            : Tensor::zeros(DType::f32, {output_channels(node, weight.expected.shape())});
+}
+
+void Sensitivity::keep_samples(const Accuracy& accuracy) {
+  std::vector<std::string> taps = judge_.target_names();
+  for (const ValueInfo& input : graph_.inputs) taps.push_back(input.name);
+  int64_t elements = 1;
+  for (size_t site = 0; site < ports_.size(); ++site) {
+    if (ports_[site].value.empty()) continue;
+    taps.push_back(ports_[site].value);
+    elements += model_.sites[site].elements;
+  }
+  std::vector<size_t> worst(accuracy.sample_shares.size());
+  std::iota(worst.begin(), worst.end(), 0);
+  std::ranges::stable_sort(worst, std::greater(), [&](size_t position) { return accuracy.sample_shares[position]; });
+  const size_t smallest_output = std::max<size_t>(judge_.smallest_output(), 1);
+  const size_t wanted = std::min({(wanted_output_values + smallest_output - 1) / smallest_output + 1,
+                                  most_probe_samples, static_cast<size_t>(most_kept_elements / elements) + 1});
+  worst.resize(std::min(worst.size(), wanted));
+
+  // A sample of a stream needs the state that the samples before it leave.
+  SampleStream stream = judge_.stream();
+  const bool whole_stream = !stream.state.empty();
+  if (!whole_stream) {
+    for (size_t& position : worst) position = stream.indices[position];
+    stream.indices = worst;
+  }
+  run_stream(Session(graph_, with_state_outputs(taps, stream)), stream, [&](size_t position, const TensorMap& values) {
+    if (!whole_stream || std::ranges::count(worst, position) > 0) samples_.push_back(values);
+  });
+}
+
+TensorMap Sensitivity::weight_inputs(size_t site, const Edits& edits) const {
+  const WeightSite& weight = model_.sites[site].weight.value();
+  EditedWeights edited{.weights = weight.actual, .bias = weight.actual_bias};
+  if (edits.contains(site)) edited = edited_weights(model_, edits, site);
+  TensorMap inputs = {
+      {ports_[site].input, edited.encoding ? round_trip(edited.weights, *edited.encoding) : edited.weights}};
+  if (edited.bias) inputs[ports_[site].bias] = *edited.bias;
+  return inputs;
+}
+
+Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
+  const Site& site = model_.sites[index];
+  const Port& port = ports_[index];
+  const std::vector<Pair>& outputs = judge_.outputs();
+  if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return Noise(outputs.size());
+  TensorMap inputs = site.weight ? weight_inputs(index, edits) : TensorMap{};
+  inputs.insert(neutral_.begin(), neutral_.end());
+  std::vector<Tally> tallies(outputs.size());
+  for (const TensorMap& sample : samples_) {
+    for (const ValueInfo& input : graph_.inputs) inputs[input.name] = sample.at(input.name);
+    if (site.activation) {
+      const Tensor& value = sample.at(port.value);
+      const Encoding& encoding = edits.contains(index) ? edits.at(index).encoding.value() : site.encoding;
+      const bool misread = site.activation->read_back && !edits.contains(index);
+      const Tensor rounded =
+          misread ? dequantize(quantize(value, encoding), *site.activation->read_back) : round_trip(value, encoding);
+      inputs[port.input] = difference(rounded, value);
+    }
+    const TensorMap results = session_.value().run(inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      tallies[i].add(sample.at(outputs[i].target), results.at(outputs[i].target));
+  }
+  Noise noise;
+  for (const Tally& tally : tallies) noise.push_back(tally.noise());
+  return noise;
+}
+
+std::map<size_t, Distribution> Sensitivity::distributions(const std::vector<size_t>& sites, bool histograms) const {
+  std::vector<std::string> tensors;
+  for (const size_t site : sites) {
+    const std::string& value = ports_[site].value;
+    if (!value.empty() && std::ranges::count(tensors, value) == 0) tensors.push_back(value);
+  }
+  Progress silent;
+  const Distributions seen = calibrate(graph_, tensors, judge_.stream(), histograms, silent);
+  std::map<size_t, Distribution> by_site;
+  for (const size_t site : sites) {
+    if (!ports_[site].value.empty()) by_site[site] = seen.at(ports_[site].value);
+  }
+  return by_site;
+}
+
+std::map<size_t, std::vector<double>> Sensitivity::bias_corrections(const Edits& edits) const {
+  if (sample_count() < least_bias_samples) return {};
+  Graph graph = graph_;
+  NameMaker names(graph);
+  std::vector<size_t> sites;
+  std::vector<std::string> taps;
+  for (const auto& [site, edit] : edits) {
+    const std::optional<WeightSite>& weight = model_.sites[site].weight;
+    if (!weight || ports_[site].bias.empty() || !takes_a_bias(probe_node(graph, weight->target_node), *weight))
+      continue;
+    // The node is linear, so running it on the weights' error gives the error of its result.
+    Node node = probe_node(graph, weight->target_node);
+    node.name = names.fresh("weight_error");
+    node.inputs = {node.input(0), names.fresh("lost_weights")};
+    node.outputs = {node.name};
+    graph.constants[node.input(1)] = difference(weight->expected, weight_inputs(site, edits).at(ports_[site].input));
+    graph.nodes.push_back(node);
+    sites.push_back(site);
+    taps.push_back(node.name);
+  }
+  if (sites.empty()) return {};
+  std::vector<ChannelSums> errors(sites.size());
+  run_stream(Session(graph, with_state_outputs(taps, judge_.stream())), judge_.stream(),
+             [&](size_t, const TensorMap& values) {
+               for (size_t i = 0; i < sites.size(); ++i) errors[i].add(values.at(taps[i]));
+             });
+  std::map<size_t, std::vector<double>> corrections;
+  for (size_t i = 0; i < sites.size(); ++i) {
+    if (errors[i].positions < least_bias_positions) continue;
+    for (const double sum : errors[i].sums) corrections[sites[i]].push_back(sum / errors[i].positions);
+  }
+  return corrections;
+}
+
+}  // namespace layerscope

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "fix/accuracy.h"
+#include "fix/edits.h"
+#include "quantize/calibration.h"
+
+namespace layerscope {
+
+// Measures what one site's rounding alone does to the outputs. It runs the target with every site in float, and with
+// each site's error as a further input, so that one session serves all sites.
+class Sensitivity {
+ public:
+  // It keeps the few of the judge's samples that have the most error in `accuracy`.
+  Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy);
+
+  // The site as `edits` leave it. May be called from several threads at once.
+  Noise noise_of(size_t site, const Edits& edits) const;
+
+  // The float values of activations over all of the judge's samples, by site.
+  std::map<size_t, Distribution> distributions(const std::vector<size_t>& sites, bool histograms) const;
+  // For the weights of each edit, what must be added to the bias to cancel the mean error that they cause. Sites
+  // without a bias to correct, or without enough data, are left out.
+  std::map<size_t, std::vector<double>> bias_corrections(const Edits& edits) const;
+  size_t sample_count() const { return judge_.stream().indices.size(); }
+
+ private:
+  // The names of a site's tensors in the probe graph.
+  struct Port {
+    std::string input;  // An activation's error, or the weights.
+    std::string bias;
+    std::string value;  // An activation before its error is added.
+  };
+
+  void add_activation_port(size_t site, NameMaker& names, NameSet& identities);
+  void add_weight_port(size_t site, NameMaker& names);
+  void keep_samples(const Accuracy& accuracy);
+  TensorMap weight_inputs(size_t site, const Edits& edits) const;
+
+  const EditableModel& model_;
+  const Judge& judge_;
+  Graph graph_;  // Here the ports are still constants.
+  std::vector<Port> ports_;
+  TensorMap neutral_;               // The ports' values that add no error.
+  std::vector<TensorMap> samples_;  // Each holds the inputs, and the float activations and outputs.
+  std::optional<Session> session_;
+};
+
+}  // namespace layerscope

@@ -1,0 +1,293 @@
+#include "fix/sites.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "graph/cost.h"
+#include "hardware/operators.h"
+#include "runtime/evaluate.h"
+#include "tensor/convert.h"
+
+namespace layerscope {
+namespace {
+
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
+bool casts_to(const Node& node, DType dtype) {
+  return node.op == "Cast" && node.get<int64_t>("to", 0) == static_cast<int64_t>(dtype);
+}
+
+std::optional<ValueRange> clamp_bounds(const Node* node, const Graph& folded) {
+  if (node != nullptr && node->op == "Relu") return ValueRange{0, unbounded};
+  if (node == nullptr || node->op != "Clip") return std::nullopt;
+  const auto bound = [&](size_t slot, const char* attribute, double none) {
+    const Tensor* constant = folded.find_constant(node->input(slot));
+    if (constant != nullptr && constant->size() == 1) return to_doubles(*constant)[0];
+    return static_cast<double>(node->get(attribute, static_cast<float>(none)));
+  };
+  return ValueRange{bound(1, "min", -unbounded), bound(2, "max", unbounded)};
+}
+
+Scales style_of(const std::vector<Site>& sites) {
+  bool symmetric = true;
+  bool powers_of_two = true;
+  for (const Site& site : sites) {
+    if (!site.activation || !site.encoding.is_affine()) continue;
+    const auto [lowest, highest] = value_range(site.encoding.dtype);
+    const auto zero = static_cast<double>(site.encoding.zero_point_at(0));
+    int exponent = 0;
+    symmetric &= zero == 0 || zero == (lowest + highest + 1) / 2;
+    powers_of_two &= std::frexp(site.encoding.scale[0], &exponent) == 0.5;
+  }
+  if (!symmetric) return Scales::asymmetric;
+  return powers_of_two ? Scales::power_of_two : Scales::symmetric;
+}
+
+class SiteFinder {
+ public:
+  SiteFinder(const Graph& reference, const Graph& target, const ValueInfos& values, const Alignment& alignment)
+      : reference_(reference),
+        reference_topology_(reference),
+        target_(target, values),
+        folded_(fold_constants(target)),
+        alignment_(alignment),
+        model_{.graph = target} {
+    for (const Pair& pair : alignment.pairs) partners_.emplace(pair.target, pair.reference);
+    for (const Node& node : reference.nodes) {
+      if (alignment.nodes.contains(node.name)) labels_.emplace(alignment.nodes.at(node.name), node.label());
+    }
+    for (const Node& node : target.nodes) target_nodes_[node.name] = &node;
+  }
+
+  EditableModel find(const std::vector<WeightPair>& weights) && {
+    for (const Node& node : target_.graph().nodes) add_activation(node);
+    for (const WeightPair& pair : weights) add_weight(pair, weights);
+    for (const Node& node : target_.graph().nodes) add_product(node);
+    model_.scales = style_of(model_.sites);
+    return std::move(model_);
+  }
+
+ private:
+  const Topology& topology() const { return target_.topology(); }
+
+  std::optional<Tensor> constant(const std::string& name) const {
+    for (const Graph* graph : {&target_.graph(), &folded_}) {
+      if (const Tensor* found = graph->find_constant(name)) return *found;
+    }
+    const Node* maker = topology().producer(name);
+    const Tensor* value = maker != nullptr && maker->op == "Constant" ? maker->find<Tensor>("value") : nullptr;
+    return value != nullptr ? std::optional(*value) : std::nullopt;
+  }
+
+  // Of a QuantizeLinear, a DequantizeLinear or a float16 Cast, if it is fixed.
+  std::optional<Encoding> encoding_of(const Node& node) const {
+    const bool decodes = node.op == "DequantizeLinear" || casts_to(node, DType::f32);
+    if (!decodes && node.op != "QuantizeLinear" && !casts_to(node, DType::f16)) return std::nullopt;
+    Encoding encoding{.dtype = target_.dtype(decodes ? node.input(0) : node.outputs[0])};
+    if (node.op == "Cast") return encoding.dtype == DType::f16 ? std::optional(encoding) : std::nullopt;
+    const std::optional<Tensor> scale = constant(node.input(1));
+    const std::optional<Tensor> zero_point = constant(node.input(2));
+    if (!scale || scale->size() == 0 || !is_integer(encoding.dtype) || (!zero_point && !node.input(2).empty()))
+      return std::nullopt;
+    encoding.scale = to_doubles(*scale);
+    encoding.zero_point = zero_point ? to_int64s(*zero_point) : std::vector<int64_t>(scale->size());
+    if (!encoding.is_per_tensor()) encoding.axis = node.get<int64_t>("axis", 1);
+    encoding.block_size = node.get<int64_t>("block_size", 0);
+    return encoding;
+  }
+
+  // The decoder that a tensor's elements come from, through nodes that only move them.
+  const Node* decoder_behind(const std::string& tensor, bool through_clamps = false) const {
+    const Node* node = topology().producer(tensor);
+    while (node != nullptr && (only_moves_data(*node, folded_) || (through_clamps && clamp_bounds(node, folded_)))) {
+      node = topology().producer(node->input(0));
+    }
+    return node != nullptr && node->op != "QuantizeLinear" && encoding_of(*node) ? node : nullptr;
+  }
+
+  std::optional<size_t> site_of(const Node* decoder) const {
+    const auto found = decoder == nullptr ? sites_.end() : sites_.find(decoder->name);
+    return found == sites_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  std::string label_of(const Node& node) const {
+    return labels_.contains(node.name) ? labels_.at(node.name) : node.label();
+  }
+
+  // The first node of the layer that ends in `tensor`: the one that a fused activation or bias follows.
+  std::string head_of(const std::string& tensor) const {
+    const Node* head = topology().producer(tensor);
+    while (head != nullptr && (is_pointwise(head->op) || head->op == "BatchNormalization")) {
+      const std::vector<std::string> inputs = target_.data_inputs(*head);
+      const Node* before = inputs.size() == 1 ? topology().producer(inputs[0]) : nullptr;
+      if (before == nullptr || encoding_of(*before) || topology().sole_consumer(inputs[0]) == nullptr) break;
+      head = before;
+    }
+    return head == nullptr ? "" : label_of(*head);
+  }
+
+  Rounding describe_rounding(const Node& encoder) const {
+    Rounding rounding{.encoder = encoder.name};
+    std::vector<std::string> names = {encoder.outputs[0]};
+    for (const Node* decoder : topology().consumers(encoder.outputs[0])) {
+      rounding.decoders.push_back(decoder->name);
+      names.push_back(decoder->outputs[0]);
+    }
+    names.push_back(encoder.input(0));
+    const Node* maker = topology().producer(encoder.input(0));
+    for (const std::string& name : names) {
+      if (!partners_.contains(name)) continue;
+      rounding.tensor = partners_.at(name);
+      if (!clamp_bounds(maker, folded_)) {
+        rounding.implied_bounds = clamp_bounds(reference_topology_.producer(*rounding.tensor), reference_);
+      }
+      break;
+    }
+    return rounding;
+  }
+
+  std::optional<ValueRange> bounds_that_matter(const Node& encoder, const Rounding& rounding) const {
+    if (rounding.implied_bounds) return rounding.implied_bounds;
+    if (const auto bounds = clamp_bounds(topology().producer(encoder.input(0)), folded_)) return bounds;
+    const Node* decoder = topology().sole_consumer(encoder.outputs[0]);
+    return decoder == nullptr ? std::nullopt : clamp_bounds(topology().sole_consumer(decoder->outputs[0]), folded_);
+  }
+
+  void add_activation(const Node& encoder) {
+    if (encoder.op != "QuantizeLinear" && !casts_to(encoder, DType::f16)) return;
+    const std::string& input = encoder.input(0);
+    const std::optional<Encoding> encoding = encoding_of(encoder);
+    const std::vector<const Node*>& decoders = topology().consumers(encoder.outputs[0]);
+    const auto decodes = [&](const Node* node) {
+      return encoding_of(*node) && target_.dtype(node->outputs[0]) == DType::f32;
+    };
+    if (!encoding || encoding->scale.size() > 1 || target_.is_static(input) || target_.dtype(input) != DType::f32 ||
+        decoders.empty() || !std::ranges::all_of(decoders, decodes) || target_.graph().is_output(encoder.outputs[0])) {
+      return;
+    }
+    const Rounding rounding = describe_rounding(encoder);
+    std::optional<Encoding> read_back;
+    for (const Node* decoder : decoders) {
+      if (encoding_of(*decoder) != encoding) read_back = encoding_of(*decoder);
+    }
+    std::optional<size_t> index =
+        sites_by_input_.contains(input) ? sites_by_input_.at(input) : site_of(decoder_behind(input, true));
+    if (index && model_.sites[*index].encoding != *encoding && encoding->is_affine()) {
+      model_.sites[*index].activation->implied_encodings.push_back(*encoding);
+    }
+    if (!index || model_.sites[*index].encoding != *encoding || read_back) {
+      index = model_.sites.size();
+      const std::string name = rounding.tensor.value_or(input);
+      const ActivationSite activation{.read_back = read_back, .bounds = bounds_that_matter(encoder, rounding)};
+      model_.sites.push_back({name, head_of(input), name, *encoding, 0, activation});
+    }
+    model_.sites[*index].activation->roundings.push_back(rounding);
+    model_.sites[*index].elements += target_.elements(input);
+    sites_by_input_[input] = index;
+    for (const Node* decoder : decoders) sites_[decoder->name] = *index;
+  }
+
+  // A pair's tensor in the target's layout, where that is the reference's or its transpose.
+  static std::optional<Tensor> laid_out_like(const Tensor& stored, const WeightPair& pair) {
+    const auto same = [&](const Tensor& tensor) { return tensor.bytes() == stored.bytes(); };
+    if (same(pair.actual)) return pair.expected.reshaped(stored.shape());
+    if (pair.actual.shape().size() != 2 || !same(transpose(pair.actual, {1, 0}))) return std::nullopt;
+    return transpose(pair.expected, {1, 0}).reshaped(stored.shape());
+  }
+
+  const Node* target_node_of(const WeightPair& pair) const {
+    const auto name = alignment_.nodes.find(pair.node);
+    return name == alignment_.nodes.end() || !target_nodes_.contains(name->second) ? nullptr
+                                                                                   : target_nodes_.at(name->second);
+  }
+
+  void add_bias(WeightSite& site, const Node& node, const std::vector<WeightPair>& pairs) const {
+    site.expected_bias = site.actual_bias = constant(node.input(2));
+    if (!site.actual_bias) return;
+    for (const WeightPair& pair : pairs) {
+      if (target_node_of(pair) != &node || pair.slot != 2) continue;
+      if (const auto expected = laid_out_like(*site.actual_bias, pair)) site.expected_bias = expected;
+    }
+  }
+
+  void add_weight(const WeightPair& pair, const std::vector<WeightPair>& pairs) {
+    const Node* node = target_node_of(pair);
+    if (node == nullptr || (has_weights(node->op) && pair.slot == 2)) return;
+    const std::optional<Tensor> stored = constant(node->input(pair.slot));
+    const Node* decoder = decoder_behind(node->input(pair.slot));
+    const std::optional<Encoding> encoding = decoder != nullptr ? encoding_of(*decoder) : std::nullopt;
+    if (!stored || !encoding || stored->dtype() != DType::f32 || encoding->dtype == DType::i32) return;
+    const std::optional<Tensor> expected = laid_out_like(*stored, pair);
+    if (!expected || !weight_sites_.emplace(std::pair(node->name, pair.slot), model_.sites.size()).second) return;
+    WeightSite weight{node->name, pair.slot, *expected, *stored};
+    if (has_weights(node->op) && pair.slot == 1) add_bias(weight, *node, pairs);
+    const std::string name = pair.reference.empty() ? pair.target : pair.reference;
+    // A Gather reads only the rows that it returns.
+    const int64_t elements = target_.elements(node->op == "Gather" ? node->outputs[0] : node->input(pair.slot));
+    model_.sites.push_back({name, label_of(*node), pair.tensor, *encoding, elements, std::nullopt, weight});
+  }
+
+  Operand operand_of(const Node& node, size_t slot) const {
+    if (is_integer(target_.dtype(node.input(slot)))) return {.precision = Precision::int8};
+    const Node* decoder = decoder_behind(node.input(slot));
+    const auto weight = weight_sites_.find({node.name, slot});
+    return {weight != weight_sites_.end() ? weight->second : site_of(decoder),
+            precision_of(decoder != nullptr ? encoding_of(*decoder) : std::nullopt)};
+  }
+
+  void add_product(const Node& node) {
+    const int64_t macs = node_cost(node, topology(), target_.values()).macs;
+    if (macs == 0) return;
+    Product& product = model_.products.emplace_back(
+        Product{node.name, label_of(node), static_cast<double>(macs), operand_of(node, 0), operand_of(node, 1)});
+    const Node* weights = topology().producer(node.input(1));
+    const Node* bias = topology().producer(node.input(2));
+    if (!has_weights(node.op) || weights == nullptr || bias == nullptr) return;
+    const std::optional<Encoding> weight_encoding = encoding_of(*weights);
+    const std::optional<Encoding> bias_encoding = encoding_of(*bias);
+    if (!weight_encoding || !weight_encoding->is_affine() || !bias_encoding || bias_encoding->dtype != DType::i32)
+      return;
+    product.bias = constant(node.input(2));
+    product.weight_encoding = weight_encoding;
+    product.bias_input_scale = static_cast<float>(bias_encoding->scale[0] / weight_encoding->scale[0]);
+    if (!product.input.site) return;
+    Site& input = model_.sites[*product.input.site];
+    if (!input.activation || !input.encoding.is_affine()) return;
+    Encoding implied = input.encoding;
+    implied.scale = {product.bias_input_scale};
+    if (!same_scale(implied.scale[0], input.encoding.scale[0])) {
+      input.activation->implied_encodings.push_back(implied);
+    }
+  }
+
+  const Graph& reference_;
+  Topology reference_topology_;
+  ModelView target_;
+  Graph folded_;  // The target with its constants folded.
+  const Alignment& alignment_;
+  EditableModel model_;
+  std::map<std::string, std::string> partners_;  // The reference's tensor for each of the target's.
+  std::map<std::string, std::string> labels_;    // Likewise for nodes.
+  std::map<std::string, const Node*> target_nodes_;
+  std::map<std::string, size_t> sites_;  // By decoder.
+  std::map<std::string, std::optional<size_t>> sites_by_input_;
+  std::map<std::pair<std::string, size_t>, size_t> weight_sites_;  // By node and slot.
+};
+
+}  // namespace
+
+Precision precision_of(const std::optional<Encoding>& encoding) {
+  if (!encoding || bit_width(encoding->dtype) > 16) return Precision::float32;
+  if (!encoding->is_affine()) return Precision::float16;
+  return bit_width(encoding->dtype) == 16 ? Precision::int16 : Precision::int8;
+}
+
+bool same_scale(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); }
+
+EditableModel find_sites(const Graph& reference, const Graph& target, const ValueInfos& values,
+                         const Alignment& alignment, const std::vector<WeightPair>& weights) {
+  return SiteFinder(reference, target, values, alignment).find(weights);
+}
+
+}  // namespace layerscope
