@@ -1,7 +1,6 @@
 #include "files/npy.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -139,9 +138,11 @@ Tensor parse_npy(std::string_view bytes, const std::string& origin) {
 std::string npy_header(DType dtype, const Shape& shape) {
   const auto* type = std::ranges::find(npy_types, dtype, &decltype(npy_types)::value_type::second);
   if (type == npy_types.end()) fail("a .npy file cannot hold {}; convert it to float32", to_string(dtype));
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 element_size(dtype) == 1 ? '|' : '<', type->first, fmt::join(shape, ", "),
-                                 shape.size() == 1 ? "," : "");
+  std::vector<std::string> sizes;
+  for (const int64_t size : shape) sizes.push_back(std::to_string(size));
+  std::string text =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  element_size(dtype) == 1 ? '|' : '<', type->first, join(sizes, ", "), shape.size() == 1 ? "," : "");
   constexpr size_t prefix = 10;
   constexpr size_t alignment = 64;
   text.append(alignment - 1 - (prefix + text.size()) % alignment, ' ').push_back('\n');

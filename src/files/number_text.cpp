@@ -87,6 +87,24 @@ bool starts_trailer(std::string_view word) {
   return word.starts_with("device=") || word.starts_with("grad_fn=") || word.starts_with("requires_grad=");
 }
 
+// What spreadsheets and old C libraries print in place of a number. It must not pass for a comment or a title.
+bool is_placeholder(std::string_view text) {
+  const std::string start = to_lower(text.substr(0, text.find_first_of(" \t\r\n,;")).substr(0, 8));
+  constexpr std::array<std::string_view, 4> words = {"n/a", "na", "null", "none"};
+  constexpr std::array<std::string_view, 9> errors = {"#div/0",  "#n/a", "#name?", "#num!", "#ref!",
+                                                      "#value!", "#inf", "#ind",   "#qnan"};
+  return std::ranges::count(words, start) > 0 || std::ranges::any_of(errors, [&](std::string_view error) {
+           return start.starts_with(error) && start.find_first_not_of("!0", error.size()) == not_found;
+         });
+}
+
+// "(1.25)" is negative in a spreadsheet, unlike in "np.float32(1.25)".
+bool is_in_parentheses(std::string_view text, const char* start, const char* stop) {
+  const auto at = static_cast<size_t>(start - text.data());
+  return stop != text.data() + text.size() && *stop == ')' && at > 0 && text[at - 1] == '(' &&
+         (at == 1 || ends_word[static_cast<uint8_t>(text[at - 2])]);
+}
+
 bool starts_like_number(std::string_view word) {
   const size_t first = word.find_first_not_of("+-.");
   return first <= 2 && is_decimal_digit(word[first]);
@@ -107,7 +125,8 @@ bool has_thousands_mark(std::string_view field) {
 struct CommaEvidence {
   std::string_view pair;     // The first field like "1,5", which is one number or two.
   std::string_view grouped;  // The first field like "1,234.5".
-  bool lists = false;        // "1,2,3", "1,-2" or "1.5,2".
+  std::string_view quoted_grouped;
+  bool lists = false;  // "1,2,3", "1,-2" or "1.5,2".
   bool points = false;
   bool singles = false;   // A field without a comma.
   bool decimals = false;  // Two integers would not be written so.
@@ -121,11 +140,12 @@ struct CommaEvidence {
       while (field.starts_with(',')) field.remove_prefix(1);
       if (field.empty() || is_wrapping(field)) return;
       ++fields;
-      if (!add_field(field)) return;
-      has_pair = true;
+      const bool is_pair = add_field(field);
+      has_pair |= is_pair;
       const auto start = static_cast<size_t>(field.data() - line.data());
-      quoted |= start > 0 && line[start - 1] == '"' && line.substr(start + field.size()).starts_with('"') &&
-                std::ranges::count(line.substr(0, std::min<size_t>(start, 1 << 12)), '"') % 2 == 1;
+      if (start == 0 || line[start - 1] != '"' || !line.substr(start + field.size()).starts_with('"')) return;
+      quoted |= is_pair;
+      if (quoted_grouped.empty() && has_thousands_mark(field)) quoted_grouped = field;
     });
     decimals |= has_pair && fields > 1 && line.find_first_of("[({") == not_found;
   }
@@ -232,10 +252,12 @@ size_t NumberTextReader::skip_titles(std::string_view text) {
     const size_t end = std::min(text.find_first_of("\r\n", at), text.size());
     const std::string_view line = text.substr(at, end - at);
     const LineWords words(line);
+    if (!in_comment_ && is_placeholder(trim(line))) break;
     if (!in_comment_ && !starts_comment(trim(line))) {
       if (words.is_data()) break;
       // A title may give a scale or a range, but a line with more than that is data under a label.
-      if (words.fractions > 3) refuse(line_, words.first, "expected a number; put a title on a line of its own");
+      if (words.fractions > std::min(words.others, 3))
+        refuse(line_, words.first, "expected a number; put a title on a line of its own");
     }
     in_comment_ = end == text.size() && (in_comment_ || words.others > 0 || starts_comment(trim(line)));
     at = std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
@@ -253,6 +275,7 @@ void NumberTextReader::settle_commas(std::string_view text) {
   const auto refuse_field = [&](std::string_view field, std::string_view why) {
     refuse(line_ + std::count(text.data(), field.data(), '\n'), field, why);
   };
+  if (!seen.quoted_grouped.empty()) refuse_field(seen.quoted_grouped, "which has a thousands mark; save it without");
   if (!seen.grouped.empty() && !seen.lists) {
     refuse_field(seen.grouped,
                  "which may be one number with a thousands mark or two numbers; save it without such marks");
@@ -282,9 +305,10 @@ void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>&
       in_comment_ = false;
       marks_since_number_ = -1;
       ++at;
-    } else if (in_comment_ || ends_word[static_cast<uint8_t>(c)]) {
-      in_comment_ |= c == '#';
-      if (marks_since_number_ >= 0 && (c == ',' || c == ';')) ++marks_since_number_;
+    } else if (in_comment_) {
+      ++at;
+    } else if (ends_word[static_cast<uint8_t>(c)]) {
+      note_mark(text, at - text.data());
       ++at;
     } else {
       double value = 0;
@@ -305,10 +329,25 @@ void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>&
           refuse(line_, {at, stop}, "after a comma, so commas seem both to part numbers and to stand inside them");
         }
       }
+      if (is_in_parentheses(text, at, stop))
+        refuse(line_, {at - 1, stop + 1}, "which may be negative; write it with a sign or without the brackets");
       values.push_back(value);
       marks_since_number_ = 0;
       at = stop;
     }
+  }
+}
+
+void NumberTextReader::note_mark(std::string_view text, size_t at) {
+  if (text[at] == '#') {
+    const std::string_view rest = text.substr(at, 16);
+    if (is_placeholder(rest))
+      refuse(line_, rest.substr(0, rest.find_first_of(" \t\r\n,;")), "expected a number; write nan or inf");
+    in_comment_ = true;
+  } else if (text[at] == ',' || text[at] == ';') {
+    const bool starts_line = marks_since_number_ < 0 && (at == 0 || text[at - 1] == '\n');
+    if (starts_line) marks_since_number_ = 1;  // The first cell is empty.
+    if (marks_since_number_ >= 0) ++marks_since_number_;
   }
 }
 

@@ -27,6 +27,7 @@ class NumberTextReader {
   void parse_numbers(std::string_view text, std::vector<double>& values);
   size_t skip_titles(std::string_view text);
   void settle_commas(std::string_view text);
+  void note_mark(std::string_view text, size_t at);
   size_t read_word(std::string_view text, std::vector<double>& values);
   [[noreturn]] void refuse(size_t line, std::string_view word, std::string_view why) const;
 
