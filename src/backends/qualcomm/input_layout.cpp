@@ -137,4 +137,13 @@ Graph inputs_of(const Network& network) {
   return graph;
 }
 
+std::vector<InputLink> own_inputs(const Network& network) {
+  std::vector<InputLink> links;
+  for (const NetTensor* input : network.with_role(Role::input)) {
+    links.push_back({input->name, *input});
+    links.back().device.to_source = same_order(input->shape.value_or(Shape{}).size());
+  }
+  return links;
+}
+
 }  // namespace layerscope::qualcomm

@@ -21,7 +21,8 @@ std::vector<InputLink> link_inputs(const Graph& reference, const Network& networ
 // The reference's input as the device takes it: float32, in its own order of axes.
 Tensor to_device_layout(const InputLink& link, const Tensor& input);
 
-// A model with only the network's inputs, in its own layout, for reading samples without a reference.
+// For reading samples without a reference: a model with only the network's inputs, in its layout, and the links to it.
 Graph inputs_of(const Network& network);
+std::vector<InputLink> own_inputs(const Network& network);
 
 }  // namespace layerscope::qualcomm

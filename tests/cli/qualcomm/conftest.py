@@ -1,0 +1,1 @@
+from support.qualcomm import board, models, tool_server  # noqa: F401
