@@ -1,6 +1,7 @@
 get_property(layers GLOBAL PROPERTY LAYERSCOPE_LAYERS)
 get_property(backends GLOBAL PROPERTY LAYERSCOPE_BACKENDS)
-layerscope_layer(commands USES ${layers})
+find_package(pugixml REQUIRED GLOBAL)
+layerscope_layer(commands USES ${layers} LIBRARIES pugixml::pugixml)
 
 foreach(kind IN LISTS backends)
   string(APPEND declarations "Backend ${kind}_backend();\n")

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "commands/gates.h"
 #include "diagnose/diagnose.h"
 #include "engine/engine.h"
 #include "result/result.h"
@@ -28,8 +29,11 @@ struct InspectOptions {
   bool timing = true;
   DiagnoseOptions diagnosis;
   int threads = 0;
+  GateOptions gates;
+  std::string shard;  // "K/N", with K from 1: compare only that part of the samples, and save it for `merge`.
+  std::string plan;   // The file of the plan that shards share. It is made if it does not exist.
   LAYERSCOPE_FIELDS(model, targets, output, samples, settings, map, labels, include, exclude, diagnose, timing,
-                    diagnosis, threads);
+                    diagnosis, threads, gates, shard, plan);
 };
 
 // What a caller in the same process can supply in place of files.
@@ -44,6 +48,17 @@ struct InspectHooks {
 
 // If a device fails after some samples, this writes and returns a result with `run.partial` and `run.failure` set.
 Result inspect(const InspectOptions& options, Progress& progress, const InspectHooks& hooks = {});
+
+struct MergeOptions {
+  std::vector<std::string> shards;  // Their output folders.
+  std::string output;
+  int threads = 0;
+  GateOptions gates;  // If none is set, those that the shards were given.
+  LAYERSCOPE_FIELDS(shards, output, threads, gates);
+};
+
+// Concludes a sharded run. Diagnosis runs the models again, so the paths that the shards were given must be readable.
+Result merge(const MergeOptions& options, Progress& progress, const InspectHooks& hooks = {});
 
 // Stages `result.json`, `layers.csv` and `report.html`.
 void save_result(const Result& result, const Path& folder, FileTransaction& transaction);

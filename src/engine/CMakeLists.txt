@@ -1,1 +1,1 @@
-layerscope_layer(engine USES align diagnose)
+layerscope_layer(engine USES align diagnose runtime)

@@ -33,7 +33,7 @@ struct Job {
   Progress* progress = nullptr;  // Never null.
 };
 
-// Plans, accumulates and concludes.
+// Plans, accumulates and concludes. For the phases one by one, see engine/comparison.h.
 Result run_job(const Job& job);
 
 }  // namespace layerscope

@@ -4,6 +4,15 @@
 
 namespace layerscope {
 
+const Timing* best_timing(const std::vector<Timing>& times, std::string_view side) {
+  for (const char* source : {time_source::measured, time_source::compiler_estimate, time_source::roofline}) {
+    for (const Timing& timing : times) {
+      if (timing.source == source && timing.side == side) return &timing;
+    }
+  }
+  return nullptr;
+}
+
 std::string result_to_json(const Result& result) {
   // One line for each row: small, yet still fit for grep and diff.
   std::string text = "{";

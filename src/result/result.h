@@ -152,6 +152,9 @@ struct Result {
                     subgraphs, layers, total_times);
 };
 
+// The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.
+const Timing* best_timing(const std::vector<Timing>& times, std::string_view side);
+
 std::string result_to_json(const Result& result);
 Result result_from_json(std::string_view text, const std::string& origin);
 // From a `result.json`, or the folder that holds one.

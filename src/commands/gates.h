@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "result/result.h"
+
+namespace layerscope {
+
+struct GateOptions {
+  std::optional<double> min_sqnr;      // dB, for every output.
+  std::optional<double> min_cosine;    // For every output.
+  std::optional<double> min_coverage;  // 0 to 1.
+  std::string baseline;                // An earlier run's folder.
+  double sqnr_tolerance = 1;           // dB that an output may lose against the baseline.
+  double time_tolerance = 25;          // Percent that a total time may gain.
+  std::string junit;                   // A file to write the gates to.
+  LAYERSCOPE_FIELDS(min_sqnr, min_cosine, min_coverage, baseline, sqnr_tolerance, time_tolerance, junit);
+};
+
+// Checks the options and reads the baseline at once, so that a mistake shows before the run, and so that the run may
+// replace the baseline's folder.
+class Gates {
+ public:
+  explicit Gates(GateOptions options);
+  // Empty if no gate is set. A run with NaN, a missing value or nothing compared fails whatever the gates are.
+  std::vector<Gate> check(const Result& result) const;
+
+ private:
+  GateOptions options_;
+  std::optional<Result> baseline_;
+};
+
+std::string format_junit(const std::vector<Gate>& gates);
+
+// 3 if a device failed, 1 if a gate was missed, else 0.
+int exit_status(const Result& result);
+
+}  // namespace layerscope

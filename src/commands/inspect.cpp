@@ -1,0 +1,156 @@
+#include "commands/inspect.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/parallel.h"
+#include "commands/add_roofline.h"
+#include "commands/open_job.h"
+#include "commands/shard_file.h"
+#include "device/fetch.h"
+#include "engine/comparison.h"
+#include "report/html.h"
+#include "report/layers_csv.h"
+
+namespace layerscope {
+namespace {
+
+// The options that differ from their defaults, under names such as "samples.limit".
+void list_options(const Json& given, const Json& defaults, const std::string& prefix,
+                  std::map<std::string, std::string>& list) {
+  for (auto member = given.begin(); member != given.end(); ++member) {
+    const Json fallback = defaults.is_object() ? defaults.value(member.key(), Json()) : Json();
+    if (*member == fallback) continue;
+    if (member->is_object()) {
+      list_options(*member, fallback, member.key() == "settings" ? prefix : prefix + member.key() + ".", list);
+    } else {
+      const Json& value = member->is_array() && member->size() == 1 ? member->front() : *member;
+      list[prefix + member.key()] = value.is_string() ? value.get<std::string>() : dump_json(value);
+    }
+  }
+}
+
+// A long run must not end in finding that its result cannot be saved.
+void check_writable(const std::string& output) {
+  if (output.empty()) return;
+  Path existing = std::filesystem::absolute(output);
+  std::error_code ignored;
+  while (!std::filesystem::exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
+  if (!std::filesystem::is_directory(existing, ignored))
+    fail("{}: cannot write there: {} is a file", output, existing.string());
+  if (access(existing.c_str(), W_OK) != 0)
+    fail("{}: cannot write there: {} is read-only for you", output, existing.string());
+}
+
+void finish_result(const char* command, InspectOptions options, const InspectHooks& hooks, Result& result) {
+  add_roofline(result, options.settings);
+  result.run.command = command;
+  for (std::string& target : options.targets) target = public_form(target);
+  list_options(to_json(options), to_json(InspectOptions()), "", result.run.options);
+  if (hooks.amend) hooks.amend(result);
+}
+
+void save_run(const InspectOptions& options, const Job& job, const Result& result, FileTransaction& transaction) {
+  if (!options.gates.junit.empty() && !result.gates.empty())
+    transaction.write(options.gates.junit, format_junit(result.gates));
+  if (!options.output.empty()) {
+    for (const auto& target : job.targets) target->save(options.output, transaction);
+    save_result(result, options.output, transaction);
+  }
+  transaction.commit();
+}
+
+SavedPlan plan_for_shards(const InspectOptions& options, const Job& job, Comparison& comparison) {
+  const SavedPlan current = identify(job, comparison.sample_count());
+  const auto make = [&] {
+    SavedPlan made = current;
+    made.plan = comparison.make_plan();
+    return made;
+  };
+  if (options.plan.empty()) return make();
+  SavedPlan saved = shared_plan(options.plan, make);
+  require_same_job(saved, current, options.plan);
+  return saved;
+}
+
+Result run_shard(const InspectOptions& options, const Job& job, const InspectHooks& hooks) {
+  Shard shard = parse_shard_flag(options.shard);
+  if (!job.state.empty()) fail("--shard cannot split a stream: with --state, each sample depends on all before it");
+  if (options.output.empty()) fail("--shard needs an output folder");
+  Comparison comparison(job);
+  shard.options = options;
+  shard.plan = plan_for_shards(options, job, comparison);
+  const auto boundary = [&](int64_t number) {
+    return static_cast<size_t>(static_cast<__int128>(shard.plan.samples) * number / shard.count);
+  };
+  shard.totals = comparison.accumulate(shard.plan.plan, boundary(shard.number - 1), boundary(shard.number));
+  Result result = comparison.conclude(shard.plan.plan, shard.totals, false);
+  shard.complete = !result.run.failure;
+  result.notes.push_back("this is shard " + options.shard +
+                         "; `layerscope merge` gives the diagnosis, times and gates");
+  finish_result("inspect", options, hooks, result);
+  FileTransaction transaction;
+  transaction.write(Path(options.output) / shard_file_name, shard_to_json(shard));
+  save_run(options, job, result, transaction);
+  return result;
+}
+
+Result run_inspect(const InspectOptions& options, Progress& progress, const InspectHooks& hooks) {
+  check_writable(options.output);
+  if (!options.shard.empty()) return run_shard(options, open_job(options, progress, hooks), hooks);
+  if (!options.plan.empty()) fail("--plan needs --shard");
+  const Gates gates(options.gates);
+  const Job job = open_job(options, progress, hooks);
+  Result result = run_job(job);
+  finish_result("inspect", options, hooks, result);
+  result.gates = gates.check(result);
+  FileTransaction transaction;
+  save_run(options, job, result, transaction);
+  return result;
+}
+
+Result run_merge(const MergeOptions& merging, Progress& progress, const InspectHooks& hooks) {
+  check_writable(merging.output);
+  const std::vector<Shard> shards = load_shards(merging.shards);
+  InspectOptions options = shards.front().options;
+  options.output = merging.output;
+  options.shard = options.plan = "";
+  if (to_json(merging.gates) != to_json(GateOptions())) options.gates = merging.gates;
+  const Gates gates(options.gates);
+  const Job job = open_job(options, progress, hooks);
+  Comparison comparison(job);
+  require_same_job(shards.front().plan, identify(job, comparison.sample_count()), merging.shards.front());
+  Totals totals;
+  for (const Shard& shard : shards) totals.merge(shard.totals);
+  Result result = comparison.conclude(shards.front().plan.plan, totals);
+  finish_result("merge", options, hooks, result);
+  result.gates = gates.check(result);
+  FileTransaction transaction;
+  save_run(options, job, result, transaction);
+  return result;
+}
+
+}  // namespace
+
+Result inspect(const InspectOptions& options, Progress& progress, const InspectHooks& hooks) {
+  Result result;
+  with_threads(options.threads, [&] { result = run_inspect(options, progress, hooks); });
+  return result;
+}
+
+Result merge(const MergeOptions& options, Progress& progress, const InspectHooks& hooks) {
+  Result result;
+  with_threads(options.threads, [&] { result = run_merge(options, progress, hooks); });
+  return result;
+}
+
+void save_result(const Result& result, const Path& folder, FileTransaction& transaction) {
+  const std::string json = result_to_json(result);
+  transaction.write(folder / "layers.csv", format_layers_csv(result));
+  transaction.write(folder / "report.html", render_html({json}));
+  transaction.write(folder / "result.json", json);
+}
+
+}  // namespace layerscope

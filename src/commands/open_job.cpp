@@ -1,0 +1,95 @@
+#include "commands/open_job.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "commands/backends.h"
+#include "commands/pair_map.h"
+#include "graph/onnx_file.h"
+#include "graph/topology.h"
+#include "runtime/evaluate.h"
+
+namespace layerscope {
+namespace {
+
+class FirstSamples final : public SampleSource {
+ public:
+  FirstSamples(std::shared_ptr<const SampleSource> source, size_t limit) : source_(std::move(source)), limit_(limit) {}
+  size_t size() const override { return std::min(source_->size(), limit_); }
+  Sample load(size_t index) const override { return source_->load(index); }
+  std::vector<std::string> notes() const override { return source_->notes(); }
+
+ private:
+  std::shared_ptr<const SampleSource> source_;
+  size_t limit_;
+};
+
+std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, const TargetRequest& request) {
+  for (const Backend& backend : all_backends()) {
+    const std::shared_ptr<const SampleSource> named = backend.samples ? backend.samples(request) : nullptr;
+    if (!named) continue;
+    if (!options.samples.inputs.empty())
+      fail("the inputs are named twice: by --input and by a {} option", backend.kind);
+    return std::make_shared<FirstSamples>(named, options.samples.limit.value_or(static_cast<int64_t>(named->size())));
+  }
+  const bool given = !options.samples.inputs.empty() || options.samples.random;
+  return given || request.reference->inputs.empty() ? open_samples(*request.reference, options.samples) : nullptr;
+}
+
+void require_inputs(const Job& job) {
+  for (const auto& target : job.targets) {
+    if (job.reference && !job.samples && target->info().has_values()) {
+      fail("{}: no inputs were given; add --input PATH, or --random N for a first look", job.reference->origin);
+    }
+  }
+}
+
+}  // namespace
+
+Job open_job(const InspectOptions& options, Progress& progress, const InspectHooks& hooks) {
+  Job job{.include = options.include,
+          .exclude = options.exclude,
+          .diagnose = options.diagnose,
+          .timing = options.timing,
+          .diagnosis = options.diagnosis,
+          .output_folder = options.output,
+          .on_sample = hooks.on_sample,
+          .progress = &progress};
+  if (!options.diagnose && !options.diagnosis.reproduce.empty())
+    fail("--reproduce needs the diagnosis; drop --no-diagnose");
+  TargetRequest request{.settings = options.settings, .progress = &progress};
+  std::vector<std::string> locations = options.targets;
+  std::error_code ignored;
+  if (std::filesystem::is_directory(options.model, ignored)) {
+    if (!locations.empty()) fail("{}: found a folder, expected the float ONNX model before the targets", options.model);
+    locations = {options.model};
+  } else {
+    if (locations.empty()) locations = {""};
+    job.reference = request.reference = std::make_shared<const Graph>(load_onnx(options.model));
+    job.state = request.state = state_links(*job.reference, options.samples);
+    request.location = locations.back();
+    job.samples = request.samples = hooks.samples ? hooks.samples : samples_for(options, request);
+    request.open_samples = [reference = job.reference, like = options.samples](const std::vector<std::string>& paths) {
+      SampleOptions other = like;
+      other.inputs = paths;
+      other.limit = other.random = std::nullopt;
+      return open_samples(*reference, other);
+    };
+  }
+  if (job.samples && !options.labels.empty()) job.labels = read_labels(options.labels, *job.samples);
+  if (job.reference && !options.map.empty()) {
+    const std::vector<std::string> tensors = all_tensors(*job.reference);
+    const NameSet known(tensors.begin(), tensors.end());
+    job.overrides = parse_pair_map(read_file(options.map), options.map,
+                                   [&](const std::string& name) { return known.contains(name); });
+  }
+  for (const std::string& location : locations) {
+    request.location = location;
+    const std::shared_ptr<Target> supplied = hooks.target ? hooks.target(request) : nullptr;
+    for (const auto& target : supplied ? std::vector{supplied} : open_targets(request)) job.targets.push_back(target);
+  }
+  require_inputs(job);
+  return job;
+}
+
+}  // namespace layerscope

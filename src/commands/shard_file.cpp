@@ -1,0 +1,116 @@
+#include "commands/shard_file.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace layerscope {
+namespace {
+
+template <typename T>
+T load_versioned(const Path& file, const char* what) {
+  const Json json = parse_json(read_file(file), file.string());
+  T value;
+  if (!json.is_object() || !json.contains("plan")) fail("{}: not a layerscope {}", file.string(), what);
+  if (json.value("format", Json()) != value.format) {
+    fail("{}: found {} format {}, but this version reads format {}; upgrade layerscope", file.string(), what,
+         dump_json(json.value("format", Json())), value.format);
+  }
+  from_json(json, value, file.string());
+  return value;
+}
+
+void check_plan(const SavedPlan& saved, const std::string& origin) {
+  const auto is_whole = [](const StagePlan& stage) { return stage.stats.size() == stage.alignment.pairs.size(); };
+  if (saved.plan.stages.size() + 1 != saved.models.size() || !std::ranges::all_of(saved.plan.stages, is_whole)) {
+    fail("{}: its plan is damaged", origin);
+  }
+}
+
+}  // namespace
+
+Shard parse_shard_flag(const std::string& text) {
+  const std::vector<std::string_view> parts = split(text, '/');
+  Shard shard{.number = parse_int(parts.front()).value_or(0), .count = parse_int(parts.back()).value_or(0)};
+  if (parts.size() != 2 || shard.number < 1 || shard.number > shard.count) {
+    fail("--shard: found '{}', expected K/N with K from 1 to N, such as 2/8", text);
+  }
+  return shard;
+}
+
+std::string shard_to_json(const Shard& shard) { return dump_json(to_json(shard)) + "\n"; }
+
+std::vector<Shard> load_shards(const std::vector<std::string>& folders) {
+  std::map<int64_t, std::pair<std::string, Shard>> found;
+  std::string first_plan;
+  for (const std::string& folder : folders) {
+    const Path file = Path(folder) / shard_file_name;
+    if (!std::filesystem::exists(file))
+      fail("{}: found no {}; expected the output of `inspect --shard K/N`", folder, shard_file_name);
+    const auto shard = load_versioned<Shard>(file, "shard");
+    check_plan(shard.plan, file.string());
+    if (!shard.complete) fail("{}: shard {}/{} stopped early; run it again", folder, shard.number, shard.count);
+    const std::string plan = dump_json(to_json(shard.plan));
+    if (found.empty()) first_plan = plan;
+    if (!found.empty()) {
+      const auto& [other_folder, other] = found.begin()->second;
+      require_same_job(shard.plan, other.plan, folder);
+      if (shard.count != other.count)
+        fail("{} is one of {} shards, but {} is one of {}", folder, shard.count, other_folder, other.count);
+      if (plan != first_plan)
+        fail("{} and {} followed different plans; give all shards the same options and the same --plan FILE", folder,
+             other_folder);
+    }
+    if (found.contains(shard.number)) {
+      fail("shard {}/{} is repeated: in {} and in {}", shard.number, shard.count, found.at(shard.number).first, folder);
+    }
+    found.emplace(shard.number, std::pair(folder, shard));
+  }
+  if (found.empty()) fail("no shards were given");
+  const int64_t count = found.begin()->second.second.count;
+  std::vector<Shard> shards;
+  for (int64_t number = 1; number <= std::max<int64_t>(count, 1); ++number) {
+    if (!found.contains(number)) fail("shard {}/{} is missing; {} were given", number, count, found.size());
+    shards.push_back(std::move(found.at(number).second));
+  }
+  return shards;
+}
+
+SavedPlan identify(const Job& job, size_t sample_count) {
+  if (!job.reference || sample_count == 0)
+    fail("shards and plans need a reference model, inputs and a target with values");
+  SavedPlan saved{.models = {job.reference->sha256}, .samples = static_cast<int64_t>(sample_count)};
+  for (const auto& target : job.targets) saved.models.push_back(target->info().sha256.value_or(target->info().kind));
+  const Sample first = job.samples->load(0);
+  std::vector<std::string_view> parts;
+  for (const auto& [name, tensor] : first.inputs) parts.push_back(tensor.bytes());
+  saved.first_sample = sha256(parts);
+  return saved;
+}
+
+void require_same_job(const SavedPlan& saved, const SavedPlan& current, const std::string& origin) {
+  if (saved.models != current.models) fail("{}: it was made from other models", origin);
+  if (saved.samples != current.samples)
+    fail("{}: it was made for {} samples, not {}", origin, saved.samples, current.samples);
+  if (saved.first_sample != current.first_sample) fail("{}: it was made from other inputs", origin);
+}
+
+SavedPlan shared_plan(const Path& file, const std::function<SavedPlan()>& make) {
+  if (!std::filesystem::exists(file)) {
+    // A link, unlike a rename, fails if another shard was first.
+    const Path draft = file.parent_path() / (".layerscope-plan-" + std::to_string(std::random_device()()));
+    write_file(draft, dump_json(to_json(make())) + "\n");
+    std::error_code error;
+    std::filesystem::create_hard_link(draft, file, error);
+    if (error && !std::filesystem::exists(file)) std::filesystem::rename(draft, file);  // A disk without links.
+    std::filesystem::remove(draft, error);
+  }
+  auto saved = load_versioned<SavedPlan>(file, "plan");
+  check_plan(saved, file.string());
+  return saved;
+}
+
+}  // namespace layerscope

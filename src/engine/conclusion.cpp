@@ -1,0 +1,224 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "engine/comparison.h"
+#include "engine/model_graph.h"
+#include "engine/rows.h"
+
+namespace layerscope {
+namespace {
+
+FiguresByName figures_by_name(const StagePlan& plan, const std::vector<PairStats>& stats, bool keep_empty) {
+  FiguresByName figures;
+  for (size_t index = 0; index < stats.size(); ++index) {
+    Figures found = stats[index].figures(plan.stats.at(index));
+    if (keep_empty || found.samples + found.shape_mismatches > 0) {
+      figures[plan.alignment.pairs.at(index).reference] = std::move(found);
+    }
+  }
+  return figures;
+}
+
+// The samples in which something rare happened: NaN or Inf first, then those far worse than their tensor's usual.
+std::vector<size_t> unusual_samples(const Plan& plan, const std::vector<StageCase>& stages) {
+  constexpr double rare_gap_db = 10;
+  constexpr size_t most = 3;
+  std::vector<std::pair<double, size_t>> ranked;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    for (const Pair& pair : plan.stages[stage].alignment.pairs) {
+      const Figures& figures = stages[stage].against_reference.at(pair.reference);
+      if (figures.first_non_finite_mismatch) {
+        ranked.emplace_back(std::numeric_limits<double>::lowest(), figures.first_non_finite_mismatch->sample);
+      } else if (figures.sqnr_db && figures.worst_sample && figures.worst_sample->sqnr_db) {
+        const double gap = *figures.sqnr_db - *figures.worst_sample->sqnr_db;
+        if (gap > rare_gap_db) ranked.emplace_back(-gap, figures.worst_sample->index);
+      }
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, size_t>::first);
+  std::vector<size_t> indices;
+  for (const auto& [rank, index] : ranked) {
+    if (indices.size() < most && std::ranges::count(indices, index) == 0) indices.push_back(index);
+  }
+  return indices;
+}
+
+void add_class_figures(const Totals& totals, bool has_labels, Result& result) {
+  const auto share = [](int64_t part, int64_t whole) {
+    return whole > 0 ? Figure(static_cast<double>(part) / static_cast<double>(whole)) : std::nullopt;
+  };
+  bool labels_used = false;
+  for (TensorRow& row : result.outputs) {
+    if (!totals.classes.contains(row.name)) continue;
+    const ClassCounts& counts = totals.classes.at(row.name);
+    row.top1_agreement = share(counts.agreed, counts.rows);
+    if (counts.labelled == 0 || std::exchange(labels_used, true)) continue;
+    row.reference_top1 = share(counts.reference_right, counts.labelled);
+    row.target_top1 = share(counts.target_right, counts.labelled);
+  }
+  if (has_labels && !labels_used)
+    result.notes.emplace_back("the labels were not used: no output is one vector of class scores");
+}
+
+void fill_time_shares(std::vector<Layer>& layers) {
+  const auto amount = [](const Timing& timing) { return timing.time_us ? *timing.time_us : timing.cycles.value_or(0); };
+  const auto kind = [](const Timing& timing) {
+    return std::tuple(timing.source, timing.side, timing.time_us.has_value());
+  };
+  std::map<std::tuple<std::string, std::string, bool>, double> sums;
+  for (const Layer& layer : layers) {
+    for (const Timing& timing : layer.times) sums[kind(timing)] += amount(timing);
+  }
+  for (Layer& layer : layers) {
+    for (Timing& timing : layer.times) {
+      if (sums[kind(timing)] > 0) timing.share = amount(timing) / sums[kind(timing)];
+    }
+  }
+}
+
+void name_samples(const Job& job, Result& result) {
+  constexpr size_t most = 16;  // Each costs a load.
+  const auto name = [&](int64_t index) {
+    const std::string key = std::to_string(index);
+    if (result.sample_names.size() < most && !result.sample_names.contains(key) && index >= 0 &&
+        std::cmp_less(index, job.samples->size())) {
+      result.sample_names[key] = job.samples->load(index).name;
+    }
+  };
+  for (const Finding& finding : result.findings) name(finding.sample.value_or(-1));
+  for (const auto* rows : {&result.outputs, &result.tensors}) {
+    for (const TensorRow& row : *rows) name(row.worst_sample ? row.worst_sample->index : -1);
+  }
+}
+
+void append_new(std::vector<std::string>& notes, const std::vector<std::string>& more) {
+  for (const std::string& note : more) {
+    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+  }
+}
+
+}  // namespace
+
+SampleSides Comparison::sample_for_diagnosis(size_t index) const {
+  if (job_->state.empty()) return {job_->targets.size() + 1, job_->samples->load(index)};
+  return stream_samples_.contains(index) ? stream_samples_.at(index) : SampleSides();
+}
+
+void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vector<StageCase> stages, Result& result) {
+  std::vector<size_t> picked;
+  for (const BadSample& sample : totals.worst) picked.push_back(sample.index);
+  for (const size_t index : unusual_samples(plan, stages)) {
+    if (std::ranges::count(picked, index) == 0) picked.push_back(index);
+  }
+  Case evidence{.reference = &reference_,
+                .values = &values(),
+                .options = job_->diagnosis,
+                .output_folder = job_->output_folder,
+                .progress = job_->progress};
+  const auto add = [&](size_t index) {
+    const SampleSides sides = sample_for_diagnosis(index);
+    if (sides.empty()) return;
+    evidence.samples.push_back(sides.front());
+    for (size_t stage = 0; stage < stages.size(); ++stage) stages[stage].samples.push_back(sides[stage + 1]);
+  };
+  std::ranges::for_each(picked, add);
+  evidence.picked_samples = evidence.samples.size();
+  for (const size_t index : spread_indices(totals.samples)) {
+    if (std::ranges::count(picked, index) == 0) add(index);
+  }
+  std::erase_if(stages, [](const StageCase& stage) { return stage.alignment->pairs.empty(); });
+  evidence.stages = std::move(stages);
+  diagnose(evidence, result);
+}
+
+void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
+  DeploymentRequest request{
+      .reference = job_->reference.get(), .samples = job_->samples.get(), .timing = timing, .progress = job_->progress};
+  if (job_->reference) {
+    request.values = &values();
+    request.regions = paired_regions(*job_->reference, plan.stages.back().alignment);
+  }
+  job_->progress->start(timing ? "Timing layers" : "Reading layers", 0);
+  Deployment deployment = job_->targets.back()->deployment(request);
+  job_->progress->finish();
+  result.device = deployment.device;
+  result.acceleration = deployment.acceleration;
+  result.float_mac_share = deployment.float_mac_share;
+  result.subgraphs = std::move(deployment.subgraphs);
+  result.layers = std::move(deployment.layers);
+  result.total_times = std::move(deployment.totals);
+  append_new(result.notes, deployment.notes);
+  fill_time_shares(result.layers);
+}
+
+Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnose_now) {
+  if (!prepared_ && totals.samples > 0) prepare_targets(std::vector{job_->samples->load(0)});
+  Result result{.run = {.version = version()}, .samples = totals.samples};
+  const size_t count = job_->targets.size();
+  std::vector<StageCase> stages(count);
+  std::vector<std::vector<WeightPair>> weights(count);
+  size_t last = count - 1;  // The stage that the rows describe: the last with values.
+  if (job_->reference) result.run.models.push_back({"reference", reference_.origin, reference_.sha256});
+  for (size_t index = 0; index < count; ++index) {
+    const TargetInfo& info = job_->targets[index]->info();
+    const StagePlan& planned = plan.stages.at(index);
+    StageCase& stage = stages[index] = {job_->targets[index].get(), &planned.alignment, &weights[index]};
+    if (totals.samples > 0 && !planned.stats.empty()) {
+      stage.against_reference = figures_by_name(planned, totals.stages.at(index).against_reference, true);
+      stage.against_previous = figures_by_name(planned, totals.stages.at(index).against_previous, false);
+      if (info.graph) weights[index] = pair_weights(reference_, *info.graph, planned.alignment);
+      last = index;
+    }
+    const bool has_previous = totals.samples > 0 && !totals.stages.at(index).against_previous.empty();
+    result.stages.push_back(
+        summarize_stage(info, reference_, stage.against_reference, has_previous ? &stage.against_previous : nullptr));
+    result.run.models.push_back({"target", info.path.empty() ? info.name : info.path, info.sha256});
+    result.run.simulated = result.run.simulated || info.simulated;
+  }
+  if (job_->reference) {
+    add_tensor_rows(*job_->reference, values(), plan.stages[last].alignment, stages[last].against_reference, result);
+    add_class_figures(totals, !job_->labels.empty() && totals.samples > 0, result);
+    result.weights = weight_rows(reference_, weights[last]);
+    result.unpaired_targets = plan.stages[last].alignment.unpaired_targets;
+    result.graph = describe_graph(*job_->reference, values());
+  } else {
+    result.graph = job_->targets.back()->source_graph();
+  }
+
+  // What was measured is kept when a device fails at this late stage.
+  const auto unless_device_fails = [&](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::device || totals.samples == 0) throw;
+      if (!failure_) failure_ = error.what();
+    }
+  };
+  unless_device_fails([&] { add_deployment(plan, job_->timing && diagnose_now && !failure_, result); });
+  if (job_->diagnose && diagnose_now && !failure_ && totals.samples > 0) {
+    unless_device_fails([&] { add_diagnosis(plan, totals, std::move(stages), result); });
+  }
+  if (totals.samples > 0) name_samples(*job_, result);
+
+  std::vector<std::string> notes = job_->samples ? job_->samples->notes() : std::vector<std::string>();
+  append_new(notes, notes_);
+  for (size_t index = 0; index < count; ++index) {
+    append_new(notes, job_->targets[index]->info().notes);
+    append_new(notes, plan.stages[index].alignment.notes);
+  }
+  if (const int64_t hidden = result.coverage.unexamined_nodes; hidden > 0) {
+    notes.push_back(count_of(hidden, "node") +
+                    " inside If, Loop or Scan bodies went unexamined; only the bodies' results were compared");
+  }
+  append_new(notes, result.notes);
+  result.notes = std::move(notes);
+  result.run.failure = failure_;
+  result.run.partial = failure_ || lacks_samples_ || std::cmp_less(totals.samples, sample_count_);
+  return result;
+}
+
+}  // namespace layerscope

@@ -1,0 +1,164 @@
+#include "engine/rows.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "graph/topology.h"
+#include "stats/pair_stats.h"
+
+namespace layerscope {
+namespace {
+
+void set_figures(TensorRow& row, const Figures& figures) {
+  static_cast<Figures&>(row) = figures;
+  row.status = figures.identical() ? status::identical : status::compared;
+  if (figures.shape_mismatches > 0) {
+    row.status = status::not_comparable;
+    row.reason = "the two sides differ in shape in " + count_of(figures.shape_mismatches, "sample");
+  } else if (figures.samples == 0) {
+    row.status = status::not_comparable;
+    row.reason = "the target gave no numbers for it";
+  }
+}
+
+void set_pair(TensorRow& row, const Pair& pair, const Figures& figures, int64_t samples) {
+  set_figures(row, figures);
+  row.flags.insert(row.flags.end(), pair.flags.begin(), pair.flags.end());
+  if (figures.samples + figures.shape_mismatches < samples) row.flags.emplace_back(missing_samples_flag);
+  if (row.dtype == DType::string) row.reference_range = row.target_range = std::nullopt;
+  row.target = pair.target;
+  row.paired_by = pair.paired_by;
+  row.confidence = pair.confidence;
+  row.inferences = pair.inferences;
+  row.permutation = pair.reading.permutation;
+  row.encoding = pair.encoding;
+}
+
+void count_row(const TensorRow& row, Coverage& coverage) {
+  if (row.reason == excluded_reason) return;
+  coverage.tensors += 1;
+  if (row.status == status::fused) {
+    coverage.fused += 1;
+  } else if (row.status == status::unpaired) {
+    coverage.unpaired += 1;
+  } else {
+    (row.status == status::not_comparable ? coverage.not_comparable : coverage.compared) += 1;
+  }
+}
+
+// The outputs' SQNR with each weighing the same. Second: all are identical.
+std::pair<Figure, bool> pooled_outputs(const Graph& reference, const FiguresByName& figures) {
+  double noise = 0;
+  size_t count = 0;
+  bool identical = true;
+  bool defined = true;
+  for (const ValueInfo& output : reference.outputs) {
+    const auto found = figures.find(output.name);
+    if (found == figures.end()) continue;
+    const Figures& of = found->second;
+    identical = identical && of.identical();
+    defined = defined && of.non_finite_mismatches == 0;
+    const Figure sqnr = of.sqnr_db ? of.sqnr_db : of.finite_sqnr_db;
+    if (sqnr) noise += std::pow(10, -*sqnr / 10);
+    count += sqnr || of.identical() ? 1 : 0;
+  }
+  if (!defined || noise == 0 || !std::isfinite(noise)) return {std::nullopt, identical && count > 0};
+  return {-10 * std::log10(noise / static_cast<double>(count)), false};
+}
+
+}  // namespace
+
+void add_tensor_rows(const Graph& reference, const ValueInfos& values, const Alignment& alignment,
+                     const FiguresByName& figures, Result& result) {
+  const Topology topology(reference);
+  std::unordered_map<std::string, const Pair*> pairs;
+  for (const Pair& pair : alignment.pairs) pairs[pair.reference] = &pair;
+  const auto make_row = [&](const std::string& name) {
+    TensorRow row;
+    row.name = name;
+    if (const Node* node = topology.producer(name)) {
+      row.node = node->label();
+      row.op = node->op;
+    }
+    if (const auto value = values.find(name); value != values.end() && value->second.dtype != DType::undefined) {
+      row.dtype = value->second.dtype;
+      row.shape = value->second.shape;
+    }
+    if (pairs.contains(name) && figures.contains(name)) {
+      set_pair(row, *pairs.at(name), figures.at(name), result.samples);
+      return row;
+    }
+    Absence absence{status::unpaired,
+                    result.samples == 0 ? "the target has no values" : "no tensor of the target matches it"};
+    if (topology.is_constant(name)) absence = {status::fused, "a constant; see the weights"};
+    if (alignment.absent.contains(name)) absence = alignment.absent.at(name);
+    row.status = absence.status;
+    row.reason = absence.reason;
+    return row;
+  };
+  for (const ValueInfo& input : reference.inputs) result.inputs.push_back(make_row(input.name));
+  for (const ValueInfo& output : reference.outputs) result.outputs.push_back(make_row(output.name));
+  Coverage& coverage = result.coverage;
+  for (const Node& node : reference.nodes) {
+    coverage.unexamined_nodes += static_cast<int64_t>(nested_node_count(node));
+    for (const std::string& name : node.outputs) {
+      if (name.empty()) continue;
+      result.tensors.push_back(make_row(name));
+      if (!topology.is_constant(name)) count_row(result.tensors.back(), coverage);
+    }
+  }
+  if (coverage.tensors > coverage.fused) {
+    coverage.share = static_cast<double>(coverage.compared) / static_cast<double>(coverage.tensors - coverage.fused);
+  }
+}
+
+std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<WeightPair>& weights) {
+  std::unordered_map<std::string, const Node*> nodes;
+  for (const Node& node : reference.nodes) nodes[node.name] = &node;
+  std::vector<TensorRow> rows(weights.size());
+  parallel_for(weights.size(), [&](size_t index) {
+    const WeightPair& weight = weights[index];
+    const Node& node = *nodes.at(weight.node);
+    StatsPlan plan{.encoding = weight.encoding};
+    if (weight.expected.shape().size() >= 2) {
+      const bool columns = node.op == "MatMul" || (node.op == "Gemm" && node.get<int64_t>("transB", 0) == 0);
+      plan.channel_axis = columns ? std::ssize(weight.expected.shape()) - 1 : node.op == "ConvTranspose" ? 1 : 0;
+      const std::optional<ValueRange> range = compare(weight.expected, weight.actual).reference_range;
+      if (range && range->max > range->min) plan.plot_range = range;
+    }
+    TensorRow& row = rows[index];
+    set_figures(row, compare(weight.expected, weight.actual, plan));
+    row.name = weight.reference.empty() ? node.name + " (folded bias)" : weight.reference;
+    row.node = node.label();
+    row.op = node.op;
+    row.target = weight.target;
+    row.paired_by = "structure";
+    row.dtype = DType::f32;
+    row.shape = weight.expected.shape();
+    // A scale for every block would be a large part of the result, and says little there.
+    if (weight.encoding && weight.encoding->block_size == 0) row.encoding = weight.encoding;
+    if (!weight.folded.empty()) row.inferences.push_back("compared with " + list_some(weight.folded) + " folded in");
+  });
+  return rows;
+}
+
+Stage summarize_stage(const TargetInfo& target, const Graph& reference, const FiguresByName& figures,
+                      const FiguresByName* previous) {
+  const FiguresByName& before = previous != nullptr ? *previous : figures;
+  Stage stage{.name = target.name, .kind = target.kind};
+  std::tie(stage.sqnr_db, stage.identical) = pooled_outputs(reference, figures);
+  std::tie(stage.previous_sqnr_db, stage.previous_identical) = pooled_outputs(reference, before);
+  const auto sqnr_in = [](const FiguresByName& map, const std::string& name) {
+    return map.contains(name) ? map.at(name).sqnr_db : std::nullopt;
+  };
+  for (const ValueInfo& output : reference.outputs) {
+    stage.outputs.push_back({output.name, sqnr_in(figures, output.name), sqnr_in(before, output.name)});
+  }
+  return stage;
+}
+
+}  // namespace layerscope

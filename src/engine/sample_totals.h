@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/plan.h"
+
+namespace layerscope {
+
+// One sample's tensors.
+struct Observed {
+  size_t index = 0;
+  std::optional<int64_t> label;
+  TensorMap reference;
+  std::vector<TensorMap> stages;  // As the targets returned them.
+};
+
+// A stage's tensor in the reference's layout, if the sample has it.
+std::optional<Tensor> read_pair(const Pair& pair, const TensorMap& reference, const TensorMap& stage);
+
+// Compares every pair of one sample.
+Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed);
+
+}  // namespace layerscope

@@ -1,0 +1,247 @@
+#include "report/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace layerscope {
+namespace {
+
+constexpr size_t line_width = 100;
+constexpr size_t name_width = 44;
+constexpr size_t most_rows = 5;
+constexpr size_t most_outputs = 6;
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Long names differ at their ends.
+std::string shortened(const std::string& name) {
+  if (name.size() <= name_width) return name;
+  size_t start = name.size() - (name_width - 3);
+  while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;  // Not inside a UTF-8 character.
+  return "..." + name.substr(start);
+}
+
+std::string wrapped(const std::string& lead, std::string_view text) {
+  std::string lines = lead;
+  size_t column = lead.size();
+  for (const std::string_view word : split_words(text)) {
+    if (column > lead.size() && column + 1 + word.size() > line_width) {
+      lines += "\n" + std::string(lead.size(), ' ');
+      column = lead.size();
+    }
+    const std::string_view gap = column > lead.size() ? " " : "";
+    lines.append(gap).append(word);
+    column += gap.size() + word.size();
+  }
+  return lines + "\n";
+}
+
+// The first row is the header. Columns without data are left out; the first and any "Note" are left-aligned.
+std::string format_table(const Table& table) {
+  if (table.size() < 2) return "";
+  std::vector<std::string> lines(table.size());
+  for (size_t column = 0; column < table.front().size(); ++column) {
+    if (std::all_of(table.begin() + 1, table.end(), [&](const auto& row) { return row[column].empty(); })) continue;
+    size_t width = 0;
+    for (const auto& row : table) width = std::max(width, row[column].size());
+    const bool left = column == 0 || table.front()[column] == "Note";
+    for (size_t row = 0; row < table.size(); ++row) {
+      const std::string& cell = table[row][column];
+      lines[row] +=
+          (column == 0 ? "" : "  ") + (left ? fmt::format("{:<{}}", cell, width) : fmt::format("{:>{}}", cell, width));
+    }
+  }
+  std::string text = "\n";
+  for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  return text;
+}
+
+std::string decibels(Figure value) { return value ? fmt::format("{:.1f} dB", *value) : ""; }
+std::string percent(Figure share) { return share ? fmt::format("{:.1f}%", 100 * *share) : ""; }
+
+std::string duration(const Timing* timing) {
+  if (timing == nullptr || (!timing->time_us && !timing->cycles)) return "";
+  if (!timing->time_us) return fmt::format("{:.0f} cycles", *timing->cycles);
+  const double us = *timing->time_us;
+  return us >= 1000 ? fmt::format("{:.2f} ms", us / 1000) : fmt::format("{:.{}f} us", us, us < 10 ? 1 : 0);
+}
+
+std::string remark(const TensorRow& row) {
+  if (row.status == status::identical) return "identical";
+  if (row.reason) return replace_all(row.status, "_", " ") + ": " + *row.reason;
+  if (row.non_finite_mismatches > 0) return count_of(row.non_finite_mismatches, "value") + " NaN or Inf on one side";
+  if (std::ranges::count(row.flags, flag::not_float) > 0)
+    return fmt::format("{} of {} differ", row.mismatches, row.elements);
+  return join(row.flags, ", ");
+}
+
+std::string heading(const Result& result) {
+  std::vector<std::string> targets;
+  for (const Stage& stage : result.stages) targets.push_back(stage.name);
+  std::string text = join(targets, ", then ");
+  if (!result.run.models.empty() && result.run.models.front().role == "reference") {
+    text = Path(result.run.models.front().path).filename().string() + " against " + text;
+  }
+  text = wrapped("", text + ": " + (result.samples > 0 ? count_of(result.samples, "sample") : "no values to compare"));
+  if (result.run.simulated)
+    text += "SIMULATION: layerscope's own quantizer and device profile, not a vendor's result.\n";
+  if (result.run.partial) text += "PARTIAL: this run did not cover all that it was given.\n";
+  return text;
+}
+
+std::string outputs_section(const Result& result) {
+  if (result.samples == 0) return "";
+  std::vector<const TensorRow*> shown;
+  for (const TensorRow& row : result.outputs) shown.push_back(&row);
+  if (shown.size() > most_outputs) {
+    std::ranges::stable_sort(shown, {}, [](const TensorRow* row) { return std::pair(row->identical(), row->sqnr_db); });
+    shown.resize(most_outputs);
+  }
+  Table table = {
+      {shown.size() < result.outputs.size() ? fmt::format("Worst of {} outputs", result.outputs.size()) : "Output",
+       "SQNR", "Cosine", "Top-1 agreement", "Top-1 accuracy", "Note"}};
+  for (const TensorRow* row : shown) {
+    table.push_back({shortened(row->name), decibels(row->sqnr_db),
+                     row->cosine ? fmt::format("{:.6f}", *row->cosine) : "", percent(row->top1_agreement),
+                     row->reference_top1 ? percent(row->reference_top1) + " -> " + percent(row->target_top1) : "",
+                     remark(*row)});
+  }
+  return format_table(table);
+}
+
+std::string stages_section(const Result& result) {
+  if (result.stages.size() < 2) return "";
+  Table table = {{"Stage", "Against reference", "Against previous", "Note"}};
+  for (const Stage& stage : result.stages) {
+    const bool is_first_bad = result.diagnosis && result.diagnosis->first_bad_stage == stage.name;
+    table.push_back({shortened(stage.name), stage.identical ? "identical" : decibels(stage.sqnr_db),
+                     stage.previous_identical ? "identical" : decibels(stage.previous_sqnr_db),
+                     is_first_bad ? "first to go wrong" : ""});
+  }
+  return format_table(table);
+}
+
+std::string tensors_section(const Result& result) {
+  if (result.samples == 0) return "";
+  std::vector<const TensorRow*> worst;
+  for (const TensorRow& row : result.tensors) {
+    if (row.status == status::compared && (row.sqnr_db || row.non_finite_mismatches > 0)) worst.push_back(&row);
+  }
+  std::ranges::stable_sort(worst, {}, &TensorRow::sqnr_db);
+  worst.resize(std::min(worst.size(), most_rows));
+  Table table = {{"Worst tensors", "Operator", "SQNR", "Own SQNR", "Note"}};
+  for (const TensorRow* row : worst) {
+    table.push_back(
+        {shortened(row->name), row->op.value_or(""), decibels(row->sqnr_db), decibels(row->own_sqnr_db), remark(*row)});
+  }
+  const Coverage& coverage = result.coverage;
+  return format_table(table) +
+         fmt::format("\nCoverage: {} of {} compared, {} fused into others, {} unpaired, {} not comparable.\n",
+                     coverage.compared, count_of(coverage.tensors, "tensor"), coverage.fused, coverage.unpaired,
+                     coverage.not_comparable);
+}
+
+std::string placement_section(const Result& result) {
+  std::string text;
+  if (const auto& acceleration = result.acceleration) {
+    text = wrapped(
+        "",
+        fmt::format("Placement{}: {} of {} on the accelerator{}, in {}.", result.device ? " on " + *result.device : "",
+                    acceleration->accelerated_nodes, count_of(acceleration->nodes, "node"),
+                    acceleration->mac_share ? " (" + percent(acceleration->mac_share) + " of the MACs)" : "",
+                    count_of(result.subgraphs.size(), "subgraph")));
+  }
+  constexpr size_t most_fallbacks = 3;
+  size_t fallbacks = 0;
+  for (const Layer& layer : result.layers) {
+    if (layer.placement != placement::cpu || ++fallbacks > most_fallbacks) continue;
+    text += wrapped("  on the CPU: ", shortened(layer.name) + (layer.reason ? ": " + *layer.reason : ""));
+  }
+  if (fallbacks > most_fallbacks) text += fmt::format("  and {} more\n", fallbacks - most_fallbacks);
+  if (result.float_mac_share) text += fmt::format("Left in float: {} of the MACs.\n", percent(result.float_mac_share));
+  return text;
+}
+
+std::string time_section(const Result& result) {
+  std::string text;
+  for (const Timing& total : result.total_times) {
+    if (total.side != "target") continue;
+    const Timing* before =
+        total.source == time_source::measured ? best_timing(result.total_times, "reference") : nullptr;
+    const char* label = total.source == time_source::roofline            ? "roofline, a rough bound"
+                        : total.source == time_source::compiler_estimate ? "the compiler's estimate"
+                        : before != nullptr                              ? "measured on this CPU, one thread"
+                                                                         : "measured";
+    std::string line =
+        fmt::format("{}{}.", duration(&total), before != nullptr ? " against the reference's " + duration(before) : "");
+    const Layer* slowest = nullptr;
+    double most = 0;
+    for (const Layer& layer : result.layers) {
+      for (const Timing& timing : layer.times) {
+        if (timing.source != total.source || timing.side != total.side || timing.share.value_or(0) <= most) continue;
+        slowest = &layer;
+        most = *timing.share;
+      }
+    }
+    if (slowest != nullptr) line += fmt::format(" Slowest: {} ({}).", shortened(slowest->name), percent(most));
+    text += wrapped("", fmt::format("Time ({}): {}", label, line));
+  }
+  std::vector<const Layer*> slow;
+  for (const Layer& layer : result.layers) {
+    if (layer.over_roofline) slow.push_back(&layer);
+  }
+  std::ranges::stable_sort(slow, std::greater{}, [](const Layer* layer) {
+    const Timing* timing = best_timing(layer->times, "target");
+    return timing != nullptr ? timing->share : std::nullopt;
+  });
+  std::vector<std::string> names;
+  for (const Layer* layer : slow) names.push_back(shortened(layer->name));
+  return names.empty() ? text : text + wrapped("", "Far above their roofline: " + list_some(names, 3) + ".");
+}
+
+std::string notes_section(const Result& result) {
+  std::string text;
+  for (size_t index = 0; index < std::min(result.notes.size(), most_rows); ++index)
+    text += wrapped("Note: ", result.notes[index]);
+  if (result.notes.size() > most_rows)
+    text += fmt::format("Note: {} more in the report.\n", result.notes.size() - most_rows);
+  return text.empty() ? text : "\n" + text;
+}
+
+std::string findings_section(const Result& result) {
+  if (!result.diagnosis) return "";
+  std::string text = "\n" + wrapped("", result.diagnosis->verdict);
+  for (size_t index = 0; index < std::min(result.findings.size(), most_rows); ++index) {
+    const Finding& finding = result.findings[index];
+    text += fmt::format("\n{}. {}{}", index + 1, finding.tensor ? *finding.tensor + "  " : "", finding.cause);
+    if (finding.cost_db) text += "  costs the output " + decibels(finding.cost_db);
+    if (result.stages.size() > 1) text += "  in " + finding.stage;
+    text += "\n" + wrapped("   ", finding.evidence);
+    if (!finding.consequences.empty())
+      text += wrapped("   ", "It also pushes " + list_some(finding.consequences, 3) + " out of range.");
+    text += wrapped("   ", finding.advice);
+  }
+  if (result.findings.size() > most_rows)
+    text += fmt::format("\n{} more in the report.\n", result.findings.size() - most_rows);
+  return text;
+}
+
+std::string gates_section(const Result& result) {
+  std::string text;
+  for (const Gate& gate : result.gates)
+    text += wrapped(gate.passed ? "PASS " : "FAIL ", gate.name + ": " + gate.detail);
+  return text.empty() ? text : "\n" + text;
+}
+
+}  // namespace
+
+std::string format_summary(const Result& result) {
+  return printable(heading(result) + outputs_section(result) + stages_section(result) + tensors_section(result) +
+                   placement_section(result) + time_section(result) + notes_section(result) + findings_section(result) +
+                   gates_section(result));
+}
+
+}  // namespace layerscope
