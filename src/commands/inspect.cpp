@@ -1,13 +1,12 @@
 #include "commands/inspect.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/json.h"
 #include "base/parallel.h"
 #include "commands/add_roofline.h"
 #include "commands/open_job.h"
+#include "commands/run_record.h"
 #include "commands/shard_file.h"
 #include "device/fetch.h"
 #include "engine/comparison.h"
@@ -17,38 +16,11 @@
 namespace layerscope {
 namespace {
 
-// The options that differ from their defaults, under names such as "samples.limit".
-void list_options(const Json& given, const Json& defaults, const std::string& prefix,
-                  std::map<std::string, std::string>& list) {
-  for (auto member = given.begin(); member != given.end(); ++member) {
-    const Json fallback = defaults.is_object() ? defaults.value(member.key(), Json()) : Json();
-    if (*member == fallback) continue;
-    if (member->is_object()) {
-      list_options(*member, fallback, member.key() == "settings" ? prefix : prefix + member.key() + ".", list);
-    } else {
-      const Json& value = member->is_array() && member->size() == 1 ? member->front() : *member;
-      list[prefix + member.key()] = value.is_string() ? value.get<std::string>() : dump_json(value);
-    }
-  }
-}
-
-// A long run must not end in finding that its result cannot be saved.
-void check_writable(const std::string& output) {
-  if (output.empty()) return;
-  Path existing = std::filesystem::absolute(output);
-  std::error_code ignored;
-  while (!std::filesystem::exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
-  if (!std::filesystem::is_directory(existing, ignored))
-    fail("{}: cannot write there: {} is a file", output, existing.string());
-  if (access(existing.c_str(), W_OK) != 0)
-    fail("{}: cannot write there: {} is read-only for you", output, existing.string());
-}
-
 void finish_result(const char* command, InspectOptions options, const InspectHooks& hooks, Result& result) {
   add_roofline(result, options.settings);
   result.run.command = command;
   for (std::string& target : options.targets) target = public_form(target);
-  list_options(to_json(options), to_json(InspectOptions()), "", result.run.options);
+  result.run.options = changed_options(to_json(options), to_json(InspectOptions()));
   if (hooks.amend) hooks.amend(result);
 }
 

@@ -51,7 +51,7 @@ def load_samples(folder):
 
 def run_model(path, samples, every_tensor=False):
     """For each sample, the outputs (or every node's outputs) by name, with optimisations off."""
-    model = onnx.load(path)
+    model = path if isinstance(path, onnx.ModelProto) else onnx.load(path)
     if every_tensor:
         listed = {output.name for output in model.graph.output} | {""}
         names = [name for n in model.graph.node for name in n.output if name not in listed]
@@ -83,3 +83,31 @@ def quantize_static(source, destination, samples, **options):
     options.setdefault("activation_type", quantization.QuantType.QUInt8)
     quantization.quantize_static(source, destination, Reader(), **options)
     return Path(destination)
+
+
+def run_exactly(path, samples):
+    """The first output for each sample, with int8 weights made uint8 so that no integer kernel can saturate."""
+    model = onnx.load(path)
+    for constant in model.graph.initializer:
+        if constant.data_type == onnx.TensorProto.INT8:
+            shifted = (numpy_helper.to_array(constant).astype(np.int16) + 128).astype(np.uint8)
+            constant.CopyFrom(numpy_helper.from_array(shifted, constant.name))
+            for listed in (*model.graph.input, *model.graph.value_info):
+                if listed.name == constant.name:
+                    listed.type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    return [next(iter(outputs.values())) for outputs in run_model(model, samples)]
+
+
+def run_in_true_float16(path, samples):
+    """The first output for each sample from ONNX's NumPy evaluator, which rounds after every node."""
+    from onnx.reference import ReferenceEvaluator
+
+    model = onnx.load(path)
+    known = {"", *(value.name for value in [*model.graph.input, *model.graph.initializer])}
+    waiting, ordered = list(model.graph.node), []
+    while waiting:  # Converters leave their Casts out of order.
+        ordered.append(waiting.pop(next(i for i, n in enumerate(waiting) if known.issuperset(n.input))))
+        known.update(ordered[-1].output)
+    graph = helper.make_graph(ordered, "sorted", model.graph.input, model.graph.output, model.graph.initializer)
+    evaluator = ReferenceEvaluator(helper.make_model(graph, opset_imports=model.opset_import))
+    return [evaluator.run(None, sample)[0] for sample in samples]

@@ -84,12 +84,23 @@ class PairBuilder {
              orient(reference_->tensor(ours), decodes ? dequantize(stored, *storage.decoding) : stored).reading);
   }
 
+  // Quantizing again after a mere reshape, with the same encoding, changes nothing: the float tensor is as good.
+  std::string plainest_member(int theirs) const {
+    std::string seen = seen_member(*target_, theirs);
+    const Value& value = target_->value(theirs);
+    if (value.root == theirs || target_->source_of(seen) != value.members.front()) return seen;
+    const int parent = target_->operation(value.producer).inputs.front();
+    const std::optional<Encoding> before = storage_of(*target_, seen_member(*target_, parent)).encoding;
+    const bool requantizes = before && before->is_per_tensor() && before == storage_of(*target_, seen).decoding;
+    return requantizes && is_float(target_->tensor(value.members.front()).dtype()) ? value.members.front() : seen;
+  }
+
   // A reference with conversions of its own is paired conversion by conversion, where the target has the same.
   void pair_members(int ours, int theirs, const char* by, const Reading& reading) {
     partner_[ours] = theirs;
     taken_.insert(target_->value(theirs).members.front());
     const std::string final_path = conversion_path(*reference_, seen_member(*reference_, ours));
-    const std::string seen = seen_member(*target_, theirs);
+    const std::string seen = plainest_member(theirs);
     const std::vector<std::string>& candidates = target_->value(theirs).members;
     for (const std::string& member : reference_->value(ours).members) {
       if (is_synthetic(member)) continue;
