@@ -15,6 +15,6 @@ inline constexpr uint64_t decompressed_bytes = uint64_t{1} << 32;
 inline constexpr uint64_t compression_ratio = 2048;  // Deflate, which NumPy uses, cannot pass 1032.
 inline constexpr int nesting_depth = 128;
 inline constexpr size_t yaml_bytes = size_t{1} << 24;
-inline constexpr size_t yaml_nodes = size_t{1} << 21;  // With aliases expanded.
+inline constexpr size_t yaml_nodes = size_t{1} << 20;  // With aliases expanded.
 
 }  // namespace layerscope::limits

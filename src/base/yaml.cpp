@@ -29,6 +29,21 @@ Json typed_scalar(const std::string& text) {
   return text;
 }
 
+// yaml-cpp scans all of a "[...]" before its first event, so its size is bounded beforehand. Brackets and commas in
+// strings are counted too, which the wide margin on depth allows for.
+void check_flow_size(std::string_view text, const std::string& origin) {
+  int depth = 0;
+  size_t items = 0;
+  for (const char c : text) {
+    if (c == ']' || c == '}') depth = std::max(depth - 1, 0);
+    if ((c == '[' || c == '{') && ++depth > 256 * limits::nesting_depth) {
+      fail("{}: nested deeper than the limit of {} levels", origin, limits::nesting_depth);
+    }
+    if (c == ',' && depth > 0 && ++items > limits::yaml_nodes)
+      fail("{}: more than the limit of {} values", origin, limits::yaml_nodes);
+  }
+}
+
 // Builds JSON from the parser's events, so that limits apply before anything is expanded.
 class JsonFromYaml : public YAML::EventHandler {
  public:
@@ -173,6 +188,7 @@ Json parse_yaml(std::string_view bytes, const std::string& origin) {
   }
   const std::string text = decode_text(bytes);
   if (text.find('\0') != std::string::npos) fail("{}: found binary data, expected YAML", origin);
+  check_flow_size(text, origin);
   std::istringstream stream(text);
   JsonFromYaml builder(origin);
   try {

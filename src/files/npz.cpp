@@ -4,7 +4,9 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -73,9 +75,19 @@ uint64_t NpzArray::checked_size() const {
 
 Tensor NpzArray::load() {
   const uint64_t size = checked_size();
-  Tensor stored(header_.dtype, header_.shape);
-  read({static_cast<char*>(stored.mutable_data()), size});
-  return arrange_npy_data(std::move(stored), header_);
+  // The size is only the archive's claim, so memory grows as the data really arrives.
+  std::unique_ptr<char, void (*)(void*)> data(nullptr, std::free);
+  for (uint64_t filled = 0; filled < size;) {
+    const uint64_t room = std::min(size, std::max<uint64_t>(2 * filled, uint64_t{1} << 24));
+    char* const grown = static_cast<char*>(std::realloc(data.get(), room));
+    if (grown == nullptr) throw std::bad_alloc();
+    std::ignore = data.release();
+    data.reset(grown);
+    read({grown + filled, room - filled});
+    filled = room;
+  }
+  const std::shared_ptr<const void> owner = std::move(data);
+  return arrange_npy_data(Tensor(header_.dtype, header_.shape, owner.get(), owner), header_);
 }
 
 NpzArchive::NpzArchive(const Path& path) : archive_(open_zip(path)), origin_(path.string()) {

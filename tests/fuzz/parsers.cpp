@@ -19,6 +19,7 @@
 #include "base/csv.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "commands/pair_map.h"
 #include "files/audio.h"
 #include "files/image.h"
 #include "files/stored_array.h"
@@ -87,6 +88,10 @@ void fuzz_labels(std::string_view bytes) {
   read_labels(as_file(bytes, looks_like_npy(bytes) ? "labels.npy" : "labels.txt"), ThreeSamples());
 }
 
+void fuzz_pair_map(std::string_view bytes) {
+  parse_pair_map(bytes, "input", [](const std::string& name) { return name.starts_with('a'); });
+}
+
 void fuzz_saved_statistics(std::string_view bytes) {
   PairStats loaded;
   from_json(parse_json(bytes, "input"), loaded, "input");
@@ -116,6 +121,7 @@ const std::map<std::string, Parser>& parsers() {
       {"npy", fuzz_npy},
       {"npz", [](std::string_view bytes) { read_npz(as_file(bytes, "input.npz")); }},
       {"onnx", [](std::string_view bytes) { parse_onnx(bytes, "input"); }},
+      {"pair_map", fuzz_pair_map},
       {"pb", fuzz_pb},
       {"qualcomm_dlc_info", from_text<qualcomm::parse_dlc_info>},
       {"qualcomm_encodings", from_bytes<qualcomm::parse_encodings>},

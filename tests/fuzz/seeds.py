@@ -4,6 +4,7 @@ import io
 import json
 import wave
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import onnx
@@ -67,6 +68,7 @@ WRITTEN = {
             "activation_encodings": [{"name": "a", "bw": 8, "dtype": "INT", "scale": [0.5], "offset": [-3]}],
         },
     ],
+    "pair_map": ["reference,target\na,b\n", "a1 -> b\na2 = -\n# c\n", {"a": "b", "a2": None}],
     "result": [{"format": 1, "samples": 2, "tensors": [ROW], "findings": [{"cause": "clipping"}], "layers": [{}]}],
     "saved_statistics": [{"tally": TALLY}],
     "text": ["title\r\n1.5, -2e3 # note\nnan;inf\n", "0,05;1,5\n", '"0,5","1,5"\n', "array([[1., 2.]], dtype=float32)"],
@@ -113,7 +115,7 @@ def write_sound(file):
 def generated():
     values = np.arange(6).reshape(2, 3)
     arrays = [values.astype(dtype) for dtype in ("f2", "f4", "f8", "u1", "i8", "?")] + [values.astype(">f4").T]
-    npy = [saved(lambda file, array=array: np.save(file, array)) for array in arrays]
+    npy = [saved(partial(np.save, arr=array)) for array in arrays]
     tensors = [onnx.numpy_helper.from_array(array, "t") for array in arrays[:-1]]
     tensors.append(onnx.helper.make_tensor("t", onnx.TensorProto.INT4, [3], [1, 2, 3]))
     return {
@@ -122,9 +124,7 @@ def generated():
         "image": list(images()),
         "labels": npy,
         "npy": npy,
-        "npz": [
-            saved(lambda file, save=save: save(file, a=values, b=values.T)) for save in (np.savez, np.savez_compressed)
-        ],
+        "npz": [saved(partial(save, a=values, b=values.T)) for save in (np.savez, np.savez_compressed)],
         "pb": [tensor.SerializeToString() for tensor in tensors],
     }
 
