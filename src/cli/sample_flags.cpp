@@ -50,8 +50,7 @@ void add_image_flags(cli::Flags& flags, ImageOptions& image) {
   flags.callback("--letterbox-corner", "", "Keep the aspect ratio and pad below or on the right",
                  [&image](const std::string&) { image.letterbox = "corner"; });
   add_channel_flag(flags, "--pad-color", image.pad_color, "The padding's pixel value (default: 0)");
-  flags.option("--interpolation", image.interpolation, "NAME",
-               "bilinear (default), nearest, bicubic, lanczos, box or area");
+  flags.option("--interpolation", image.interpolation, "NAME", "bilinear (default), nearest, bicubic, lanczos or area");
   flags.toggle("!--no-antialias", image.antialias, "Shrink without smoothing, as OpenCV does");
   add_channel_flag(flags, "--mean", image.mean, "Subtract this from pixels, which run from 0 to 255");
   add_channel_flag(flags, "--scale", image.scale, "Then multiply by this, such as 1/255");

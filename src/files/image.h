@@ -14,7 +14,7 @@ Tensor parse_image(std::string_view bytes, const std::string& origin);
 // To 1, 3 or 4 channels. Alpha is dropped or made opaque, and grey is ITU-R BT.601 luma.
 Tensor with_channels(const Tensor& image, int64_t channels);
 
-enum class Interpolation { nearest, bilinear, bicubic, lanczos, box, area };
+enum class Interpolation { nearest, bilinear, bicubic, lanczos, area };
 // With `antialias` this follows Pillow, and without it OpenCV.
 Tensor resize_image(const Tensor& image, int64_t height, int64_t width, Interpolation interpolation, bool antialias);
 

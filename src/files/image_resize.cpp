@@ -33,7 +33,6 @@ double kernel_radius(Interpolation interpolation, bool antialias) {
 double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
 
 double kernel_weight(Interpolation interpolation, bool antialias, double offset) {
-  if (interpolation == Interpolation::box) return offset > -0.5 && offset <= 0.5 ? 1 : 0;
   const double radius = kernel_radius(interpolation, antialias);
   const double x = std::abs(offset);
   if (x >= radius) return 0;
@@ -45,7 +44,7 @@ double kernel_weight(Interpolation interpolation, bool antialias, double offset)
 
 ResizeTaps filter_taps(double center, double step, int64_t size, Interpolation interpolation, bool antialias) {
   const bool is_area = interpolation == Interpolation::area;
-  const double stretch = antialias || is_area || interpolation == Interpolation::box ? std::max(step, 1.0) : 1;
+  const double stretch = antialias || is_area ? std::max(step, 1.0) : 1;
   const double reach = kernel_radius(interpolation, antialias) * stretch + 1;
   const auto low = static_cast<int64_t>(std::floor(center - reach));
   const auto high = static_cast<int64_t>(std::ceil(center + reach));

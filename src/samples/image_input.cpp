@@ -24,12 +24,14 @@ struct ImageLayout {
 };
 
 Interpolation interpolation_of(const ImageOptions& options) {
-  static const std::map<std::string, Interpolation> known = {
-      {"nearest", Interpolation::nearest}, {"bilinear", Interpolation::bilinear}, {"bicubic", Interpolation::bicubic},
-      {"lanczos", Interpolation::lanczos}, {"box", Interpolation::box},           {"area", Interpolation::area}};
+  static const std::map<std::string, Interpolation> known = {{"nearest", Interpolation::nearest},
+                                                             {"bilinear", Interpolation::bilinear},
+                                                             {"bicubic", Interpolation::bicubic},
+                                                             {"lanczos", Interpolation::lanczos},
+                                                             {"area", Interpolation::area}};
   const auto found = known.find(to_lower(options.interpolation));
   if (found == known.end()) {
-    fail("--interpolation {}: expected nearest, bilinear, bicubic, lanczos, box or area", options.interpolation);
+    fail("--interpolation {}: expected nearest, bilinear, bicubic, lanczos or area", options.interpolation);
   }
   return found->second;
 }

@@ -19,7 +19,7 @@ struct ImageOptions {
   std::vector<int64_t> crop;    // From the centre: {side} or {height, width}. Empty: the model's size.
   std::string letterbox;        // "center" or "corner" keeps the aspect ratio and pads; {side} then means a square.
   std::vector<double> pad_color;
-  std::string interpolation = "bilinear";  // Or "nearest", "bicubic", "lanczos", "box", "area".
+  std::string interpolation = "bilinear";  // Or "nearest", "bicubic", "lanczos", "area".
   bool antialias = true;                   // As Pillow does. OpenCV does not, except for "area".
   std::vector<double> mean;
   std::vector<double> scale;

@@ -1,0 +1,143 @@
+#include "bridge/bridge.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "bridge/host_target.h"
+#include "commands/backends.h"
+#include "commands/diff.h"
+#include "commands/dump.h"
+#include "commands/inspect.h"
+#include "commands/rvc4.h"
+#include "graph/onnx_file.h"
+#include "report/html.h"
+#include "report/summary.h"
+
+namespace layerscope::bridge {
+namespace {
+
+class Call {
+ public:
+  Call(const std::string& request, Host& host, Session& session)
+      : request_(parse_json(request, "the call")), host_(&host), session_(&session) {}
+
+  Host& host() const { return *host_; }
+  std::any& kept() const { return session_->kept; }
+  Result result() const { return result_from_json(dump_json(request_.at("result")), "the result"); }
+
+  template <typename T>
+  T get(const char* member) const {
+    T value{};
+    from_json(request_.at(member), value, member);
+    return value;
+  }
+
+  // Null if all the data is in files.
+  std::shared_ptr<const SampleSource> samples(const std::string& model, const SampleOptions& options) const {
+    const auto data = get<std::string>("data");
+    if (data == "files") return nullptr;
+    const Graph graph = load_onnx(model);
+    if (data == "stream") return spool_samples(graph, options, [&] { return host_->next_sample(); });
+    return samples_from_arrays(graph, options, {host_->next_sample().value_or(TensorMap{})});
+  }
+
+  decltype(InspectHooks::target) target_hook() const {
+    return [callables = get<std::vector<std::string>>("callables"), host = host_](const TargetRequest& request) {
+      return std::ranges::count(callables, request.location) > 0 ? make_host_target(request.location, *host) : nullptr;
+    };
+  }
+
+ private:
+  Json request_;
+  Host* host_;
+  Session* session_;
+};
+
+std::string call_inspect(const Call& call) {
+  const auto options = call.get<InspectOptions>("options");
+  const InspectHooks hooks{.samples = call.samples(options.model, options.samples), .target = call.target_hook()};
+  return result_to_json(inspect(options, call.host(), hooks));
+}
+
+std::string call_merge(const Call& call) {
+  return result_to_json(merge(call.get<MergeOptions>("options"), call.host(), {.target = call.target_hook()}));
+}
+
+std::string call_rvc4_connect(const Call& call) {
+  const auto analyzer = std::make_shared<Rvc4Analyzer>(call.get<Rvc4Options>("options"), call.host());
+  call.kept() = analyzer;
+  return analyzer->output_folder().string();
+}
+
+Rvc4Analyzer& analyzer_of(const Call& call) { return *std::any_cast<std::shared_ptr<Rvc4Analyzer>>(call.kept()); }
+
+std::string call_rvc4_outputs(const Call& call) {
+  return result_to_json(analyzer_of(call).analyze_layer_outputs(call.get<std::string>("model"), call.host()));
+}
+
+std::string call_rvc4_cycles(const Call& call) {
+  return result_to_json(analyzer_of(call).analyze_layer_cycles(call.host()));
+}
+
+std::string call_summary(const Call& call) { return format_summary(call.result()); }
+
+std::string call_diff(const Call& call) {
+  return dump_json(to_json(diff(call.get<DiffOptions>("options"), call.host())));
+}
+
+std::string call_dump(const Call& call) {
+  const auto options = call.get<DumpOptions>("options");
+  return dump_json(to_json(dump(options, call.host(), call.samples(options.model, options.samples))));
+}
+
+std::string call_load(const Call& call) { return result_to_json(load_result(call.get<std::string>("path"))); }
+
+std::string call_html(const Call& call) { return render_html({result_to_json(call.result())}); }
+
+std::string call_save(const Call& call) {
+  const Path folder = call.get<std::string>("folder");
+  make_folder(folder);
+  FileTransaction transaction;
+  save_result(call.result(), folder, transaction);
+  transaction.commit();
+  return {};
+}
+
+struct BridgedCommand {
+  std::string (*run)(const Call&);
+  Json defaults;
+};
+
+const BridgedCommand& find_command(const std::string& name) {
+  static const std::map<std::string, BridgedCommand> commands = {
+      {"inspect", {call_inspect, to_json(InspectOptions{})}},
+      {"diff", {call_diff, to_json(DiffOptions{})}},
+      {"dump", {call_dump, to_json(DumpOptions{})}},
+      {"merge", {call_merge, to_json(MergeOptions{})}},
+      {"RVC4Analyzer", {call_rvc4_connect, to_json(Rvc4Options{})}},
+      {"analyze_layer_outputs", {call_rvc4_outputs}},
+      {"analyze_layer_cycles", {call_rvc4_cycles}},
+      {"summary", {call_summary}},
+      {"load", {call_load}},
+      {"html", {call_html}},
+      {"save", {call_save}},
+  };
+  return commands.at(name);
+}
+
+}  // namespace
+
+std::string run_command(const std::string& command, const std::string& request, Host& host, Session& session) {
+  return find_command(command).run(Call(request, host, session));
+}
+
+std::string describe_options(const std::string& command) {
+  std::vector<std::string> settings;
+  for (const Backend& backend : all_backends()) {
+    for (const OptionSpec& option : backend.options) settings.push_back(option.name);
+  }
+  for (const OptionSpec& option : rvc4_option_specs()) settings.push_back(option.name);
+  return dump_json({{"defaults", find_command(command).defaults}, {"settings", settings}});
+}
+
+}  // namespace layerscope::bridge

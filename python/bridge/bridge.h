@@ -1,0 +1,39 @@
+#pragma once
+
+#include <any>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "tensor/tensor.h"
+
+// The library's commands for a host language: options and results cross as JSON, and arrays as tensors.
+namespace layerscope::bridge {
+
+struct HostTensor {
+  std::string name;
+  Tensor tensor;
+  std::string encoding;  // An Encoding as JSON, or empty.
+};
+
+// What one command leaves for later ones, such as a connected device.
+struct Session {
+  std::any kept;
+};
+
+// What the host supplies in place of files. Calls may come from any thread.
+class Host : public Progress {
+ public:
+  // The next arrays by input name, or nothing at the end.
+  virtual std::optional<TensorMap> next_sample() = 0;
+  // The tensors that one of the host's targets gives for these inputs, in execution order.
+  virtual std::vector<HostTensor> run_target(const std::string& location, const TensorMap& inputs) = 0;
+};
+
+// `request` holds `options`, and may hold `data` ("arrays" or "stream") and `callables` (the host's targets).
+std::string run_command(const std::string& command, const std::string& request, Host& host, Session& session);
+// The command's options with their defaults, and the backends' options.
+std::string describe_options(const std::string& command);
+
+}  // namespace layerscope::bridge

@@ -1,0 +1,64 @@
+#include "bridge/host_target.h"
+
+#include "base/json.h"
+
+namespace layerscope::bridge {
+namespace {
+
+std::optional<Encoding> encoding_of(const HostTensor& given) {
+  if (given.encoding.empty()) return std::nullopt;
+  Encoding encoding;
+  from_json(parse_json(given.encoding, given.name), encoding, given.name);
+  return encoding;
+}
+
+class HostTarget final : public Target {
+ public:
+  HostTarget(const std::string& location, Host& host)
+      : info_{.name = location, .kind = "callable", .path = location}, host_(&host) {}
+
+  const TargetInfo& info() const override { return info_; }
+
+  void prepare(std::span<const Sample> first_samples) override {
+    if (first_samples.empty()) fail("target '{}' needs inputs to run on", info_.name);
+    for (const HostTensor& given : host_->run_target(info_.path, first_samples.front().inputs)) {
+      if (!given.tensor.is_numeric()) continue;
+      encodings_[given.name] = encoding_of(given);
+      info_.tensors.push_back({.name = given.name,
+                               .dtype = given.tensor.dtype(),
+                               .shape = given.tensor.shape(),
+                               .encoding = encodings_[given.name]});
+    }
+    if (info_.tensors.empty()) fail("target '{}' returned no arrays of numbers", info_.name);
+  }
+
+  std::vector<TensorMap> run(std::span<const Sample> samples) override {
+    std::vector<TensorMap> results;
+    for (const Sample& sample : samples) {
+      TensorMap& tensors = results.emplace_back();
+      for (const HostTensor& given : host_->run_target(info_.path, sample.inputs)) {
+        const auto known = encodings_.find(given.name);
+        if (known == encodings_.end()) continue;
+        if (known->second != encoding_of(given)) {
+          fail("target '{}': the scale or zero point of '{}' changed at {}. Return such a tensor as real values",
+               info_.name, given.name, sample.name);
+        }
+        tensors[given.name] = given.tensor;
+      }
+    }
+    return results;
+  }
+
+ private:
+  TargetInfo info_;
+  Host* host_;
+  std::map<std::string, std::optional<Encoding>> encodings_;
+};
+
+}  // namespace
+
+std::shared_ptr<Target> make_host_target(const std::string& location, Host& host) {
+  return std::make_shared<HostTarget>(location, host);
+}
+
+}  // namespace layerscope::bridge

@@ -1,0 +1,73 @@
+"""From keywords to a command's options. The native code lists them, so every flag is a keyword."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from layerscope import _core
+
+# Flags whose fields are spelled otherwise.
+_FIELDS = {"dim": "dims"}
+
+
+def _places(options: dict[str, Any]) -> dict[str, list[tuple[dict[str, Any], str]]]:
+    """For each keyword, the objects and members that it sets.
+
+    A member of a group, such as `left.type`, answers to `left_type`, and with its namesakes in other groups to `type`.
+    """
+    places: dict[str, list[tuple[dict[str, Any], str]]] = {}
+    for group, members in options.items():
+        for name, found in _places(members).items() if isinstance(members, dict) else ():
+            places.setdefault(name, []).extend(found)
+            places[f"{group}_{name}"] = found
+    return places | {name: [(options, name)] for name, value in options.items() if not isinstance(value, dict)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return [f"{key}={_plain(item)}" for key, item in value.items()]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _setting(value: Any) -> list[str]:
+    if isinstance(value, bool):
+        return ["true"] if value else []
+    return [str(item) for item in _as_list(value)]
+
+
+def build_options(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A keyword that is None keeps its default."""
+    described = json.loads(_core.describe_options(command))
+    options: dict[str, Any] = described["defaults"]
+    places = _places(options)
+    settings = options.get("settings")
+    backend_flags = {flag.replace("-", "_"): flag for flag in described["settings"] if settings is not None}
+    for keyword, given in keywords.items():
+        name, value = _FIELDS.get(keyword, keyword), _plain(given)
+        if name == "letterbox" and isinstance(value, bool):
+            value = "center" if value else None
+        if name in places:
+            for holder, member in places[name] if value is not None else ():
+                holder[member] = _as_list(value) if isinstance(holder[member], list) else value
+        elif name in backend_flags and settings is not None:
+            if value is not None and _setting(value):
+                settings[backend_flags[name]] = _setting(value)
+        else:
+            close = difflib.get_close_matches(name, [*places, *backend_flags], n=1)
+            hint = f". Did you mean '{close[0]}'?" if close else ""
+            raise TypeError(f"{command}() got an unexpected keyword argument '{keyword}'{hint}")
+    return options

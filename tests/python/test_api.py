@@ -1,0 +1,148 @@
+"""The Python API, against the program and against NumPy."""
+
+import _thread
+import pickle
+import threading
+import time
+
+import layerscope
+import numpy as np
+import onnx
+import pytest
+from support import product
+from support.oracle import load_samples, node, save_model, sqnr_db
+
+FAST = {"diagnose": False, "timing": False}
+RNG = np.random.default_rng(0)
+W1, W2 = (RNG.normal(size=(16, 16)).astype(np.float32) for _ in range(2))
+DATA = RNG.normal(size=(12, 8, 16)).astype(np.float32)
+
+
+@pytest.fixture
+def model(tmp_path):
+    nodes = [node("MatMul", "x w1", "a"), node("Relu", "a", "b"), node("MatMul", "b w2", "y")]
+    return save_model(tmp_path / "float.onnx", nodes, {"x": ["N", 8, 16]}, ["y"], {"w1": W1, "w2": W2})
+
+
+def clipping_target(sample):
+    a = sample["x"] @ W1
+    codes = np.clip(np.round(np.maximum(a, 0) / 0.01), 0, 255).astype(np.uint8)
+    return {"a": a, "b": layerscope.Quantized(codes, 0.01), "y": (codes * np.float32(0.01)) @ W2}
+
+
+def test_python_and_the_program_agree(tmp_path):
+    folder = product.shared("data/models/mnist")
+    pair = [folder / "mnist-12.onnx", folder / "mnist-12-int8.onnx"]
+    want = product.inspect(tmp_path, *pair, "--input", folder / "inputs", "--limit", 20, "--no-timing")
+    for inputs in (folder / "inputs", iter(load_samples(folder / "inputs"))):
+        got = layerscope.inspect(*pair, inputs=inputs, limit=20, timing=False)
+        assert got.tensors == want["tensors"] and got.samples == 20
+    assert layerscope.load(tmp_path) == want
+
+
+def test_every_form_of_inputs_gives_the_same_figures(tmp_path, model):
+    np.save(tmp_path / "x.npy", DATA)
+    forms = [DATA, {"x": DATA}, list(DATA), ({"x": x[None]} for x in DATA), np.asfortranarray(DATA.astype(">f8"))]
+    forms += [tmp_path / "x.npy", [str(tmp_path / "x.npy")], {"x": tmp_path / "x.npy"}]
+    want = sqnr_db([np.maximum(DATA @ W1, 0) @ W2], [clipping_target({"x": DATA})["y"]])
+    for inputs in forms:
+        result = layerscope.inspect(onnx.load(model), clipping_target, inputs=inputs, **FAST)
+        assert result.samples == 12
+        assert result.tensor("y").sqnr_db == pytest.approx(want, abs=1e-3)
+
+
+def test_a_callable_target_is_diagnosed_on_the_callers_thread(model):
+    threads = set()
+
+    def target(sample):
+        threads.add(threading.get_ident())
+        return clipping_target(sample)
+
+    finding = layerscope.inspect(model, target, inputs=DATA).findings[0]
+    assert (finding.cause, finding.tensor) == ("clipping", "b")
+    assert threads == {threading.get_ident()}
+
+
+def test_flags_are_keywords(model):
+    def sqnr(**options):
+        return layerscope.inspect(model, inputs=DATA, **FAST, **options).outputs[0].sqnr_db
+
+    assert sqnr(calibration=(x / 10 for x in DATA)) + 10 < sqnr(calibration=DATA) == sqnr() < sqnr(bits=16) - 30
+    assert sqnr(layer_bits={"type:MatMul": 16}) > sqnr() + 3
+    assert layerscope.inspect(model, inputs=DATA, dim={"N": 4}, **FAST).samples == 3
+    with pytest.raises(TypeError, match="Did you mean 'device_profile'"):
+        sqnr(device_profle="am62a")
+
+
+def test_an_endless_generator_stops_at_the_limit(model):
+    endless = (RNG.normal(size=(8, 16)) for _ in iter(int, 1))
+    assert layerscope.inspect(model, inputs=endless, limit=5, **FAST).samples == 5
+
+
+def test_the_result_saves_converts_and_shows_itself(tmp_path, model):
+    result = layerscope.inspect(model, inputs=DATA, output=tmp_path / "run")
+    folder = result.save(tmp_path / "copy")
+    for name in ("result.json", "layers.csv", "report.html"):
+        assert (folder / name).read_bytes() == (tmp_path / "run" / name).read_bytes()
+    assert pickle.loads(pickle.dumps(result)) == result
+    assert result.to_pandas().set_index("name").sqnr_db["y"] == result.tensor("y").sqnr_db
+    assert result.to_pandas("layers").target_roofline_time_us.sum() > 0
+    assert f"{result.outputs[0].sqnr_db:.1f}" in repr(result)
+    assert result._repr_html_().count("<") == 2 and "MatMul_a" in result._repr_html_()
+
+
+def test_diff_takes_arrays_and_files(tmp_path):
+    noisy = DATA + np.float32(0.01)
+    assert layerscope.diff(DATA, noisy).rows[0].sqnr_db == pytest.approx(sqnr_db([DATA], [noisy]), abs=1e-4)
+    assert list(layerscope.diff({"a": DATA, "b": W1}, {"a": noisy, "b": W1}).to_pandas().status) == [
+        "compared",
+        "identical",
+    ]
+    np.int8([2, 4]).tofile(tmp_path / "codes.raw")
+    assert (
+        layerscope.diff(np.float32([1, 2]), tmp_path / "codes.raw", right_type="int8", right_scale=0.5).rows[0].mse == 0
+    )
+
+
+def test_a_dump_is_a_target(tmp_path, model):
+    folder = layerscope.dump(model, inputs=iter(DATA), output=tmp_path / "dumps")
+    assert {row.status for row in layerscope.inspect(model, folder, inputs=DATA, **FAST).tensors} == {"identical"}
+
+
+def test_errors_are_specific_and_the_users_own_pass_through(model):
+    def broken(*_):
+        raise ZeroDivisionError
+
+    for arguments, options, error, message in [
+        (["missing.onnx"], {"inputs": DATA}, layerscope.InputError, "missing.onnx"),
+        ([model], {"inputs": [DATA[0], DATA[0].T]}, layerscope.InputError, "sample 1: found float32 16x8"),
+        ([model], {"inputs": iter([])}, layerscope.InputError, "empty"),
+        ([model], {"inputs": [(DATA[0], 3)]}, layerscope.InputError, "leave labels out"),
+        ([model], {"inputs": DATA * 1j}, layerscope.InputError, "complex"),
+        ([model], {"inputs": DATA, "limit": "five"}, layerscope.InputError, "limit"),
+        ([model, lambda sample: [DATA]], {"inputs": DATA}, layerscope.InputError, "expected a dict"),
+        ([model, broken], {"inputs": DATA}, ZeroDivisionError, None),
+        ([model], {"inputs": map(broken, DATA)}, ZeroDivisionError, None),
+    ]:
+        with pytest.raises(error, match=message):
+            layerscope.inspect(*arguments, **options)
+    assert layerscope.inspect(model, inputs=DATA, **FAST).samples == 12
+
+
+def test_other_threads_run_and_ctrl_c_stops_the_work(model):
+    class Watcher(layerscope.Progress):
+        done = 0
+
+        def advance(self, units):
+            self.done += units
+
+    def interrupt():
+        while progress.done == 0:
+            time.sleep(0.01)
+        _thread.interrupt_main()
+
+    progress = Watcher()
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        layerscope.inspect(model, model, random=10**9, progress=progress)
+    assert layerscope.inspect(model, inputs=DATA, **FAST).samples == 12

@@ -1,0 +1,35 @@
+"""The drop-in class against the command, on the stand-in device."""
+
+import layerscope
+import numpy as np
+import pytest
+from PIL import Image
+from support.qualcomm import SERIAL, board, models, tool_server  # noqa: F401
+
+
+def test_it_writes_the_tables_of_the_command(board, models, monkeypatch):  # noqa: F811
+    images = board.folder / "images"
+    images.mkdir()
+    for index in range(3):
+        Image.fromarray(np.random.default_rng(index).integers(0, 256, (8, 8, 3), np.uint8)).save(
+            images / f"{index}.png"
+        )
+    flags = ["--dlc-model-path", models.dlc, "--onnx-model-path", models.reference, "--image-dirs", images]
+    board.run("rvc4", "analyze", *flags, "--image-subset", 2, "--device-id", SERIAL)
+    tables = [board.folder / "output/analysis/model" / name for name in ("layer_comparison.csv", "layer_cycles.csv")]
+    want = [table.read_text() for table in tables]
+    for table in tables:
+        table.unlink()
+
+    monkeypatch.chdir(board.folder)
+    for name, value in board.environment.items():
+        monkeypatch.setenv(name, value)
+    analyzer = layerscope.RVC4Analyzer(None, SERIAL, models.dlc, {"images": images}, 2, device_folder=board.disk)
+    assert analyzer.analyze_layer_outputs(models.reference).samples == 2
+    assert any(layer.times for layer in analyzer.analyze_layer_cycles().layers)
+    assert [table.read_text() for table in tables] == want
+    assert board.is_clean()
+
+    board.attach()
+    with pytest.raises(layerscope.DeviceError):
+        layerscope.RVC4Analyzer(None, SERIAL, models.dlc, images, device_folder=board.disk)
