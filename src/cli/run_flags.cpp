@@ -35,11 +35,11 @@ void add_gate_flags(Flags& flags, GateOptions& options) {
   flags.option("--junit", options.junit, "FILE", "Write the gates as JUnit XML");
 }
 
-int conclude_run(const Result& result, const std::string& output, Progress& progress) {
+int conclude_run(const Result& result, const std::string& output, Progress& progress, const char* report) {
   progress.finish();
   std::fputs(format_summary(result).c_str(), stdout);
   std::fflush(stdout);
-  progress.message("\nReport: " + (Path(output) / "report.html").string());
+  progress.message("\nReport: " + (Path(output) / report).string());
   if (result.run.failure) progress.message("layerscope: " + *result.run.failure);
   return exit_status(result);
 }

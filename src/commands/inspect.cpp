@@ -16,9 +16,12 @@
 namespace layerscope {
 namespace {
 
-void finish_result(const char* command, InspectOptions options, const InspectHooks& hooks, Result& result) {
+void finish_result(const char* command, InspectOptions options, const Job& job, const InspectHooks& hooks, Result& result) {
+  const std::vector<std::string> unused = unused_settings(job, options.settings);
+  result.notes.insert(result.notes.begin(), unused.begin(), unused.end());
   add_roofline(result, options.settings);
   result.run.command = command;
+  options.model = public_form(options.model);
   for (std::string& target : options.targets) target = public_form(target);
   result.run.options = changed_options(to_json(options), to_json(InspectOptions()));
   if (hooks.amend) hooks.amend(result);
@@ -62,7 +65,7 @@ Result run_shard(const InspectOptions& options, const Job& job, const InspectHoo
   shard.complete = !result.run.failure;
   result.notes.push_back("this is shard " + options.shard +
                          "; `layerscope merge` gives the diagnosis, times and gates");
-  finish_result("inspect", options, hooks, result);
+  finish_result("inspect", options, job, hooks, result);
   FileTransaction transaction;
   transaction.write(Path(options.output) / shard_file_name, shard_to_json(shard));
   save_run(options, job, result, transaction);
@@ -76,7 +79,7 @@ Result run_inspect(const InspectOptions& options, Progress& progress, const Insp
   const Gates gates(options.gates);
   const Job job = open_job(options, progress, hooks);
   Result result = run_job(job);
-  finish_result("inspect", options, hooks, result);
+  finish_result("inspect", options, job, hooks, result);
   result.gates = gates.check(result);
   FileTransaction transaction;
   save_run(options, job, result, transaction);
@@ -97,7 +100,7 @@ Result run_merge(const MergeOptions& merging, Progress& progress, const InspectH
   Totals totals;
   for (const Shard& shard : shards) totals.merge(shard.totals);
   Result result = comparison.conclude(shards.front().plan.plan, totals);
-  finish_result("merge", options, hooks, result);
+  finish_result("merge", options, job, hooks, result);
   result.gates = gates.check(result);
   FileTransaction transaction;
   save_run(options, job, result, transaction);

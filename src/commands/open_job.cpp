@@ -24,16 +24,28 @@ class FirstSamples final : public SampleSource {
   size_t limit_;
 };
 
-std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, const TargetRequest& request) {
+// A backend sees the user's own samples in the request, and offers none if its own are only a fallback.
+std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, TargetRequest request) {
+  if (!options.samples.inputs.empty() || options.samples.random || request.reference->inputs.empty()) {
+    request.samples = open_samples(*request.reference, options.samples);
+  }
   for (const Backend& backend : all_backends()) {
     const std::shared_ptr<const SampleSource> named = backend.samples ? backend.samples(request) : nullptr;
     if (!named) continue;
-    if (!options.samples.inputs.empty())
-      fail("the inputs are named twice: by --input and by a {} option", backend.kind);
+    if (request.samples) fail("the inputs are named twice: by --input or --random, and by a {} option", backend.kind);
     return std::make_shared<FirstSamples>(named, options.samples.limit.value_or(static_cast<int64_t>(named->size())));
   }
-  const bool given = !options.samples.inputs.empty() || options.samples.random;
-  return given || request.reference->inputs.empty() ? open_samples(*request.reference, options.samples) : nullptr;
+  return request.samples;
+}
+
+// True if the first argument is a vendor's artifacts, to be inspected without a reference.
+bool is_artifacts(const InspectOptions& options, TargetRequest request, const InspectHooks& hooks) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(options.model, ignored)) return true;
+  if (!options.targets.empty() || looks_like_onnx(options.model)) return false;
+  request.location = options.model;
+  const auto is_own = [&](const Backend& backend) { return backend.kind != "onnx" && backend.recognize(request) > 0; };
+  return hooks.target || std::ranges::any_of(all_backends(), is_own);
 }
 
 void require_inputs(const Job& job) {
@@ -59,8 +71,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
     fail("--reproduce needs the diagnosis; drop --no-diagnose");
   TargetRequest request{.settings = options.settings, .progress = &progress};
   std::vector<std::string> locations = options.targets;
-  std::error_code ignored;
-  if (std::filesystem::is_directory(options.model, ignored)) {
+  if (is_artifacts(options, request, hooks)) {
     if (!locations.empty()) fail("{}: found a folder, expected the float ONNX model before the targets", options.model);
     locations = {options.model};
   } else {
@@ -90,6 +101,23 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
   }
   require_inputs(job);
   return job;
+}
+
+std::vector<std::string> unused_settings(const Job& job, const Settings& settings) {
+  NameSet used = {"device-profile"};  // It gives any target a roofline.
+  std::map<std::string, std::string> owners;
+  for (const Backend& backend : all_backends()) {
+    const bool is_open = std::ranges::any_of(job.targets, [&](const auto& target) { return target->info().kind == backend.kind; });
+    for (const OptionSpec& option : backend.options) {
+      owners[option.name] = backend.kind;
+      if (is_open || (backend.samples && option.name.starts_with("input"))) used.insert(option.name);
+    }
+  }
+  std::vector<std::string> notes;
+  for (const auto& [name, values] : settings) {
+    if (!used.contains(name)) notes.push_back("--" + name + " had no effect: it is for " + owners[name] + " targets");
+  }
+  return notes;
 }
 
 }  // namespace layerscope

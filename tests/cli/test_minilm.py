@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import urllib.error
 import urllib.request
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.transformers import float16
 from support import oracle
 from support.product import ROOT, inspect
 
@@ -25,8 +28,11 @@ def download(name):
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".part")
         url = f"https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/{name}"
-        with urllib.request.urlopen(url, timeout=300) as source, partial.open("wb") as file:
-            shutil.copyfileobj(source, file)
+        try:
+            with urllib.request.urlopen(url, timeout=300) as source, partial.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        except urllib.error.HTTPError as error:
+            pytest.skip(f"{url}: {error}")
         partial.rename(path)
     return path
 
@@ -39,15 +45,25 @@ def tokenized():
         yield {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
-@pytest.mark.parametrize(
-    ("name", "run", "tolerance_db"),
-    [("model_quantized", oracle.run_exactly, 0.05), ("model_fp16", oracle.run_in_true_float16, 0.5)],
-)
-def test_published_conversion(name, run, tolerance_db, tmp_path):
-    reference, target, samples = download("onnx/model.onnx"), download(f"onnx/{name}.onnx"), list(tokenized())
+def assert_agrees_with_oracle(target, run, tolerance_db, tmp_path):
+    reference, samples = download("onnx/model.onnx"), list(tokenized())
     result = inspect(tmp_path / "out", reference, target, "--input", oracle.save_samples(tmp_path / "inputs", samples))
     expected = oracle.sqnr_db(oracle.run_exactly(reference, samples), run(target, samples))
-    print(f"{name}: {result['outputs'][0]['sqnr_db']:.2f} dB, the oracle {expected:.2f} dB, {result['coverage']}")
+    print(f"{target.name}: {result['outputs'][0]['sqnr_db']:.2f} dB, the oracle {expected:.2f} dB")
     assert result["outputs"][0]["sqnr_db"] == pytest.approx(expected, abs=tolerance_db)
     assert result["coverage"]["share"] > 0.99
     assert not {"mismatch", "input"} & {finding["cause"] for finding in result["findings"]}
+
+
+def test_published_quantized_file(tmp_path):
+    assert_agrees_with_oracle(download("onnx/model_quantized.onnx"), oracle.run_exactly, 0.05, tmp_path)
+
+
+def test_published_float16_file(tmp_path):
+    assert_agrees_with_oracle(download("onnx/model_fp16.onnx"), oracle.run_in_true_float16, 0.5, tmp_path)
+
+
+def test_float16_from_onnx_runtimes_converter(tmp_path):
+    model = float16.convert_float_to_float16(onnx.load(download("onnx/model.onnx")), keep_io_types=True)
+    onnx.save(model, tmp_path / "fp16.onnx")
+    assert_agrees_with_oracle(tmp_path / "fp16.onnx", oracle.run_in_true_float16, 0.5, tmp_path)

@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build" / "bin" / "layerscope"
 SHARED = ROOT.parent / "shared"
+DIGITS = ROOT / "examples" / "digits"
 
 
 def shared(relative):
