@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -28,7 +28,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = PathLike | ModelProto
 Target: TypeAlias = Model | Callable[[dict[str, NDArray[Any]]], Mapping[str, ArrayLike | Quantized]]
 Sample: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
-Inputs: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, PathLike | ArrayLike] | ArrayLike | Iterable[Sample]
+Inputs: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike | ArrayLike] | ArrayLike | Iterable[Sample]
 
 
 def is_path(value: object) -> bool:
@@ -52,7 +52,13 @@ def _split_inputs(inputs: Any) -> tuple[list[str], str, Iterator[Any]]:
         arrays = {name: value for name, value in inputs.items() if name not in named}
         paths = [f"{name}={path}" for name, value in named.items() for path in _path_list(value)]
         return paths, "arrays" if arrays else "files", iter([arrays])
-    return ([], "arrays", iter([inputs])) if hasattr(inputs, "__array__") else ([], "stream", iter(inputs))
+    if hasattr(inputs, "__array__"):
+        return [], "arrays", iter([inputs])
+    stream = iter(inputs)
+    first = list(islice(stream, 1))
+    return (
+        (_path_list([*first, *stream]), "files", stream) if _is_paths(first) else ([], "stream", chain(first, stream))
+    )
 
 
 def _by_name(sample: Any) -> Mapping[str, Any]:
@@ -61,7 +67,7 @@ def _by_name(sample: Any) -> Mapping[str, Any]:
     if is_path(sample) or (isinstance(sample, tuple | list) and len({np.shape(part) for part in sample}) > 1):
         raise InputError(
             f"found a {type(sample).__name__} as a sample; expected an array, or a dict of arrays by input name. "
-            "Give paths as a list, and leave labels out, as in (x for x, label in loader)"
+            "Leave labels out, as in (x for x, label in loader)"
         )
     return {"": sample}
 

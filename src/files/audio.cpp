@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -41,6 +42,18 @@ sf_count_t audio_read(void* into, sf_count_t count, void* user) {
 
 using SoundFile = std::unique_ptr<SNDFILE, decltype(&sf_close)>;
 
+// libsndfile would read a truncated WAV file as a shorter one.
+void check_riff_length(std::string_view bytes, const std::string& origin) {
+  constexpr uint32_t unknown_length = 0x7fff0000;  // Programs that write to a pipe declare this much or more.
+  constexpr size_t header_bytes = 8;               // Not counted in the length, though some programs do.
+  if (!bytes.starts_with("RIFF") || bytes.size() < header_bytes) return;
+  uint32_t declared = 0;
+  std::memcpy(&declared, bytes.data() + 4, sizeof(declared));
+  if (declared < unknown_length && declared > bytes.size()) {
+    fail("{}: ends after {} of its {} bytes. Copy the file again", origin, bytes.size(), declared + header_bytes);
+  }
+}
+
 SoundFile open_sound(AudioBytes& source, SF_INFO& info, const std::string& origin) {
   // libsndfile knows dozens of rarely used formats, which need not see untrusted bytes.
   const auto starts = [&](std::string_view magic) { return source.bytes.starts_with(magic); };
@@ -58,6 +71,7 @@ SoundFile open_sound(AudioBytes& source, SF_INFO& info, const std::string& origi
 }  // namespace
 
 Audio parse_audio(std::string_view bytes, const std::string& origin) {
+  check_riff_length(bytes, origin);
   AudioBytes source{bytes};
   SF_INFO info{};
   const SoundFile file = open_sound(source, info, origin);

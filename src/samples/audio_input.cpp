@@ -124,6 +124,7 @@ AudioPieces spectrogram_pieces(const Signal& signal, const FrontEnd& front, cons
 }  // namespace
 
 Clip audio_clip(const Path& path, const InputSpec& spec, const SampleContext& context) {
+  context.has_read_audio = true;
   const FrontEnd front = choose_front_end(spec, context.options.audio, path.string(), context.notes);
   const Signal signal = read_signal(path, front, context.notes);
   const AudioPieces pieces =

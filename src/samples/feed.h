@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -16,6 +17,8 @@ struct SampleContext {
   std::vector<InputSpec> specs;
   SampleOptions options;
   mutable SampleNotes notes;
+  mutable std::atomic<bool> has_read_image = false;
+  mutable std::atomic<bool> has_read_audio = false;
 };
 
 // The samples in one opened file, each holding some of the model's inputs.

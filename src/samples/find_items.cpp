@@ -11,6 +11,7 @@
 #include "graph/onnx_file.h"
 #include "samples/feed.h"
 #include "samples/fit.h"
+#include "samples/mapped_array.h"
 #include "samples/media.h"
 
 namespace layerscope {
@@ -47,18 +48,22 @@ std::optional<int64_t> numbered_pb(const Path& path, std::string_view prefix) {
   return parse_int(std::string_view(stem).substr(prefix.size()));
 }
 
-Tensor read_raw_input(const Path& path, const InputSpec& spec, const SampleContext& context) {
+DType raw_type(const Path& path, const InputSpec& spec, const SampleContext& context) {
   DType dtype = spec.dtype;
   const std::string& wanted = context.options.raw_dtype;
   if (!wanted.empty() && !parse_name(wanted, dtype))
     fail("--raw-dtype {}: expected a type such as float32 or uint8", wanted);
   if (element_size(dtype) == 0) fail("{}: a headerless file cannot hold {} values", path.string(), to_string(dtype));
-  Tensor values = shape_flat_values(read_raw(path, dtype), spec, path.string());
+  return dtype;
+}
+
+Tensor shape_raw(const Tensor& flat, const Path& path, const InputSpec& spec, const SampleContext& context) {
+  Tensor values = shape_flat_values(flat, spec, path.string());
   if (spec.shape && values.shape().size() > spec.shape->size()) {
     context.notes.add(
         fmt::format("A headerless file for input '{}' was read as several samples of {}. If it holds one "
                     "sample of a wider type, say so with --raw-dtype.",
-                    spec.name, to_string(dtype)));
+                    spec.name, to_string(flat.dtype())));
   }
   return values;
 }
@@ -79,7 +84,7 @@ Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const 
     case FileKind::npz:
       return pick_array(read_npz(path), spec, path);
     case FileKind::raw:
-      return read_raw_input(path, spec, context);
+      return shape_raw(read_raw(path, raw_type(path, spec, context)), path, spec, context);
     case FileKind::text:
       return shape_flat_values(read_text_tensor(path), spec, path.string());
     case FileKind::pb:
@@ -91,15 +96,33 @@ Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const 
   }
 }
 
-TensorMap read_arrays(const Path& path, FileKind kind, const InputSpec* input, const SampleContext& context) {
-  if (input == nullptr && kind == FileKind::npz) {
-    TensorMap arrays = read_npz(path);
-    const bool is_anonymous = arrays.size() == 1 && find_spec(context.specs, arrays.begin()->first) == nullptr;
-    if (is_anonymous && unnamed_inputs(context).size() == 1) return {{"", arrays.begin()->second}};
-    return arrays;
+TensorMap read_archive(const Path& path, const SampleContext& context) {
+  TensorMap arrays = read_npz(path);
+  const bool is_anonymous = arrays.size() == 1 && find_spec(context.specs, arrays.begin()->first) == nullptr;
+  if (is_anonymous && unnamed_inputs(context).size() == 1) return {{"", arrays.begin()->second}};
+  return arrays;
+}
+
+Clip open_clip(const Path& path, FileKind kind, const InputSpec* input, bool split_batch,
+               const SampleContext& context) {
+  const std::string origin = path.string();
+  if (input == nullptr && kind == FileKind::npz)
+    return clip_of_arrays(read_archive(path, context), split_batch, origin, context);
+  const InputSpec& spec = input != nullptr ? *input : sole_input(context, origin);
+  if (kind == FileKind::audio) return audio_clip(path, spec, context);
+  const auto clip_of = [&](const Tensor& array) {
+    return clip_of_arrays({{spec.name, array}}, split_batch, origin, context);
+  };
+  if (kind == FileKind::npy) {
+    const MappedFile file(path);
+    if (const auto view = view_npy(file, origin)) return copy_out_of(file, clip_of(*view));
+  } else if (kind == FileKind::raw) {
+    const MappedFile file(path);
+    if (const auto view = view_raw(file, raw_type(path, spec, context), origin)) {
+      return copy_out_of(file, clip_of(shape_raw(*view, path, spec, context)));
+    }
   }
-  const InputSpec& spec = input != nullptr ? *input : sole_input(context, path.string());
-  return {{spec.name, read_array(path, kind, spec, context)}};
+  return clip_of(read_array(path, kind, spec, context));
 }
 
 // Walks a folder, in natural order.
@@ -111,10 +134,7 @@ class ItemFinder {
   FeedItem file_item(const Path& path, FileKind kind, bool split_batch) const {
     const std::string name = (path == root_ ? path.filename() : path.lexically_relative(root_)).string();
     const auto open = [path, kind, split_batch, input = input_, context = context_] {
-      if (kind == FileKind::audio) {
-        return audio_clip(path, input != nullptr ? *input : sole_input(*context, path.string()), *context);
-      }
-      return clip_of_arrays(read_arrays(path, kind, input, *context), split_batch, path.string(), *context);
+      return open_clip(path, kind, input, split_batch, *context);
     };
     return {name, open, (kind == FileKind::audio ? path : path.parent_path()).string(), kind == FileKind::image};
   }

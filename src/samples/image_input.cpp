@@ -210,6 +210,7 @@ void check_image_options(const ImageOptions& options) {
 
 Tensor image_input(const Path& path, const InputSpec& spec, const SampleContext& context) {
   const ImageOptions& options = context.options.image;
+  context.has_read_image = true;
   const ImageLayout layout = layout_of(spec, path, context);
   const Tensor image = with_channels(parse_image(MappedFile(path).bytes(), path.string()), layout.channels);
   const ImagePlacement placement = place_image(extent_of_image(image), layout.extent, options);

@@ -82,6 +82,18 @@ void JoinedSource::settle_size() {
   }
 }
 
+std::vector<std::string> JoinedSource::notes() const {
+  std::vector<std::string> notes = context_->notes.list();
+  const SampleOptions defaults;
+  if (!context_->has_read_image && context_->options.image.fields() != defaults.image.fields()) {
+    notes.emplace_back("The options for images, such as --mean, had no effect: they apply to PNG and JPEG files only.");
+  }
+  if (!context_->has_read_audio && context_->options.audio.fields() != defaults.audio.fields()) {
+    notes.emplace_back("The options for audio had no effect: they apply to WAV and FLAC files only.");
+  }
+  return notes;
+}
+
 Sample JoinedSource::load(size_t index) const {
   if (index >= size_) fail("sample {} was asked for, but there are only {}", index, size_);
   Sample sample = feeds_.front()->load(index);

@@ -16,7 +16,7 @@ class JoinedSource final : public SampleSource {
 
   size_t size() const override { return size_; }
   Sample load(size_t index) const override;
-  std::vector<std::string> notes() const override { return context_->notes.list(); }
+  std::vector<std::string> notes() const override;
 
   // A sample's name, without reading it.
   std::string name(size_t index) const { return feeds_.front()->name(index); }

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "samples/feed.h"
 #include "samples/fit.h"
 #include "tensor/convert.h"
@@ -44,14 +45,13 @@ Shape noise_shape(const InputSpec& spec) {
     fail("--random cannot make input '{}' ({}). Give it with --input {}=PATH", spec.name, spec.describe(), spec.name);
   }
   Shape shape = *spec.shape;
+  std::vector<std::string> flags;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] >= 0) continue;
-    if (!spec.is_free_batch(axis)) {
-      fail("--random: input '{}' ({}) has a dynamic size. Settle it with {}", spec.name, spec.describe(),
-           spec.dim_flag(axis));
-    }
-    shape[axis] = 1;
+    if (shape[axis] < 0 && !spec.is_free_batch(axis)) flags.push_back(spec.dim_flag(axis));
+    if (shape[axis] < 0) shape[axis] = 1;
   }
+  if (!flags.empty())
+    fail("--random: input '{}' is {}. Settle its size with {}", spec.name, spec.describe(), join(flags, " "));
   return shape;
 }
 

@@ -1,5 +1,7 @@
 """Arrays in every container, their fit to the model's inputs, and labels."""
 
+import resource
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -50,6 +52,17 @@ def test_a_folder_of_mixed_files_is_read_in_natural_order(tmp_path):
 def test_stacks_and_batches(tmp_path, shape, array, flags, want):
     np.save(tmp_path / "all.npy", array)
     np.testing.assert_array_equal(fed(tmp_path, shape, "--input", tmp_path / "all.npy", *flags), want, strict=True)
+
+
+def test_a_stack_is_not_read_whole(tmp_path):
+    def allow_two_gigabytes():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+
+    sparse = np.lib.format.open_memmap(tmp_path / "4GB.npy", "w+", np.float32, (2**20, 1024))
+    sparse[1] = 7
+    sparse.flush()
+    arguments = [echo_model(tmp_path, {"x": [1, 1024]}), "--input", tmp_path / "4GB.npy", "--limit", 2, "--threads", 1]
+    assert [s["out0"].mean() for s in dumped(tmp_path, *arguments, preexec_fn=allow_two_gigabytes)] == [0, 7]
 
 
 def test_samples_may_differ_in_shape(tmp_path):
@@ -112,7 +125,8 @@ def test_random_data_follows_the_seed_and_is_noted(tmp_path):
     assert first.shape == (3, 1, 2001) and abs(first.mean()) < 0.05 and abs(first.std() - 1) < 0.05
     assert np.array_equal(first, again) and not np.array_equal(first, other) and not np.array_equal(*first[:2])
     model = echo_model(tmp_path, {"x": ONE})
-    assert any("random noise" in note for note in inspect(tmp_path / "out", model, model, "--random", 2)["notes"])
+    notes = " ".join(inspect(tmp_path / "out", model, model, "--random", 2, "--mean", 128)["notes"])
+    assert "random noise" in notes and "--mean, had no effect" in notes
 
 
 def test_strings_and_no_inputs_at_all(tmp_path):

@@ -43,7 +43,7 @@ def test_python_and_the_program_agree(tmp_path):
 def test_every_form_of_inputs_gives_the_same_figures(tmp_path, model):
     np.save(tmp_path / "x.npy", DATA)
     forms = [DATA, {"x": DATA}, list(DATA), ({"x": x[None]} for x in DATA), np.asfortranarray(DATA.astype(">f8"))]
-    forms += [tmp_path / "x.npy", [str(tmp_path / "x.npy")], {"x": tmp_path / "x.npy"}]
+    forms += [tmp_path / "x.npy", tmp_path.glob("*.npy"), {"x": tmp_path / "x.npy"}]
     want = sqnr_db([np.maximum(DATA @ W1, 0) @ W2], [clipping_target({"x": DATA})["y"]])
     for inputs in forms:
         result = layerscope.inspect(onnx.load(model), clipping_target, inputs=inputs, **FAST)
@@ -61,6 +61,19 @@ def test_a_callable_target_is_diagnosed_on_the_callers_thread(model):
     finding = layerscope.inspect(model, target, inputs=DATA).findings[0]
     assert (finding.cause, finding.tensor) == ("clipping", "b")
     assert threads == {threading.get_ident()}
+
+
+def test_a_callable_target_may_change_shape_and_layout(tmp_path):
+    nodes = [node("Sin", "x", "a"), node("Exp", "a", "y")]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [1, 3, "h", "w"]}, ["y"])
+    images = [RNG.normal(size=(1, 3, side, side + 2)).astype(np.float32) for side in range(5, 17)]
+
+    def channels_last(sample):
+        a = np.sin(sample["x"].transpose(0, 2, 3, 1)).astype(np.float16)
+        return {"first": a, "second": np.exp(a)}
+
+    for row in layerscope.inspect(model, channels_last, inputs=images).tensors:
+        assert row.samples == 12 and row.sqnr_db > 60
 
 
 def test_flags_are_keywords(model):
@@ -117,7 +130,7 @@ def test_errors_are_specific_and_the_users_own_pass_through(model):
         (["missing.onnx"], {"inputs": DATA}, layerscope.InputError, "missing.onnx"),
         ([model], {"inputs": [DATA[0], DATA[0].T]}, layerscope.InputError, "sample 1: found float32 16x8"),
         ([model], {"inputs": iter([])}, layerscope.InputError, "empty"),
-        ([model], {"inputs": [(DATA[0], 3)]}, layerscope.InputError, "leave labels out"),
+        ([model], {"inputs": [(DATA[0], 3)]}, layerscope.InputError, "Leave labels out"),
         ([model], {"inputs": DATA * 1j}, layerscope.InputError, "complex"),
         ([model], {"inputs": DATA, "limit": "five"}, layerscope.InputError, "limit"),
         ([model, lambda sample: [DATA]], {"inputs": DATA}, layerscope.InputError, "expected a dict"),
