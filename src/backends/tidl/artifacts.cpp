@@ -126,12 +126,25 @@ void add_encodings(Artifacts& artifacts) {
   }
 }
 
+std::optional<int64_t> bits_from_volumes(const Estimate& estimate, const Net& net) {
+  double bytes = 0;
+  double elements = 0;
+  for (const NetLayer& layer : net.layers) {
+    if (layer.is_data() || layer.is_conversion() || !layer.shape) continue;
+    bytes += estimate.output_bytes.at(layer.index);
+    elements += static_cast<double>(element_count(*layer.shape));
+  }
+  if (bytes == 0) return std::nullopt;
+  return bytes < 1.5 * elements ? 8 : 16;
+}
+
 void add_estimate(Estimate estimate, Net& net, const std::string& origin) {
   const auto has_row = [&](const NetLayer& layer) { return layer.is_data() || estimate.layers.contains(layer.index); };
   if (!std::ranges::all_of(net.layers, has_row) || estimate.layers.size() > net.layers.size()) {
     fail("{}: found {}, expected one for each of the {} layers of {}", origin, count_of(estimate.layers.size(), "row"),
          net.layers.size(), net.name);
   }
+  net.estimated_bits = bits_from_volumes(estimate, net);
   for (NetLayer& layer : net.layers) {
     const auto row = estimate.layers.find(layer.index);
     if (row != estimate.layers.end()) layer.times = {std::move(row->second)};
@@ -222,12 +235,17 @@ const NetLayer* Net::producer(int64_t data_id) const {
   return found == layers.end() ? nullptr : &*found;
 }
 
+bool Net::is_entry(const NetLayer& layer) const {
+  const NetLayer* source = layer.is_conversion() && !layer.inputs.empty() ? producer(layer.inputs[0]) : &layer;
+  return source != nullptr && source->is_input();
+}
+
 std::optional<int64_t> Net::bits() const {
   std::map<int64_t, int> counts;
   for (const NetLayer& layer : layers) {
     if (layer.dtype && !layer.is_data() && !layer.is_conversion()) ++counts[bit_width(*layer.dtype)];
   }
-  if (counts.empty()) return std::nullopt;
+  if (counts.empty()) return estimated_bits;
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
@@ -246,6 +264,18 @@ std::optional<std::pair<size_t, std::string>> Artifacts::net_named_in(const std:
     }
   }
   return best;
+}
+
+std::vector<std::string> tensors_entering(const std::vector<SourceNode>& nodes, int64_t subgraph) {
+  std::set<std::string> read;
+  for (const SourceNode& node : nodes) {
+    if (node.subgraph == subgraph) read.insert(node.inputs.begin(), node.inputs.end());
+  }
+  for (const SourceNode& node : nodes) {
+    if (node.subgraph != subgraph) continue;
+    for (const std::string& output : node.outputs) read.erase(output);
+  }
+  return {read.begin(), read.end()};
 }
 
 Artifacts read_artifacts(const WorkFolder& folder) {

@@ -14,11 +14,14 @@ namespace layerscope::tidl {
 // One subgraph as TI's importer built it.
 struct Net {
   int64_t id = 0;
-  std::string name;              // The prefix of its files.
-  std::vector<NetLayer> layers;  // By rising index. None if `tempDir` was not kept.
+  std::string name;                       // The prefix of its files.
+  std::vector<NetLayer> layers;           // By rising index. None if `tempDir` was not kept.
+  std::optional<int64_t> estimated_bits;  // From the volumes in the estimate, for want of the layers' types.
 
   // The layer that makes this data.
   const NetLayer* producer(int64_t data_id) const;
+  // True for an input, and for the layer that converts it.
+  bool is_entry(const NetLayer& layer) const;
   // The width that most of its layers have.
   std::optional<int64_t> bits() const;
 };
@@ -37,6 +40,9 @@ struct Artifacts {
   // The subgraph whose name is part of a file's name, with what follows it there.
   std::optional<std::pair<size_t, std::string>> net_named_in(const std::string& file_name) const;
 };
+
+// The tensors that a subgraph reads and does not make.
+std::vector<std::string> tensors_entering(const std::vector<SourceNode>& nodes, int64_t subgraph);
 
 // Fails only if the placement cannot be read. Any other damaged file is left out, with a note.
 Artifacts read_artifacts(const WorkFolder& folder);

@@ -152,7 +152,8 @@ class DeploymentBuilder {
       if (!graph_.is_shown) {
         if (const Region* region = traced_region(net, layer)) {
           described.tensor = region->tensor;
-          described.nodes = region->nodes;
+          // What comes before the conversion of a subgraph's input ran on the CPU.
+          if (!net.is_entry(layer)) described.nodes = region->nodes;
         }
       } else if (source.tensor && !layer.is_data() && shown_tensors.insert(*source.tensor).second) {
         described.tensor = source.tensor;
@@ -160,7 +161,8 @@ class DeploymentBuilder {
       guessed_layers_ += source.guessed ? 1 : 0;
       if (source.guessed) described.attributes["tied to its nodes by"] = "type, size and order";
       const size_t place = add_layer(std::move(described), source.nodes);
-      if (layer.is_input()) read_tensors_[place] = source.tensor ? std::vector{*source.tensor} : tensors_entering(net);
+      if (layer.is_input())
+        read_tensors_[place] = source.tensor ? std::vector{*source.tensor} : tensors_entering(graph_.nodes, net.id);
       if (layer.is_output() && source.tensor) exits_[*source.tensor] = place;
     }
     for (size_t i = 0; i < net.layers.size(); ++i) {
@@ -172,23 +174,15 @@ class DeploymentBuilder {
     }
   }
 
-  std::vector<std::string> tensors_entering(const Net& net) const {
-    std::set<std::string> read;
-    for (const SourceNode& node : graph_.nodes) {
-      if (node.subgraph == net.id) read.insert(node.inputs.begin(), node.inputs.end());
-    }
-    for (const SourceNode& node : graph_.nodes) {
-      if (node.subgraph != net.id) continue;
-      for (const std::string& output : node.outputs) read.erase(output);
-    }
-    return {read.begin(), read.end()};
-  }
-
   void add_net(const Net& net) {
     Subgraph subgraph{.id = net.id, .name = net.name, .bits = net.bits() ? net.bits() : artifacts_.session.bits};
     const int64_t bits = std::clamp<int64_t>(subgraph.bits.value_or(default_tensor_bits), 1, 64);
     const size_t first = result_.layers.size();
     add_net_layers(net, bits);
+    if (!subgraph.bits && profile_ && !net.layers.empty()) {
+      result_.notes.push_back(
+          fmt::format("The width of subgraph {} is not known; its roofline assumes {} bits.", net.id, bits));
+    }
     if (net.layers.empty()) {
       result_.notes.push_back(fmt::format(
           "The layers of subgraph {} are not known, so its nodes stand for them. They are in artifacts/tempDir, which "

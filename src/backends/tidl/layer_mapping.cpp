@@ -65,7 +65,7 @@ class LayerMapper {
 
  private:
   std::optional<std::string> named_tensor(const NetLayer& layer, bool names_are_relays) const {
-    const std::string name = layer.source_tensor();
+    std::string name = layer.source_tensor();
     if (names_are_relays && parse_int(name)) return std::nullopt;
     if (producers_.contains(name) || readers_.contains(name)) return name;
     const auto node = by_name_.find(name);

@@ -77,6 +77,9 @@ class TidlTarget : public Target {
     const Path folder = artifacts_.folder.root / "outputs_";
     std::error_code ignored;
     if (!std::filesystem::is_directory(folder, ignored)) return;
+    // TVM's traces have other names, so only its last operator shows whether they reach the outputs.
+    const bool ends_in_subgraph = !artifacts_.nodes.empty() && artifacts_.nodes.back().subgraph;
+    if (artifacts_.from_tvm && ends_in_subgraph && reference.outputs.size() == 1 && !traces_.files.empty()) return;
     output_frames_ = list_folder(folder);
     if (output_frames_.empty() || (!traces_.files.empty() && output_frames_.size() != traces_.frames.size())) return;
     for (const ValueInfo& output : reference.outputs) {
@@ -199,7 +202,7 @@ std::vector<std::shared_ptr<Target>> open_work_folder(const TargetRequest& reque
 
 std::shared_ptr<const SampleSource> open_traced_inputs(const TargetRequest& request) {
   const std::optional<WorkFolder> work = find_work_folder(request.location);
-  if (!work || request.reference == nullptr) return nullptr;
+  if (!work || request.reference == nullptr || request.samples != nullptr) return nullptr;
   return traced_inputs(find_traces(read_artifacts(*work), chosen_traces(request)), *request.reference);
 }
 

@@ -91,6 +91,7 @@ Estimate parse_estimate(std::string_view text, const std::string& origin) {
            printable(row.text("procTime(us)")), printable(row.text("LayerCycles")), *index);
     }
     estimate.layers[*index] = std::move(timing);
+    estimate.output_bytes[*index] = row.number("outVol(KB)").value_or(0) * bytes_per_kb;
   }
   if (estimate.layers.empty()) fail("{}: found no rows under a 'lyrNum' heading", origin);
   return estimate;

@@ -14,6 +14,7 @@ namespace layerscope::tidl {
 // The compiler's estimate for one subgraph.
 struct Estimate {
   std::map<int64_t, Timing> layers;             // By layer index.
+  std::map<int64_t, double> output_bytes;       // Likewise, with some padding.
   std::map<std::string, std::string> settings;  // What follows the table, such as "CPUFREQ_MHZ".
 };
 bool looks_like_estimate(std::string_view head);

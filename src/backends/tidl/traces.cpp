@@ -117,6 +117,25 @@ TargetTensor describe_trace(const NetLayer& layer, const TraceName& name) {
   return tensor;
 }
 
+// The float side of a conversion at a subgraph's border, where the fixed-point side has a trace too.
+bool is_float_twin(const Net& net, const NetLayer& layer, const TraceFiles& traces) {
+  const auto reads_it = [&](const NetLayer& other) {
+    return !other.inputs.empty() && other.inputs[0] == layer.data_id;
+  };
+  const auto reader = std::ranges::find_if(net.layers, reads_it);
+  if (reader == net.layers.end()) return false;
+  if (layer.is_input()) return reader->is_conversion() && traces.contains({net.id, reader->data_id.value_or(-1)});
+  return layer.type == "TIDL_DataConvertLayer" && reader->is_output() && !layer.inputs.empty() &&
+         traces.contains({net.id, layer.inputs[0]});
+}
+
+// TVM calls a subgraph's inputs "tidl_0_i0" and so on. A lone one is the tensor that enters there.
+std::string input_tensor(const Artifacts& artifacts, const Net& net, const NetLayer& layer) {
+  if (!artifacts.from_tvm || std::ranges::count_if(net.layers, &NetLayer::is_input) != 1) return layer.tensor;
+  const std::vector<std::string> entering = tensors_entering(artifacts.nodes, net.id);
+  return entering.size() == 1 ? entering[0] : layer.tensor;
+}
+
 // A tensor that crosses a subgraph's border has several layers. The fixed-point one stands for it, since that is what
 // the network computes with; without a conversion layer that is the data layer itself.
 std::vector<std::pair<const Net*, const NetLayer*>> layers_to_compare(const Artifacts& artifacts,
@@ -126,7 +145,8 @@ std::vector<std::pair<const Net*, const NetLayer*>> layers_to_compare(const Arti
   for (const Net& net : artifacts.nets) {
     for (const NetLayer& layer : net.layers) {
       if (!layer.data_id || !traces.contains({net.id, *layer.data_id}) || layer.type == "TIDL_ConstDataLayer") continue;
-      // TVM numbers each subgraph's layers afresh.
+      // TVM's names do not show which layers hold the same tensor, and start afresh in each subgraph.
+      if (artifacts.from_tvm && is_float_twin(net, layer, traces)) continue;
       const std::string key = (artifacts.from_tvm ? net.name : "") + layer.source_tensor();
       const auto [place, is_new] = places.try_emplace(key, chosen.size());
       if (is_new) chosen.emplace_back(&net, &layer);
@@ -197,9 +217,12 @@ Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder
     traces.files.push_back({.tensor = std::move(tensor), .file = file.path.filename().string()});
   }
   for (const auto& [place, file] : files) {
-    const NetLayer& layer = *artifacts.nets[place.first].producer(place.second);
-    if (layer.is_input() && file.name.is_float && !layer.encoding) {
-      traces.input_files.emplace(layer.tensor, file.path.filename().string());
+    const Net& net = artifacts.nets[place.first];
+    const NetLayer& layer = *net.producer(place.second);
+    // An input that the Arm quantized is no longer what the model was given; a scale of 1 is that of integer pixels.
+    const bool is_exact = !layer.encoding || layer.encoding->scale[0] == 1;
+    if (layer.is_input() && file.name.is_float && is_exact) {
+      traces.input_files.emplace(input_tensor(artifacts, net, layer), file.path.filename().string());
     }
   }
   if (!unscaled.empty()) {

@@ -1,0 +1,185 @@
+#include "commands/tidl_inspect.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/tidl/traces.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "commands/inspect.h"
+#include "commands/tidl_dataset.h"
+#include "commands/tidl_simulation.h"
+#include "device/process.h"
+#include "graph/onnx_file.h"
+
+namespace layerscope {
+namespace {
+
+constexpr const char* ti_runner = "tidlrunner-cli";
+constexpr const char* ti_report_name = "modelinspector.html";
+// Calibrating a large model at 16 bits takes TI's tools many hours.
+constexpr std::chrono::hours ti_runner_timeout{72};
+
+// An `inspect` that is ready to run.
+struct TidlPlan {
+  InspectOptions options;
+  InspectHooks hooks;
+  std::vector<std::string> notes;
+};
+
+SampleOptions config_samples(const TidlConfig& config, const Graph& model) {
+  SampleOptions samples{.limit = config.frames, .image = config.image, .audio = config.audio};
+  // With `input_optimization`, TI's copy of the model takes pixels and normalises them itself.
+  if (!model.inputs.empty() && model.inputs[0].dtype == DType::u8) {
+    samples.image.mean.clear();
+    samples.image.scale.clear();
+  }
+  if (config.dataset.path.empty()) {
+    samples.random = config.frames;
+  } else {
+    samples.inputs = tidl_dataset_files(config.dataset, config.frames);
+  }
+  return samples;
+}
+
+std::string why_simulated(const TidlInspectOptions& options, const TidlConfig& config) {
+  if (options.simulate) return "--simulate was given";
+  return config.offload ? fmt::format("{} is not on PATH", ti_runner)
+                        : "tidl_offload is false, so there is nothing to compile";
+}
+
+TidlPlan plan_simulation(const TidlInspectOptions& options, const TidlConfig& config, Progress& progress) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(config.model, ignored)) {
+    fail("{}: no such model. Download it (TI's configs keep its address in a .link file), or name it with --model_path",
+         config.model.string());
+  }
+  TidlPlan plan;
+  plan.notes = {
+      fmt::format("SIMULATION, not TI's result: {}. layerscope's own quantizer and its {} profile stand in for "
+                  "TI's compiler, whose placement, accuracy and time will differ.",
+                  why_simulated(options, config), config.device)};
+  progress.message(plan.notes[0]);
+  std::vector<std::string> ignored_names = config.unread;
+  std::ranges::copy_if(options.other_arguments, std::back_inserter(ignored_names),
+                       [](const std::string& argument) { return argument.starts_with("--"); });
+  if (!ignored_names.empty()) plan.notes.push_back("The simulation ignores: " + join(ignored_names, ", ") + ".");
+  if (config.dataset.path.empty()) {
+    plan.notes.emplace_back(
+        "No data was named, so the inputs are random and the accuracy means little. Give --data_path.");
+  }
+  const Graph model = load_onnx(config.model);
+  plan.options = {.model = config.model.string(),
+                  .samples = config_samples(config, model),
+                  .settings = tidl_simulation_settings(config, model, plan.notes)};
+  return plan;
+}
+
+std::vector<std::string> ti_command(const TidlInspectOptions& options, const TidlConfig& config) {
+  TidlFlagValues flags = options.flags;
+  // Releases differ in their defaults for these, and the results must be where they are then looked for.
+  flags["run_dir"] = {config.run_dir.string()};
+  flags["target_device"] = {config.device};
+  flags["num_frames"] = {std::to_string(config.frames)};
+  std::vector<std::string> command = {ti_runner, "inspect"};
+  for (const auto& [name, values] : flags) {
+    command.push_back("--" + name);
+    command.insert(command.end(), values.begin(), values.end());
+  }
+  command.insert(command.end(), options.other_arguments.begin(), options.other_arguments.end());
+  return command;
+}
+
+void run_ti_tools(const TidlInspectOptions& options, const TidlConfig& config, Progress& progress) {
+  if (!find_program(ti_runner)) {
+    fail_device("{} is not on PATH. Activate the environment of edgeai-tidlrunner, or use --simulate", ti_runner);
+  }
+  std::string log;
+  progress.start("Compiling and tracing with TI's tools", 0);
+  const ProcessResult outcome =
+      run_process({.argv = ti_command(options, config),
+                   .environment = {{"PYTHONUNBUFFERED", "1"}},
+                   .timeout = ti_runner_timeout,
+                   .on_line = [&](std::string_view line) {
+                     log.append(line).push_back('\n');
+                     // Its steps and complaints, without the compiler's tables.
+                     if (line.starts_with("INFO:") || line.starts_with("WARNING:") || line.starts_with("ERROR:")) {
+                       progress.message(fmt::format("{}: {}", ti_runner, printable(line)));
+                     }
+                   }});
+  progress.finish();
+  const Path log_file = config.run_dir / "inspect" / "tidlrunner.log";
+  write_file(log_file, log);
+  require_success(outcome, fmt::format("{} inspect (whole output in {})", ti_runner, log_file.string()));
+  if (!tidl::find_work_folder(config.run_dir)) {
+    fail_device("{} ended without an error, but left no artifacts in {}. See {}", ti_runner, config.run_dir.string(),
+                log_file.string());
+  }
+}
+
+TidlPlan plan_from_ti_tools(const TidlInspectOptions& options, const TidlConfig& config, Progress& progress) {
+  run_ti_tools(options, config, progress);
+  // The tools simplify the model, and the artifacts describe that copy.
+  const Path copy = config.run_dir / "model" / config.model.filename();
+  std::error_code ignored;
+  TidlPlan plan{.options = {.model = (std::filesystem::exists(copy, ignored) ? copy : config.model).string(),
+                            .targets = {config.run_dir.string()}}};
+  if (!config.unread.empty())
+    plan.notes.push_back(fmt::format("Left to {}: {}.", ti_runner, join(config.unread, ", ")));
+
+  const Graph model = load_onnx(plan.options.model);
+  const tidl::Artifacts artifacts = tidl::read_artifacts(*tidl::find_work_folder(config.run_dir));
+  const tidl::Traces traces = tidl::find_traces(artifacts, std::nullopt);
+  plan.hooks.samples = tidl::traced_inputs(traces, model);
+  if (plan.hooks.samples != nullptr) return plan;
+  if (config.dataset.path.empty()) {
+    plan.notes.emplace_back(
+        "TI's tools ran on random data and did not record it, so accuracy cannot be compared. Give --data_path.");
+    plan.options.model = config.run_dir.string();
+    plan.options.targets.clear();
+  } else {
+    plan.options.samples = config_samples(config, model);
+    plan.notes.emplace_back("The traces do not hold the model's inputs, so these were made again from the data set.");
+  }
+  return plan;
+}
+
+// The report takes the name of TI's, which is kept beside it.
+void keep_ti_report(const Path& report) {
+  std::error_code error;
+  if (!std::filesystem::exists(report, error)) return;
+  if (MappedFile(report).bytes().find("layerscope") != std::string_view::npos) return;
+  const Path kept = report.parent_path() / "modelinspector_ti.html";
+  std::filesystem::rename(report, kept, error);
+  if (error) fail("{}: cannot be renamed to {}: {}", report.string(), kept.string(), error.message());
+}
+
+}  // namespace
+
+TidlInspection tidl_inspect(const TidlInspectOptions& options, Progress& progress) {
+  const TidlConfig config = load_tidl_config(options.flags);
+  if (config.runtime == "tflitert" || extension_of(config.model) == ".tflite") {
+    fail(
+        "{}: found a TensorFlow Lite model, expected ONNX. Compile it with {}, and give the work folder to "
+        "`layerscope inspect` for its layers and cycles",
+        config.model.string(), ti_runner);
+  }
+  const bool simulate = options.simulate.value_or(!config.offload || !find_program(ti_runner));
+  TidlPlan plan = simulate ? plan_simulation(options, config, progress) : plan_from_ti_tools(options, config, progress);
+  const Path folder = config.run_dir / "inspect";
+  plan.options.output = folder.string();
+  plan.hooks.amend = [&](Result& result) {
+    result.run.command = "tidl inspect";
+    result.notes.insert(result.notes.begin(), plan.notes.begin(), plan.notes.end());
+    if (config.offload) return;
+    for (Layer& layer : result.layers) layer.reason = "tidl_offload is false";
+  };
+
+  TidlInspection inspection{.result = inspect(plan.options, progress, plan.hooks), .report = folder / ti_report_name};
+  keep_ti_report(inspection.report);
+  write_file(inspection.report, MappedFile(folder / "report.html").bytes());
+  return inspection;
+}
+
+}  // namespace layerscope

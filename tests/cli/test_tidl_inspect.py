@@ -1,0 +1,225 @@
+"""`layerscope tidl inspect`, in simulation and through a stand-in for tidlrunner-cli."""
+
+import json
+import os
+import shutil
+import wave
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+from PIL import Image
+from support.product import layerscope, load_result, rows, shared
+from support.tidl import models, runner
+
+NECK = "/neck/Relu_output_0"
+
+
+def write_wavs(folder, count=2):
+    folder.mkdir(parents=True)
+    for index in range(count):
+        time = np.arange(40000) / 16000
+        signal = 0.05 * np.sin(2000 * (index + 1) * time * (1 + time)) + np.random.default_rng(index).normal(
+            0, 0.02, time.size
+        )
+        with wave.open(str(folder / f"clip{index}.wav"), "wb") as file:
+            file.setparams((1, 2, 16000, 0, "NONE", ""))
+            file.writeframes((signal * 32767).astype(np.int16).tobytes())
+
+
+def write_images(folder, count=7):
+    folder.mkdir(parents=True)
+    for index in range(count):
+        Image.fromarray(np.random.default_rng(index).integers(0, 256, (12, 20, 3), np.uint8)).save(
+            folder / f"{index}.png"
+        )
+
+
+def write_config(folder, model, config):
+    (folder / "models" / "set").mkdir(parents=True)
+    onnx.save(model, folder / "models" / "set" / config["session"]["model_path"])
+    (folder / "models" / "set" / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+def tidl_inspect(folder, *flags, stand_in=None, status=0):
+    """Runs in `folder`. `stand_in` puts the stand-in on PATH, with these faults."""
+    environment = os.environ
+    if stand_in is not None:
+        environment = runner.install(folder / "bin") | {"TIDL_STAND_IN": json.dumps(stand_in)}
+    arguments = ["tidl", "inspect", "--config_path", "models/set/config.yaml", *flags]
+    return layerscope(*arguments, cwd=folder, env=environment, status=status)
+
+
+def only_result(folder):
+    (report,) = folder.glob("work_dirs/compile/*/*/*/inspect/modelinspector.html")
+    return load_result(report.parent)
+
+
+def on_cpu(result):
+    return [node for layer in result["layers"] if layer["placement"] == "cpu" for node in layer["nodes"]]
+
+
+@pytest.fixture
+def vision(tmp_path):
+    write_images(tmp_path / "images")
+    session = {
+        "session_name": "onnxrt",
+        "model_path": "net.onnx",
+        "input_mean": [120, 110, 100],
+        "input_scale": [0.02] * 3,
+    }
+    config = {"task_type": "classification", "dataloader": {"name": "image_files_dataloader", "path": "./images"}}
+    write_config(tmp_path, models.classifier(), config | {"preprocess": {"data_layout": "NCHW"}, "session": session})
+    return tmp_path
+
+
+@pytest.fixture
+def speech(tmp_path):
+    """TI's own GCRN config, changed as the AM62D guide has it."""
+    config = yaml.safe_load(shared("data/tidl/configs/gcrn_fixed_4sec_config.yaml").read_text())
+    config["session"] |= {"session_name": "tvmrt", "tidl_offload": True, "runtime_options": {"tensor_bits": 16}}
+    write_wavs(tmp_path / config["dataloader"]["path"] / "test" / "noisy")
+    write_config(tmp_path, models.gcrn(), config)
+    return tmp_path
+
+
+@pytest.mark.parametrize(("stand_in", "source"), [(None, "roofline"), ({}, "compiler_estimate")])
+def test_gcrn_goes_from_wav_files_to_one_subgraph(speech, stand_in, source):
+    done = tidl_inspect(speech, "--target_device", "AM62D", stand_in=stand_in)
+    folder = speech / "work_dirs/compile/AM62D/16bits/ase-0200_tvmrt_models_set_gcrn_fixed_4sec_onnx/inspect"
+    result, simulated = load_result(folder), stand_in is None
+    assert result["run"]["simulated"] == simulated == ("SIMULATION" in result["notes"][0])
+    assert ("simulation" in done.stdout.lower()) == simulated
+    assert "modelinspector.html" in done.stdout + done.stderr
+    assert (folder / "modelinspector.html").read_bytes() == (folder / "report.html").read_bytes()
+    assert [subgraph["bits"] for subgraph in result["subgraphs"]] == [16] and result["device"] == "AM62D"
+    mapped = [node for layer in result["layers"] if layer["subgraph"] == 0 for node in layer["nodes"]]
+    assert mapped == [node.name for node in models.gcrn().graph.node]
+    assert "by type, size and order" not in " ".join(result["notes"])
+    (lstm,) = (layer for layer in result["layers"] if "/lstm/LSTM" in layer["nodes"])
+    (time,) = (time for time in lstm["times"] if time["source"] == source)
+    assert min(time["cycles"], time["io_cycles"], time["kernel_cycles"], time["memory_bytes"]["DDR"]) > 0
+    assert set(time["memory_bytes"]) == {"DDR", "L2", "MSMC"}
+    assert result["outputs"][0]["encoding"]["dtype"].endswith("int16")
+    assert result["inputs"][0]["shape"] == [1, 2, 401, 161] and 50 < result["outputs"][0]["sqnr_db"] < 100
+
+
+@pytest.mark.parametrize(("stand_in", "flags"), [(None, []), ({}, []), ({}, ["--no-simulate"])])
+def test_gcrn_without_offload_is_all_on_the_arm(speech, stand_in, flags):
+    tidl_inspect(speech, "--target_device", "AM62D", "--tidl_offload", "False", *flags, stand_in=stand_in)
+    result = only_result(speech)
+    assert result["subgraphs"] == [] and on_cpu(result) == [node.name for node in models.gcrn().graph.node]
+    assert {layer["reason"] for layer in result["layers"]} == {"tidl_offload is false"}
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "place", "ignored"),
+    [
+        ("gcrn_fixed_4sec", [1, 2, 401, 161], "ase-0200_onnxrt", "model_surgery"),
+        ("gtcrn_dns3", [1, 257, "frames", 2], "ase-0100_onnxrt", "model_info"),
+        ("vggish11_20250324-1807", [1, 1, 64, 126], "ac-0100_onnxrt", "advanced_options:calibration_iterations"),
+        ("mobilenet_v2_tv", [1, 3, 224, 224], "cl-6090_onnxrt", "advanced_options:bias_calibration"),
+        ("mobilenet_v2_tv_tvmrt", [1, 3, 224, 224], "cl-3090_tvmrt", "session.input_optimization"),
+    ],
+)
+def test_tis_own_configs_run_unchanged(tmp_path, name, shape, place, ignored):
+    original = shared(f"data/tidl/configs/{name}_config.yaml")
+    write_config(tmp_path, models.pointwise(shape), yaml.safe_load(original.read_text()))
+    shutil.copyfile(original, tmp_path / "models/set/config.yaml")
+    data = tmp_path / "data" / "datasets"
+    write_wavs(data / "VoiceBank-DEMAND-16k/test/noisy", 1)
+    write_wavs(data / "UrbanSound8K/audio/fold10", 1)
+    (data / "UrbanSound8K/metadata").mkdir()
+    (data / "UrbanSound8K/metadata/UrbanSound8K.csv").write_text("slice_file_name,fold\nabsent.wav,3\nclip0.wav,10\n")
+    for images in ("imagenet/val", "imagenetv2c/val/7"):
+        write_images(data / images, 1)
+    tidl_inspect(tmp_path)
+    (folder,) = tmp_path.glob(f"work_dirs/compile/AM62A/8bits/{place}_models_set_*_onnx/inspect")
+    result = load_result(folder)
+    assert result["samples"] == 1 and len(result["subgraphs"]) == (0 if "crn" in name else 1)
+    assert result["inputs"][0]["shape"] == [155 if size == "frames" else size for size in shape]
+    assert ignored in result["notes"][1] and "tensor_bits" not in result["notes"][1]
+
+
+def test_deny_lists_and_16_bit_lists_reach_the_simulation(vision):
+    tidl_inspect(
+        vision,
+        *("--deny_list_layer_type", "MaxPool, Tile", "--deny_list_layer_name", "/head/Softmax"),
+        *("--deny_list_layer_name_search", "/block/Conv:/block/Add", "--output_feature_16bit_names_list", NECK),
+        *("--quantization_scale_type", "1", "--num_frames", "3", "--act_data", "false"),
+    )
+    result = only_result(vision)
+    assert on_cpu(result) == [
+        "/block/Conv",
+        "/block/Relu",
+        "/block/Add",
+        "/gate/Softsign",
+        "/neck/MaxPool",
+        "/head/Softmax",
+    ]
+    assert rows(result)[NECK]["encoding"]["dtype"].endswith("int16")
+    assert np.log2(rows(result)["/head/Relu_output_0"]["encoding"]["scale"][0]) % 1 == 0
+    assert result["samples"] == 3 and "--act_data" in result["notes"][1] and "'Tile'" in result["notes"][2]
+
+
+@pytest.mark.parametrize("device", ["AM62", "AM62A", "AM62D", "AM67A", "AM68A", "AM69A", "TDA4VM"])
+def test_every_device_has_a_profile(vision, device):
+    tidl_inspect(vision, "--target_device", device, "--quantization_scale_type", "4")
+    result = only_result(vision)
+    assert (result["device"], len(result["subgraphs"])) == (device, 0 if device == "AM62" else 2)
+
+
+def test_tis_tools_are_driven_and_their_traces_diagnosed(vision):
+    done = tidl_inspect(vision, "--num_frames", "3", "--calibration_iterations", "2", stand_in={"narrow": {NECK: 4}})
+    assert "TIDL traces generated" in done.stderr
+    (work,) = vision.glob("work_dirs/compile/AM62A/8bits/cl-????????_onnxrt_models_set_net_onnx")
+    assert json.loads((work / "arguments.json").read_text())[-2:] == ["--calibration_iterations", "2"]
+    assert "TI's own report" in (work / "inspect" / "modelinspector_ti.html").read_text()
+    result = load_result(work / "inspect")
+    assert (result["samples"], len(result["stages"]), result["run"]["simulated"]) == (3, 2, False)
+    assert (result["findings"][0]["tensor"], result["findings"][0]["cause"]) == (NECK, "clipping")
+
+
+def test_frames_follow_tis_shuffle_where_the_inputs_were_not_traced(vision):
+    tidl_inspect(vision, "--num_frames", "5", "--deny_list_layer_type", "Conv", stand_in={})
+    result = only_result(vision)
+    assert "made again" in " ".join(result["notes"]) and result["samples"] == 5
+    assert rows(result)["/stem/Relu_output_0"]["sqnr_db"] > 30
+
+
+def test_either_way_can_be_forced(vision):
+    tidl_inspect(vision, "--simulate", stand_in={"fail": True})
+    assert only_result(vision)["run"]["simulated"]
+    assert "not on PATH" in tidl_inspect(vision, "--no-simulate", status=3).stderr
+
+
+def test_a_failure_of_tis_tools_shows_their_words(vision):
+    message = tidl_inspect(vision, stand_in={"fail": True}, status=3).stderr
+    assert "TIDL Compute Import Failed" in message and "tidlrunner.log" in message
+    assert not list(vision.rglob("modelinspector.html"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--tensor_bits", "4"], "expected 8, 16 or 32"),
+        (["--target_device", "AM99"], "am62d"),
+        (["--tidl_offload", "perhaps"], "expected true or false"),
+        (["--data_path", "absent"], "no such data set"),
+        (["--model_path", "absent.onnx"], "no such model"),
+        (["--num_frames", "0"], "1 or more"),
+    ],
+)
+def test_bad_values_are_refused(vision, flags, complaint):
+    assert complaint in tidl_inspect(vision, *flags, status=2).stderr
+    assert not (vision / "work_dirs").exists()
+
+
+def test_a_config_cannot_lead_the_report_out_of_the_work_folder(vision):
+    path = vision / "models/set/config.yaml"
+    config = yaml.safe_load(path.read_text())
+    config["session"] |= {"model_id": "../../../up", "run_dir": str(vision / "there")}
+    path.write_text(yaml.safe_dump(config | {"run_dir": str(vision / "there")}))
+    tidl_inspect(vision)
+    assert only_result(vision)["samples"] == 1 and not (vision / "there").exists()

@@ -1,0 +1,162 @@
+"""`inspect` on work folders with traces, which a stand-in for TI's tools computes."""
+
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+from support.product import inspect, rows
+from support.tidl.compiler import Compiled
+from support.tidl.folder import write_work_folder
+from support.tidl.models import classifier
+
+NECK = "/neck/Relu_output_0"
+POOLED = "/neck/MaxPool_output_0"
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tidl")
+    inputs = np.random.default_rng(1).standard_normal((3, 3, 12, 20)).astype(np.float32)
+    np.save(folder / "inputs.npy", inputs)
+    onnx.save(classifier(), folder / "model.onnx")
+    frames = [{"input": sample[None]} for sample in inputs]
+    return SimpleNamespace(
+        model=folder / "model.onnx",
+        inputs=folder / "inputs.npy",
+        frames=frames,
+        compiled=Compiled(classifier(), frames),
+    )
+
+
+def inspect_folder(case, folder, *more):
+    return inspect(folder.parent / "out", case.model, folder, "--input", case.inputs, *more)
+
+
+def assert_figures_match_numpy(result, case):
+    """For every layer of the stand-in, and for the output that the CPU makes."""
+    pairs = [[case.compiled.evaluate(frame, quantized) for frame in case.frames] for quantized in (False, True)]
+    tensors = {layer.tensor for layers in case.compiled.subgraphs for layer in layers if layer.nodes}
+    for tensor in [*tensors, "output"]:
+        reference, target = (np.float64([run[tensor] for run in runs]) for runs in pairs)
+        expected = 10 * np.log10(np.sum(reference**2) / np.sum((target - reference) ** 2))
+        assert rows(result)[tensor]["sqnr_db"] == pytest.approx(expected, abs=0.02), tensor
+
+
+def nodes_by_layer(result):
+    return [layer["nodes"] for layer in result["layers"] if layer["nodes"] and layer["placement"] == "accelerator"]
+
+
+def true_nodes_by_layer(compiled):
+    return [[node.name for node in layer.nodes] for layers in compiled.subgraphs for layer in layers if layer.nodes]
+
+
+def test_float_traces_hold_their_own_inputs(case, tmp_path):
+    result = inspect(tmp_path / "out", case.model, write_work_folder(case.compiled, tmp_path / "work", case.frames))
+    assert result["samples"] == 3
+    assert_figures_match_numpy(result, case)
+    assert nodes_by_layer(result) == true_nodes_by_layer(case.compiled)
+    assert rows(result)["/neck/Conv_output_0"]["status"] == "fused"
+    assert rows(result)[NECK]["own_sqnr_db"] > rows(result)[NECK]["sqnr_db"]
+    assert rows(result, "inputs")["input"]["encoding"]["dtype"] == "int8"
+    assert result["unpaired_targets"] == []
+
+
+def test_integer_traces_are_decoded_with_the_artifacts_scales(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames, integers=True, as_html=False)
+    assert list(folder.rglob("*_0001_0001_00001_00016_00005x00003.y")) and not list(folder.rglob("*_float.bin"))
+    result = inspect_folder(case, folder)
+    assert_figures_match_numpy(result, case)
+    assert (rows(result)[POOLED]["shape"], rows(result)[POOLED]["inferences"]) == ([1, 16, 3, 5], [])
+
+
+def test_without_traces_it_says_how_to_get_them(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames)
+    for recorded in ("traces_", "outputs_"):
+        shutil.rmtree(folder / recorded)
+    result = inspect_folder(case, folder)
+    assert result["samples"] == 0 and "debug_level 4" in " ".join(result["notes"])
+    assert nodes_by_layer(result) == true_nodes_by_layer(case.compiled)
+    assert 0.99 < result["acceleration"]["mac_share"] <= 1
+
+
+@pytest.mark.parametrize(
+    "pattern", ["tidl_trace{id:04}_00001_{c:05}_{w:05}x{h:05}", "net_0_{id:04}_{c:05}_{w:05}x{h:05}"]
+)
+def test_older_trace_names_in_a_folder_of_their_own(case, tmp_path, pattern):
+    def name(_, layer):
+        return pattern.format(id=layer.index, c=layer.shape[3], h=layer.shape[4], w=layer.shape[5])
+
+    compiled = Compiled(
+        classifier(),
+        case.frames,
+        denied=[
+            "Softsign",
+            "/neck/Conv",
+            "/neck/Relu",
+            "MaxPool",
+            "/head/Conv",
+            "/head/Relu",
+            "GlobalAveragePool",
+            "Flatten",
+            "Gemm",
+        ],
+    )
+    folder = write_work_folder(compiled, tmp_path / "work", case.frames, name=name)
+    (folder / "traces_").rename(tmp_path / "elsewhere")
+    result = inspect_folder(case, folder, "--tidl-traces", tmp_path / "elsewhere")
+    assert rows(result)["/block/Add_output_0"]["sqnr_db"] > 25
+
+
+def test_traces_of_another_build_are_named_and_left_out(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames)
+    for frame in (folder / "traces_").iterdir():
+        trace = next(frame.glob("*_00016_00005x00003_float.bin"))
+        trace.rename(trace.with_name(trace.name.replace("00005x", "00009x")))
+    result = inspect_folder(case, folder)
+    assert rows(result)[POOLED]["sqnr_db"] is None and "00009x00003" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "stage", "cause"),
+    [
+        ({"gain": {NECK: 1.5}}, "TIDL import (32-bit)", "mismatch"),
+        ({"narrow": {NECK: 4}}, "TIDL quantization (8-bit)", "clipping"),
+    ],
+)
+def test_the_32_bit_run_tells_import_from_quantization(case, tmp_path, fault, stage, cause):
+    for folder, bits in ((tmp_path / "work", 8), (tmp_path / "work" / "tidl32", 32)):
+        write_work_folder(Compiled(classifier(), case.frames, bits, **fault), folder, case.frames)
+    (tmp_path / "work" / "tidl").symlink_to("../work")
+    result = inspect_folder(case, tmp_path / "work")
+    assert [entry["name"] for entry in result["stages"]] == ["TIDL import (32-bit)", "TIDL quantization (8-bit)"]
+    finding = result["findings"][0]
+    assert (finding["tensor"], finding["cause"], finding["stage"]) == (NECK, cause, stage)
+    assert result["diagnosis"]["first_bad_stage"] == stage
+
+
+@pytest.mark.parametrize("spans", [True, False])
+def test_tvm_layers_find_their_nodes_by_value(case, tmp_path, spans):
+    result = inspect_folder(
+        case, write_work_folder(case.compiled, tmp_path / "work", case.frames, tvm=True, spans=spans)
+    )
+    assert (result["acceleration"]["accelerated_nodes"], result["acceleration"]["nodes"]) == (13, 15)
+    assert next(layer["type"].lower() for layer in result["layers"] if layer["placement"] == "cpu") == "softsign"
+    assert_figures_match_numpy(result, case)
+    assert nodes_by_layer(result) == true_nodes_by_layer(case.compiled)
+
+
+def test_tvm_artifacts_alone_are_mapped_by_order_and_say_so(case, tmp_path):
+    result = inspect(tmp_path / "out", write_work_folder(case.compiled, tmp_path / "work", case.frames, tvm=True))
+    assert nodes_by_layer(result) == true_nodes_by_layer(case.compiled)
+    assert "by type, size and order" in " ".join(result["notes"])
+    assert [layer["name"] for layer in result["layers"] if not layer["inputs"]] == ["tidl_0_i0 (into subgraph 0)"]
+
+
+def test_artifacts_of_another_model_are_not_forced_onto_it(case, tmp_path):
+    other = classifier()
+    for node in other.graph.node:
+        node.name = "other" + node.name
+    folder = write_work_folder(Compiled(other, case.frames), tmp_path / "work", case.frames)
+    assert "Only 0 of the 15 nodes" in " ".join(inspect_folder(case, folder)["notes"])
