@@ -127,7 +127,7 @@ export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
 
   return (
     <ViewContext.Provider value={view}>
-      <header class="top">
+      <header class="masthead">
         <span class="brand">layerscope</span>
         <h1 title={`${run.modelName} against ${target}`}>
           {run.modelName}

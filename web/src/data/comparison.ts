@@ -1,7 +1,7 @@
-import { axisLabel, figureOf, metricsOf } from "./metrics";
+import { axisLabel, figureOf, isBroken, metricsOf } from "./metrics";
 import type { Figure } from "./result";
 import type { Run, Selection } from "./run";
-import { clocksOf, sourceMeaning, timeAxisLabel, timeOf } from "./timing";
+import { type Clock, clocksOf, timeAxisLabel, timeOf } from "./timing";
 
 /** Something that runs can be compared by: a metric of their tensors, or a clock of their layers. */
 export interface Measure {
@@ -9,12 +9,12 @@ export interface Measure {
   label: string;
   axis: string;
   help: string;
-  /** Decibels are compared by their difference, the others by their ratio. */
-  inDecibels: boolean;
+  /** How a gain is stated: as a rise in decibels, as the share of the error that went, or as the time saved. */
+  gainIn: "decibels" | "share" | "time";
   higherIsBetter: boolean;
   logarithmic: boolean;
   format: (value: Figure) => string;
-  /** One run's figures by name, in the order of its network. */
+  /** One run's figures by name, in the order of its network. NaN where the target alone has NaN or Inf. */
   read: (run: Run) => Map<string, Figure>;
 }
 
@@ -22,18 +22,22 @@ export function accuracyMeasures(runs: Run[]): Measure[] {
   return metricsOf(runs.flatMap((run) => run.activations)).map((metric) => ({
     ...metric,
     axis: axisLabel(metric),
-    inDecibels: metric.unit === "dB",
-    read: (run) => new Map(run.activations.map((row) => [row.name, figureOf(row, metric.key)])),
+    gainIn: metric.unit === "dB" ? "decibels" : "share",
+    read: (run) => new Map(run.activations.map((row) => [row.name, isBroken(row) ? NaN : figureOf(row, metric.key)])),
   }));
 }
 
+/** Those that the most runs have come first. */
 export function timeMeasures(runs: Run[]): Measure[] {
-  return clocksOf(runs.flatMap((run) => run.result.layers)).map((clock) => ({
+  const users = (clock: Clock): number =>
+    runs.filter(({ result }) => result.layers.some((layer) => timeOf(layer, clock) != null)).length;
+  const clocks = clocksOf(runs.flatMap((run) => run.result.layers)).sort((a, b) => users(b) - users(a));
+  return clocks.map((clock) => ({
     key: clock.key,
     label: `${clock.label} (${clock.unit})`,
     axis: timeAxisLabel(clock),
-    help: sourceMeaning(clock.source),
-    inDecibels: false,
+    help: clock.meaning,
+    gainIn: "time",
     higherIsBetter: false,
     logarithmic: false,
     format: clock.format,
@@ -74,16 +78,21 @@ export const sameWithinShare = 0.05;
 
 export interface Difference {
   verdict: "better" | "worse" | "same" | "only in one";
-  /** In decibels or as a share of the baseline; positive is better. */
+  /** Positive is better. */
   gain: Figure;
 }
 
 export function difference(measure: Measure, baseline: Figure, other: Figure): Difference {
   if (baseline == null || other == null) return { verdict: "only in one", gain: null };
-  if (baseline === other) return { verdict: "same", gain: 0 };
+  if (Object.is(baseline, other)) return { verdict: "same", gain: 0 };
+  if (Number.isNaN(other)) return { verdict: "worse", gain: -Infinity };
+  if (Number.isNaN(baseline)) return { verdict: "better", gain: Infinity };
   // A score such as the cosine crowds towards 1, so what counts is its distance from 1.
   const loss = (value: number): number => (measure.higherIsBetter ? Math.abs(1 - value) : value);
-  const gain = measure.inDecibels ? other - baseline : (loss(baseline) - loss(other)) / loss(baseline);
-  if (Math.abs(gain) < (measure.inDecibels ? sameWithinDecibels : sameWithinShare)) return { verdict: "same", gain };
+  const share = (loss(baseline) - loss(other)) / loss(baseline);
+  const gain = { decibels: other - baseline, share, time: baseline - other }[measure.gainIn];
+  const slight =
+    measure.gainIn === "decibels" ? Math.abs(gain) < sameWithinDecibels : Math.abs(share) < sameWithinShare;
+  if (slight) return { verdict: "same", gain };
   return { verdict: gain > 0 ? "better" : "worse", gain };
 }

@@ -42,7 +42,8 @@ function scaled(value: Figure, step: number, units: string[]): string {
 
 export const compact = (value: Figure): string => scaled(value, 1000, ["", "k", "M", "G", "T"]);
 export const bytes = (value: Figure): string => scaled(value, 1024, ["B", "KiB", "MiB", "GiB"]);
-export const duration = (microseconds: Figure): string => scaled(microseconds, 1000, ["µs", "ms", "s"]);
+export const duration = (microseconds: Figure): string =>
+  scaled(microseconds && microseconds * 1000, 1000, ["ns", "µs", "ms", "s"]);
 
 export function shape(sizes: Maybe<number[]>): string {
   if (!sizes) return "";

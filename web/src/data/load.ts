@@ -16,6 +16,13 @@ function fillLists<T>(items: T[], ...keys: (keyof T)[]): void {
   for (const item of items) for (const key of keys) item[key] ??= [] as T[keyof T];
 }
 
+function markHostTimes({ stages, layers, total_times }: Result): void {
+  const targetRanOnHost = ["onnx", "builtin"].includes(stages.at(-1)?.kind ?? "");
+  for (const timing of [...total_times, ...layers.flatMap((layer) => layer.times)]) {
+    timing.on_host = timing.source === "measured" && (targetRanOnHost || timing.side === "reference");
+  }
+}
+
 /** Makes missing lists empty, so that the rest of the page need not ask. */
 function completed(result: Result): Result {
   result.run ??= {};
@@ -26,6 +33,7 @@ function completed(result: Result): Result {
   fillLists(result.graph.nodes, "inputs", "outputs");
   fillLists(result.layers, "nodes", "inputs", "times");
   fillLists([result.inputs, result.outputs, result.tensors, result.weights].flat(), "flags", "inferences");
+  markHostTimes(result);
   return result;
 }
 

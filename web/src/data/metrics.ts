@@ -58,6 +58,9 @@ export const clipped = metric(
   "The share of the float values that lie outside the encoding's range.",
 );
 
+/** Error above this is float rounding or nearly so, and would squeeze the layers that matter into a corner of a plot. */
+export const decibelCeiling = 90;
+
 export const metrics: Metric[] = [
   sqnr,
   ownSqnr,
@@ -109,8 +112,13 @@ export function figureOf(row: TensorRow, key: MetricKey): Figure {
   return key === "sqnr_db" && row.status === "identical" ? Infinity : row[key];
 }
 
+export function isBroken(row: TensorRow): boolean {
+  return (row.target_non_finite ?? 0) > (row.reference_non_finite ?? 0);
+}
+
 export function formatFigure(metric: Pick<Metric, "format">, value: Figure): string {
   if (value == null) return none;
+  if (Number.isNaN(value)) return "NaN/Inf";
   return value === Infinity ? "exact" : metric.format(value);
 }
 
@@ -121,6 +129,7 @@ const flagMeanings = new Map([
   ["shape_mismatch", "Samples in which the two shapes differ are left out."],
   ["zero_reference", "The reference is all zero, so ratios to it are undefined."],
   ["zero_target", "The target is all zero."],
+  ["beyond_float64", "The values are so large or small that their squares do not fit float64."],
   ["empty", "The tensor has no elements."],
 ]);
 

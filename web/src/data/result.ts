@@ -94,6 +94,8 @@ export interface Timing {
   share?: Figure;
   runs?: Figure;
   memory_bytes?: Maybe<Record<string, number>>;
+  /** Timed on the computer that ran layerscope, and so not on a device; load.ts adds it. */
+  on_host?: boolean;
 }
 
 export interface Layer {
@@ -145,6 +147,9 @@ export interface Finding {
   advice?: string;
   cost_db?: Figure;
   consequences?: Maybe<string[]>;
+  impact_db?: Figure;
+  pattern?: Maybe<string>;
+  suggested_range?: Maybe<{ min: number; max: number }>;
 }
 
 export interface Stage {
@@ -161,6 +166,8 @@ export interface RepairPoint {
   cost: number;
   sqnr_db?: Figure;
   agreement?: Figure;
+  identical?: boolean;
+  int8_mac_share?: Figure;
 }
 
 export interface Change {
@@ -181,6 +188,12 @@ export interface Repair {
   after: RepairPoint;
   changes?: Change[];
   curve?: RepairPoint[];
+  verdict?: string;
+  default_run?: Maybe<RepairPoint>;
+  findings?: Finding[];
+  evaluations?: Figure;
+  budget_spent?: boolean;
+  files?: string[];
 }
 
 export interface Result {

@@ -52,7 +52,7 @@ export class Run {
     readonly label: string,
   ) {
     const { tensors, inputs, outputs, weights, graph, layers, findings } = result;
-    this.rows = indexBy([tensors, inputs, outputs, weights].flat(), (row) => [row.name]);
+    this.rows = indexBy([weights, tensors, inputs, outputs].flat(), (row) => [row.name]);
     this.nodes = indexBy(graph.nodes, (node) => [node.name]);
     this.producers = indexBy(graph.nodes, (node) => node.outputs);
     this.constants = new Map(Object.entries(graph.constants ?? {}));
@@ -74,14 +74,17 @@ export class Run {
   /** The inputs and the computed tensors, in the order of the network. */
   get activations(): TensorRow[] {
     const { inputs, tensors, outputs } = this.result;
-    return [inputs, tensors, outputs].flat().filter((row) => this.rows.get(row.name) === row);
+    // The graph leaves out the nodes that only make constants.
+    const computed = tensors.filter((row) => this.nodes.size === 0 || this.producers.has(row.name) || isMeasured(row));
+    return [inputs, computed, outputs].flat().filter((row) => this.rows.get(row.name) === row);
   }
 
   /** What is shown before the reader has chosen anything. */
   get firstSelection(): Selection | undefined {
     const found = this.result.findings.map(selectionOf).find((selection) => selection);
     if (found) return found;
-    const row = this.result.tensors.find(isMeasured);
+    const harm = (row: TensorRow): number => row.impact_db ?? Number.MAX_VALUE;
+    const [row] = this.activations.filter(isMeasured).sort((a, b) => harm(a) - harm(b));
     if (row) return { kind: "tensor", name: row.name };
     const layer = this.result.layers.find((candidate) => candidate.macs) ?? this.result.layers[0];
     return layer && { kind: "layer", name: layer.name };

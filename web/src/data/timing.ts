@@ -5,6 +5,10 @@ import type { Figure, Layer, Timing } from "./result";
 export interface Clock {
   key: string;
   label: string;
+  /** The source, as the reader sees it. */
+  origin: string;
+  meaning: string;
+  onHost: boolean;
   source: string;
   side: string;
   field: "time_us" | "cycles";
@@ -18,7 +22,8 @@ const sourceMeanings = new Map([
   ["roofline", "Roofline: a lower bound from the device's peak arithmetic rate and bandwidth; nothing was timed."],
 ]);
 
-export function sourceMeaning(source: string): string {
+function meaningOf({ source, on_host }: Timing): string {
+  if (on_host) return "Measured in ONNX Runtime on the computer that ran layerscope.";
   return sourceMeanings.get(source) ?? `Source: ${words(source)}.`;
 }
 
@@ -27,9 +32,14 @@ const sideOf = (timing: Timing): string => timing.side ?? "target";
 export function clockOf(timing: Timing): Clock {
   const field = timing.time_us == null && timing.cycles != null ? "cycles" : "time_us";
   const side = sideOf(timing);
+  const onHost = timing.on_host ?? false;
+  const origin = onHost ? "measured on the host" : words(timing.source);
   return {
-    key: `${timing.source} ${side} ${field}`,
-    label: `${side === "reference" ? "float model" : side}, ${words(timing.source)}`,
+    key: `${origin} ${side} ${field}`,
+    label: `${side === "reference" ? "float model" : side}, ${origin}`,
+    origin,
+    meaning: meaningOf(timing),
+    onHost,
     source: timing.source,
     side,
     field,
@@ -38,7 +48,7 @@ export function clockOf(timing: Timing): Clock {
   };
 }
 
-/** The clocks that any layer has: the target's first, and among those the most trustworthy first. */
+/** The clocks that any layer has: the target's first, and among those the one that says most about the device. */
 export function clocksOf(layers: Layer[]): Clock[] {
   const clocks = new Map<string, Clock>();
   for (const layer of layers) {
@@ -48,14 +58,16 @@ export function clocksOf(layers: Layer[]): Clock[] {
     }
   }
   const sources = [...sourceMeanings.keys()];
-  const rank = ({ side, source }: Clock): number =>
+  const rank = ({ side, source, onHost }: Clock): number =>
     (side === "target" ? 0 : sources.length + 1) +
-    (sources.includes(source) ? sources.indexOf(source) : sources.length);
+    (sources.includes(source) && !onHost ? sources.indexOf(source) : sources.length);
   return [...clocks.values()].sort((a, b) => rank(a) - rank(b));
 }
 
 export function timingOf(layer: Layer | undefined, clock: Clock): Timing | undefined {
-  return layer?.times.find((timing) => timing.source === clock.source && sideOf(timing) === clock.side);
+  return layer?.times.find(
+    (timing) => timing.source === clock.source && sideOf(timing) === clock.side && timing.on_host === clock.onHost,
+  );
 }
 
 export function timeOf(layer: Layer | undefined, clock: Clock): Figure {

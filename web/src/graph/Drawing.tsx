@@ -37,7 +37,7 @@ function BoxShape({
 }): VNode {
   const { item } = box;
   const scope = isScope(item);
-  const name = scope ? `${countOf(item.vertices.length, "node")}, click to open` : item.selection.name;
+  const name = scope ? `${item.path} (${item.vertices.length})` : item.selection.name;
   const status =
     scope || item.place.row?.status === "compared"
       ? ""
@@ -52,7 +52,9 @@ function BoxShape({
       data-box={index}
       transform={`translate(${box.x - boxWidth / 2} ${box.y - boxHeight / 2})`}
     >
-      <title>{`${item.title}\n${name}`}</title>
+      <title>
+        {scope ? `${item.path}\n${countOf(item.vertices.length, "node")}. Click to open.` : `${item.title}\n${name}`}
+      </title>
       {scope && <rect x={4} y={4} width={boxWidth} height={boxHeight} rx={radius} />}
       <rect width={boxWidth} height={boxHeight} rx={radius} />
       {selected && <rect class="ring" x={-4} y={-4} width={boxWidth + 8} height={boxHeight + 8} rx={radius + 4} />}

@@ -37,7 +37,8 @@ export function Search({
       <input
         type="search"
         aria-label="Search the graph"
-        placeholder="Search name or operator"
+        placeholder="Search"
+        title="Search by name or operator"
         value={text}
         onInput={(event) => setText(event.currentTarget.value)}
         onKeyDown={onKeyDown}

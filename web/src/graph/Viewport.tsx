@@ -26,22 +26,22 @@ export function Viewport({ layout, looks, selected, focus, onPick, onStep }: Vie
   const size = useSize(element);
   const [camera, setCamera] = useState<Camera>({ x: 0, y: 0, zoom: readingZoom });
   const drag = useRef<{ start: Point; camera: Camera; box?: Box; moved: boolean } | undefined>(undefined);
-  const framed = useRef<Layout | undefined>(undefined);
+
   const seen = seenBy(camera, size);
   const whole = fitted(layout, size);
   const zoom = (factor: number, anchor?: Point): void =>
     setCamera((old) => zoomed(old, factor, whole.zoom / 2, anchor));
 
+  const readable = camera.zoom >= readingZoom / 2;
+  const point = focus ?? layout.boxes[0];
+  const frame = (): void => point && setCamera(focused(point, readable ? camera.zoom : readingZoom, layout, size));
+  useLayoutEffect(frame, [layout, size]);
   useLayoutEffect(() => {
-    const point = focus ?? layout.boxes[0];
-    if (!point || size.width === 0) return;
+    if (!point) return;
     const inSight =
       Math.abs(point.x - camera.x) < seen.width * 0.42 && Math.abs(point.y - camera.y) < seen.height * 0.45;
-    const readable = camera.zoom >= readingZoom / 2;
-    if (framed.current !== layout || !inSight || !readable)
-      setCamera(focused(point, readable ? camera.zoom : readingZoom, layout, size));
-    framed.current = layout;
-  }, [focus, layout, size]);
+    if (!inSight || !readable) frame();
+  }, [focus]);
 
   const onPointerDown = (event: PointerEvent): void => {
     if (event.button !== 0 || !(event.target instanceof Element)) return;

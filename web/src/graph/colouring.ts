@@ -1,6 +1,6 @@
 // The ways of colouring a graph. A closed scope takes the colour of the worst that it holds, or of their sum.
 import { decibels, extent, percent } from "../data/format";
-import { figureOf, type Metric, ownSqnr, sqnr } from "../data/metrics";
+import { figureOf, isBroken, type Metric, ownSqnr, sqnr } from "../data/metrics";
 import type { Place, Run } from "../data/run";
 import { type Clock, clocksOf, timeOf, totalTime } from "../data/timing";
 
@@ -28,8 +28,7 @@ function byError(metric: Metric, label: string): Colouring {
     legend: [heat(0, `≥ ${decibelSteps[0]} dB`), ...decibelSteps.map((step, at) => heat(at + 1, `< ${step}`))],
     paint: (places) => {
       const rows = places.flatMap(({ row }) => row ?? []);
-      if (rows.some((row) => (row.target_non_finite ?? 0) > (row.reference_non_finite ?? 0)))
-        return heat(decibelSteps.length, "NaN/Inf");
+      if (rows.some(isBroken)) return heat(decibelSteps.length, "NaN/Inf");
       const worst = extent(rows.map((row) => figureOf(row, metric.key)))?.[0];
       if (worst === undefined) return undefined;
       return heat(decibelSteps.filter((step) => worst < step).length, worst === Infinity ? "exact" : decibels(worst));
@@ -74,11 +73,13 @@ const byPlacement: Colouring = {
 /** Those for which the run has data, the most telling first. */
 export function colouringsOf(run: Run): Colouring[] {
   const { tensors, layers } = run.result;
+  const placements = new Set(layers.flatMap((layer) => layer.placement ?? []));
   const has = ({ key }: Metric): boolean => tensors.some((row) => figureOf(row, key) != null);
   return [
     ...(has(ownSqnr) ? [byError(ownSqnr, "Own error")] : []),
     ...(has(sqnr) ? [byError(sqnr, "Accumulated error")] : []),
-    ...(layers.some((layer) => layer.placement) ? [byPlacement] : []),
+    ...(placements.size > 1 ? [byPlacement] : []),
     ...clocksOf(layers).map((clock) => byTime(run, clock)),
+    ...(placements.size === 1 ? [byPlacement] : []),
   ];
 }

@@ -29,12 +29,13 @@ export function sourceNetwork(run: Run): Network {
     const selection: Selection = { kind: "tensor", name };
     return { id: `${title} ${name}`, title, selection, place: { row: run.rows.get(name) }, terminal: true };
   };
+  const layerShapes = new Map(run.result.layers.map((layer) => [layer.tensor, layer.shape]));
   const link = (tensor: string, to: string): Link => {
     const producer = run.producers.get(tensor);
     return {
       from: producer ? `node ${producer.name}` : `Input ${tensor}`,
       to,
-      label: shape(run.rows.get(tensor)?.shape),
+      label: shape(run.rows.get(tensor)?.shape ?? layerShapes.get(tensor)),
     };
   };
   const nodes = graph.nodes.map((node): Vertex => {

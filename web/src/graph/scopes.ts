@@ -4,6 +4,8 @@ import type { Vertex } from "./network";
 export interface Scope {
   id: string;
   title: string;
+  /** The scopes around it and its own, as its nodes' names start. */
+  path: string;
   children: Item[];
   /** All below it, at any depth. */
   vertices: Vertex[];
@@ -19,19 +21,19 @@ const mostBoxesAtFirst = 160;
 /** A scope with more children than this is cut into runs, for models whose names have no scopes. */
 const mostChildren = 300;
 const childrenPerRun = 100;
+const mostStretchesOfAnyBlock = 4;
 
 function scopePath(vertex: Vertex): string[] {
   if (vertex.terminal) return [];
   // TensorFlow Lite joins the names of fused nodes with semicolons.
   const name = vertex.selection.name.split(";")[0] ?? "";
-  return name
-    .split(name.includes("/") ? "/" : ".")
-    .filter(Boolean)
-    .slice(0, -1);
+  // A name such as "p2o.Conv.7" only counts operators.
+  const separator = name.includes("/") || /\.\d+$/.test(name) ? "/" : ".";
+  return name.split(separator).filter(Boolean).slice(0, -1);
 }
 
 function makeScope(id: string, title: string, children: Item[]): Scope {
-  return { id, title, children, vertices: children.flatMap(verticesOf) };
+  return { id, title, path: id.split("\n")[1] ?? "", children, vertices: children.flatMap(verticesOf) };
 }
 
 function cutIntoRuns(id: string, children: Item[]): Item[] {
@@ -43,14 +45,30 @@ function cutIntoRuns(id: string, children: Item[]): Item[] {
   });
 }
 
-function groupAt(depth: number, id: string, members: { vertex: Vertex; path: string[] }[]): Item[] {
-  const groups = new Map<string | Vertex, typeof members>();
+interface Member {
+  vertex: Vertex;
+  path: string[];
+  position: number;
+}
+
+/** Nodes that share a prefix but lie all over the network are no block: closed, they would tie the graph in knots. */
+function isBlock(members: Member[]): boolean {
+  const stretches = members.filter(({ position }, at) => position - 1 !== members[at - 1]?.position).length;
+  return members.length > 1 && stretches <= Math.max(mostStretchesOfAnyBlock, members.length / 2);
+}
+
+function groupAt(depth: number, id: string, members: Member[]): Item[] {
+  const groups = new Map<string, Member[]>();
   for (const member of members) {
-    const key = member.path[depth] ?? member.vertex;
-    if (!groups.get(key)?.push(member)) groups.set(key, [member]);
+    const key = member.path[depth];
+    if (key && !groups.get(key)?.push(member)) groups.set(key, [member]);
   }
-  const children = [...groups].flatMap(([key, group]): Item[] => {
-    if (typeof key !== "string" || group.length === 1) return group.map(({ vertex }) => vertex);
+  const blocks = new Map([...groups].filter(([, group]) => isBlock(group)));
+  const children = members.flatMap((member): Item[] => {
+    const key = member.path[depth];
+    const group = key && blocks.get(key);
+    if (!group) return [member.vertex];
+    if (member !== group[0]) return [];
     const inner = groupAt(depth + 1, `${id}/${key}`, group);
     const only = inner.length === 1 ? inner[0] : undefined;
     return [only && isScope(only) ? { ...only, title: `${key}/${only.title}` } : makeScope(`${id}/${key}`, key, inner)];
@@ -62,7 +80,7 @@ export function scopeTree(vertices: Vertex[]): Item[] {
   return groupAt(
     0,
     "scope\n",
-    vertices.map((vertex) => ({ vertex, path: scopePath(vertex) })),
+    vertices.map((vertex, position) => ({ vertex, position, path: scopePath(vertex) })),
   );
 }
 

@@ -4,10 +4,11 @@ import * as format from "../data/format";
 import { figureOf, flagMeaning, formatFigure, metrics } from "../data/metrics";
 import type { GraphNode, Layer, Maybe, TensorRow, Timing } from "../data/result";
 import type { Run, Selection } from "../data/run";
-import { clockOf, sourceMeaning } from "../data/timing";
+import { clockOf } from "../data/timing";
 import { layerInputs } from "../graph/network";
 import { useView } from "../state";
 import { PlacementBadge, StatusBadges } from "../ui/columns";
+import { Prose } from "../ui/Prose";
 import { Badge, type Fact, Facts, Few, Missing, NameLink, TabLink } from "../ui/parts";
 
 export function sampleName(run: Run, index: number): string {
@@ -28,8 +29,7 @@ const range = (span: Maybe<{ min: number; max: number }>): Maybe<string> =>
   span && `${format.number(span.min)} to ${format.number(span.max)}`;
 const unlessZero = (value: Maybe<number>, show = format.count): string | undefined => (value ? show(value) : undefined);
 
-function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
-  const { worst_sample: sample, worst_channel: channel } = row;
+function ErrorFigures({ row }: { row: TensorRow }): VNode {
   const figures = metrics.map((metric): Fact => {
     const value = figureOf(row, metric.key);
     return [
@@ -39,19 +39,29 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
     ];
   });
   const doubts = [row.reason, ...row.flags.map(flagMeaning), ...row.inferences].filter(Boolean);
+  return (
+    <section class="figures">
+      <h3>
+        Error <StatusBadges row={row} />
+      </h3>
+      {doubts.map((doubt) => (
+        <p key={doubt} class="doubt">
+          <Prose text={doubt || undefined} />
+        </p>
+      ))}
+      <Facts facts={figures} />
+    </section>
+  );
+}
+
+function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
+  const { worst_sample: sample, worst_channel: channel } = row;
   const pairing = [row.paired_by, row.confidence != null && `confidence ${format.fixed(row.confidence, 2)}`]
     .filter(Boolean)
     .join(", ");
   return (
     <section>
-      <h3>
-        Tensor <StatusBadges row={row} />
-      </h3>
-      {doubts.map((doubt) => (
-        <p key={doubt} class="doubt">
-          {doubt}
-        </p>
-      ))}
+      <h3>Tensor</h3>
       <Facts
         facts={[
           [
@@ -61,7 +71,7 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
             </span>,
           ],
           ["Shape", `${row.dtype ?? ""} ${format.shape(row.shape)}`.trim()],
-          ...figures,
+
           ["Encoding", row.encoding && format.encoding(row.encoding)],
           ["Float range", range(row.reference_range)],
           ["Target range", range(row.target_range)],
@@ -83,7 +93,7 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
           ["Paired by", pairing],
           ["Axes permuted", row.permutation?.join(", ")],
         ]}
-      />
+      />{" "}
     </section>
   );
 }
@@ -93,7 +103,7 @@ function NodeDetails({ run, node }: { run: Run; node: GraphNode }): VNode {
     const items = names.filter(Boolean).map((name) => (
       <div key={name}>
         {run.rows.has(name) ? <NameLink to={{ kind: "tensor", name }} /> : <span class="name">{name}</span>}{" "}
-        <span class="help">{format.shape(run.rows.get(name)?.shape ?? run.constants.get(name))}</span>
+        <span class="help shape">{format.shape(run.rows.get(name)?.shape ?? run.constants.get(name))}</span>
       </div>
     ));
     return <Few items={items} most={6} />;
@@ -159,7 +169,7 @@ function LayerDetails({ run, layer }: { run: Run; layer: Layer }): VNode {
           ["MACs", unlessZero(layer.macs, format.compact)],
           ["Parameters", unlessZero(layer.parameters, format.compact)],
           ...layer.times.map(
-            (timing): Fact => [`Time: ${clockOf(timing).label}`, timingText(timing), sourceMeaning(timing.source)],
+            (timing): Fact => ["Time", `${timingText(timing)} (${clockOf(timing).label})`, clockOf(timing).meaning],
           ),
           [
             "Over roofline",
@@ -193,14 +203,15 @@ export function Details({ layerFirst = false }: { layerFirst?: boolean }): VNode
       )}
       {finding && (
         <p class="doubt blamed">
-          <Badge tone="bad">{format.words(finding.cause)}</Badge> {finding.evidence}
+          <Badge tone="bad">{format.words(finding.cause)}</Badge> <Prose text={finding.evidence} />
         </p>
       )}
       {row?.plots_at && location.tab === "summary" && <TabLink tab="subgraphs">Histograms and scatter plot →</TabLink>}
       <div class="parts">
         {layerFirst && layerPart}
-        {row && <TensorDetails run={run} row={row} />}
+        {row && <ErrorFigures row={row} />}
         {node && <NodeDetails run={run} node={node} />}
+        {row && <TensorDetails run={run} row={row} />}
         {!layerFirst && layerPart}
       </div>
     </aside>

@@ -7,7 +7,7 @@ import type { Curve, Plots, TensorRow } from "../data/result";
 import { isMeasured, type Place, type Run } from "../data/run";
 import { useView } from "../state";
 import { Chart } from "../ui/Chart";
-import { Card, Missing, NameLink } from "../ui/parts";
+import { Badge, Card, Missing, NameLink } from "../ui/parts";
 import type { Plot } from "../ui/plot";
 import { sampleName } from "./Details";
 import { curvePlot, histogramPlot, scatterPlot } from "./plots";
@@ -38,7 +38,7 @@ function panelsOf(run: Run, row: TensorRow, { histogram, scatter, by_channel, by
     },
     {
       title: "Quantized against float",
-      help: "A sample of elements. Dashed: y = x. Flat ends mean clipping; stairs, a coarse step.",
+      help: "Some elements, the worst among them. Dashed: y = x. Flat ends mean clipping.",
       plot: scatter?.reference.length ? scatterPlot(scatter) : undefined,
       whyMissing: "The tensor has no finite values to plot.",
     },
@@ -93,8 +93,8 @@ function WhyNoPlots({ run, place: { row, layer } }: { run: Run; place: Place }):
 export function NoSamples(): VNode {
   return (
     <Missing>
-      No samples were compared, so there are no accuracy figures. To get them, run layerscope inspect MODEL.onnx TARGET
-      --input DATA.
+      No samples were compared, so there are no accuracy figures. To get them, run{" "}
+      <code>layerscope inspect MODEL.onnx TARGET --input DATA</code>.
     </Missing>
   );
 }
@@ -129,6 +129,12 @@ export function TensorPlots(): VNode {
   }
   return (
     <div class="halves">
+      <h2 class="caption">
+        Values of <span class="name">{row.name}</span>{" "}
+        {run.findingOf(row) && <Badge tone="bad">{words(run.findingOf(row)?.cause ?? "")}</Badge>}
+        {row.flags.includes("non_finite") && <Badge tone="warn">NaN and Inf are left out of these plots</Badge>}
+        {row.flags.includes("mask") && <Badge tone="warn">masked elements are left out</Badge>}
+      </h2>
       {panels.map(({ title, help, plot, whyMissing }) => (
         <Card key={title} title={title} help={plot && help}>
           {plot ? <Chart plot={plot} height={200} /> : <Missing>{whyMissing}</Missing>}

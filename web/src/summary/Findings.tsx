@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
 import { countOf, decibels, words } from "../data/format";
 import type { Finding } from "../data/result";
-import { selectionOf } from "../data/run";
+import { isMeasured, selectionOf } from "../data/run";
 import { useView } from "../state";
+import { Prose } from "../ui/Prose";
 import { Badge, Few, NameLink } from "../ui/parts";
 
 function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNode {
@@ -27,15 +28,17 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
               .join(" · ")}
           </span>
           {finding.cost_db != null && (
-            <span class="cost push" title="What the outputs would gain without this error.">
+            <span class="cost push" title="How far this error lowers the outputs' SQNR.">
               costs {decibels(finding.cost_db)}
             </span>
           )}
         </h3>
-        <p>{finding.evidence}</p>
+        <p>
+          <Prose text={finding.evidence} />
+        </p>
         {finding.advice && (
           <p>
-            <b>Fix:</b> {finding.advice}
+            <b>Fix:</b> <Prose text={finding.advice} />
           </p>
         )}
         {consequences.length > 0 && (
@@ -52,21 +55,30 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
   );
 }
 
+export function FindingList({ findings }: { findings: Finding[] }): VNode {
+  return (
+    <Few
+      most={3}
+      items={findings.map((finding, at) => (
+        <FindingItem key={`${finding.cause} ${finding.tensor}`} finding={finding} rank={at + 1} />
+      ))}
+    />
+  );
+}
+
 export function Findings(): VNode {
-  const { diagnosis, findings, samples } = useView().run.result;
-  const whyNone = samples
-    ? "This run has no diagnosis. Run layerscope inspect without --no-diagnose to find the layer at fault."
-    : "No samples were compared, so there is no diagnosis. To get one, run layerscope inspect MODEL.onnx TARGET --input DATA.";
+  const { diagnosis, findings, samples, tensors } = useView().run.result;
+  const whyNone =
+    samples || tensors.some(isMeasured)
+      ? "This run has no diagnosis. Run `layerscope inspect` on the float model and the target, without `--no-diagnose`, to find the layer at fault."
+      : "No samples were compared, so there is no diagnosis. To get one, run `layerscope inspect MODEL.onnx TARGET --input DATA`.";
   return (
     <section class="card verdict" aria-label="Verdict">
       <h2>Verdict</h2>
-      <p class={diagnosis ? "lead" : ""}>{diagnosis?.verdict ?? whyNone}</p>
-      <Few
-        most={3}
-        items={findings.map((finding, at) => (
-          <FindingItem key={`${finding.cause} ${finding.tensor}`} finding={finding} rank={at + 1} />
-        ))}
-      />
+      <p class={diagnosis ? "lead" : ""}>
+        <Prose text={diagnosis?.verdict ?? whyNone} />
+      </p>
+      <FindingList findings={findings} />
       {diagnosis?.own_error_samples ? (
         <p class="help">
           Own error rests on {countOf(diagnosis.own_error_samples, "sample")}, and impact on{" "}

@@ -75,6 +75,7 @@ function AccelerationTile({ result: { acceleration, device } }: { result: Result
 export function Tiles(): VNode {
   const { result } = useView().run;
   const { graph, total_times, float_mac_share } = result;
+  const macs = graph.macs || result.layers.reduce((sum, layer) => sum + (layer.macs ?? 0), 0);
   const total = total_times.find((timing) => timing.side !== "reference");
   const clock = total && clockOf(total);
   return (
@@ -88,8 +89,9 @@ export function Tiles(): VNode {
         </Tile>
       )}
       {graph.nodes.length > 0 && (
-        <Tile label="Model" value={graph.macs ? `${compact(graph.macs)} MACs` : countOf(graph.nodes.length, "node")}>
-          {compact(graph.parameters)} parameters, {countOf(graph.nodes.length, "node")}
+        <Tile label="Model" value={macs ? `${compact(macs)} MACs` : countOf(graph.nodes.length, "node")}>
+          {graph.parameters ? `${compact(graph.parameters)} parameters, ` : ""}
+          {countOf(graph.nodes.length, "node")}
           {float_mac_share ? `; ${percent(float_mac_share)} of the MACs stay in float` : ""}
         </Tile>
       )}

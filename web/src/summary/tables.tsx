@@ -6,22 +6,30 @@ import { metricsOf } from "../data/metrics";
 import type { Layer, Stage, TensorRow } from "../data/result";
 import { useView } from "../state";
 import { metricColumn, nameColumn, numberColumn, StatusBadges, shapeColumn } from "../ui/columns";
-import { Badge, Card, type Fact, Facts, Few, NameLink } from "../ui/parts";
+import { Badge, Card, type Fact, Facts, Few, Missing, NameLink } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
 
 const endMetrics = ["sqnr_db", "cosine", "max_abs_error", "top1_agreement", "reference_top1", "target_top1"];
 
-export function InputsAndOutputs(): VNode | null {
+export function InputsAndOutputs(): VNode {
   const { run, select } = useView();
   const { inputs, outputs } = run.result;
   const rows = [...inputs, ...outputs];
-  if (rows.length === 0) return null;
+  if (rows.length === 0)
+    return (
+      <Card title="Inputs and outputs">
+        <Missing>
+          This result does not list them. To see them, give <code>layerscope inspect</code> the float model before the
+          target.
+        </Missing>
+      </Card>
+    );
   const columns: Column<TensorRow>[] = [
     { label: "Role", width: 70, value: (row) => (inputs.includes(row) ? "input" : "output") },
     nameColumn("Name", (row) => row.name),
     shapeColumn,
     { label: "Type", width: 130, value: (row) => [row.dtype, row.encoding?.dtype].filter(Boolean).join(" → ") },
-    { label: "Status", width: 150, value: (row) => row.status, show: (row) => <StatusBadges row={row} /> },
+    { label: "Status", width: 180, value: (row) => row.status, show: (row) => <StatusBadges row={row} /> },
     ...metricsOf(rows)
       .filter(({ key }) => endMetrics.includes(key))
       .map((metric) => metricColumn(metric, (row: TensorRow) => row)),
@@ -141,7 +149,7 @@ export function Operators(): VNode | null {
   ];
   return (
     <Card title="Operators">
-      <Table items={uses} columns={columns} rows={10} />
+      <Table items={uses} columns={columns.filter((column) => uses.some((use) => column.value(use)))} rows={8} />
     </Card>
   );
 }
@@ -153,7 +161,11 @@ export function Provenance(): VNode {
       role,
       <div key={path} class="name">
         {path}
-        {sha256 && <div class="help">SHA-256 {sha256}</div>}
+        {sha256 && (
+          <div class="help" title={sha256}>
+            SHA-256 {sha256.slice(0, 16)}…
+          </div>
+        )}
       </div>,
     ],
   );

@@ -1,7 +1,18 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { count, words } from "../data/format";
-import { axisLabel, clipped, cosine, impact, type Metric, maxError, metricsOf, ownSqnr, sqnr } from "../data/metrics";
+import {
+  axisLabel,
+  clipped,
+  cosine,
+  decibelCeiling,
+  impact,
+  type Metric,
+  maxError,
+  metricsOf,
+  ownSqnr,
+  sqnr,
+} from "../data/metrics";
 import type { TensorRow } from "../data/result";
 import { isMeasured, type Run } from "../data/run";
 import { Details } from "../layer/Details";
@@ -51,6 +62,7 @@ function accuracyPlot(run: Run, rows: TensorRow[], metric: Metric): Plot {
     xLabel: "Tensor (position in the network)",
     yLabel: axisLabel(metric),
     logY: metric.logarithmic,
+    ceiling: metric.unit === "dB" ? decibelCeiling : undefined,
     marks: run.result.findings.slice(0, 1).flatMap(({ tensor, cause }) => {
       const at = rows.findIndex((row) => row.name === tensor);
       return at < 0 ? [] : [{ axis: "x" as const, at, label: `finding 1: ${words(cause)}` }];
@@ -74,13 +86,14 @@ function tensorColumns(run: Run, rows: TensorRow[], shown: Metric[]): Column<Ten
     { ...nameColumn("Tensor", (row) => row.name), exportAs: "name" },
     {
       label: "Operator",
-      width: 116,
+      width: 104,
       exportAs: "op",
       value: (row) => (weights.has(row) ? "weight" : inputs.has(row) ? "input" : row.op),
     },
     ...shown.map((metric) => metricColumn(metric, (row: TensorRow) => row)),
     {
       label: "Status",
+      width: 170,
       exportAs: "status",
       value: remarks,
       show: (row) => (
@@ -118,7 +131,10 @@ export function Accuracy(): VNode {
   const { run, place, select } = useView();
   const { weights, unpaired_targets, samples } = run.result;
   const activations = useMemo(() => run.activations, [run]);
-  const everything = useMemo(() => [...activations, ...weights], [activations, weights]);
+  const everything = useMemo(
+    () => [...new Set([...activations, ...weights, ...run.rows.values()])],
+    [activations, weights, run],
+  );
   const available = useMemo(() => metricsOf(everything), [everything]);
   const [metric, metricChoice] = useChoice(
     "Metric",
@@ -205,10 +221,10 @@ export function Accuracy(): VNode {
         </details>
       </Card>
       {unpaired_targets.length > 0 && <UnpairedTargets names={unpaired_targets} />}
+      <TensorPlots />
       <div class="card columned">
         <Details />
       </div>
-      <TensorPlots />
     </>
   );
 }

@@ -11,7 +11,8 @@ import {
   selectionIn,
   timeMeasures,
 } from "../data/comparison";
-import { count, none, number, percent, shortened } from "../data/format";
+import { count, decibels, none, number, percent, shortened } from "../data/format";
+import { decibelCeiling } from "../data/metrics";
 import type { Figure } from "../data/result";
 import type { Run } from "../data/run";
 import { clockOf } from "../data/timing";
@@ -74,7 +75,8 @@ const runColumns: Column<Run>[] = [
 
 function gainText(measure: Measure, gain: Figure): string {
   if (gain == null || !Number.isFinite(gain)) return none;
-  return `${gain > 0 ? "+" : ""}${measure.inDecibels ? `${gain.toFixed(1)} dB` : `${(gain * 100).toFixed(1)}%`}`;
+  const format = { decibels, share: percent, time: measure.format }[measure.gainIn];
+  return (gain > 0 ? "+" : "") + format(gain);
 }
 
 function Overlay({
@@ -108,6 +110,7 @@ function Overlay({
       xLabel: "Layer (position in the network)",
       yLabel: measure?.axis ?? "",
       logY: measure?.logarithmic,
+      ceiling: measure?.gainIn === "decibels" ? decibelCeiling : undefined,
       nameAt: (at) => names[at] ?? "",
     };
     return { names, plot, figures };
@@ -130,20 +133,22 @@ function Overlay({
       </Card>
     );
 
-  const margin = measure.inDecibels ? `${sameWithinDecibels} dB` : `${sameWithinShare * 100}%`;
+  const margin = measure.gainIn === "decibels" ? `${sameWithinDecibels} dB` : `${sameWithinShare * 100}%`;
   const columns: Column<Entry>[] = [
     nameColumn("Name", (entry) => entry.name),
     ...runs.map(({ label, index }) => ({
       ...numberColumn(shortened(label, 22), (entry: Entry) => entry.figures[index], measure.format, label),
       exportAs: label,
+      width: Math.min(180, Math.max(120, 26 + label.length * 7)),
     })),
     {
       ...numberColumn(
         "Gain",
         (entry) => entry.gain,
         number,
-        "Positive is better: the rise in decibels, or the share of the baseline's error or time that is saved.",
+        "Positive is better: the rise in decibels, the share of the baseline's error that went, or the time saved.",
       ),
+      width: 120,
       show: (entry) => gainText(measure, entry.gain),
     },
     {

@@ -1,19 +1,10 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { bytes, compact, count, countOf, duration, number, percent, words } from "../data/format";
+import { bytes, compact, count, countOf, duration, number, percent } from "../data/format";
 import { sqnr } from "../data/metrics";
 import type { Figure, Layer } from "../data/result";
 import type { Run } from "../data/run";
-import {
-  type Clock,
-  clockOf,
-  clocksOf,
-  sourceMeaning,
-  timeAxisLabel,
-  timeOf,
-  timingOf,
-  totalTime,
-} from "../data/timing";
+import { type Clock, clockOf, clocksOf, timeAxisLabel, timeOf, timingOf, totalTime } from "../data/timing";
 import { Details } from "../layer/Details";
 import { useView } from "../state";
 import { Chart } from "../ui/Chart";
@@ -32,8 +23,8 @@ import {
 
 function SourceBadge({ clock }: { clock: Clock }): VNode {
   return (
-    <Badge tone={clock.source === "measured" ? "good" : "warn"} title={sourceMeaning(clock.source)}>
-      {words(clock.source)}
+    <Badge tone={clock.source === "measured" ? "good" : "warn"} title={clock.meaning}>
+      {clock.origin}
     </Badge>
   );
 }
@@ -49,7 +40,7 @@ function Totals(): VNode {
             {timing.spread_us != null &&
               `± ${duration(timing.spread_us)}${timing.runs ? ` over ${countOf(timing.runs, "run")}` : ""}. `}
             {timing.conversion_us ? `${duration(timing.conversion_us)} of it quantizes and dequantizes. ` : ""}
-            {sourceMeaning(timing.source)}
+            {clock.meaning}
           </Tile>
         );
       })}
@@ -97,7 +88,7 @@ function layerColumns(run: Run, layers: Layer[], clock: Clock): Column<Layer>[] 
       exportAs: "position",
     },
     nameColumn("Layer", (layer) => layer.name),
-    { label: "Type", width: 130, value: (layer) => layer.type || null },
+    { label: "Type", value: (layer) => layer.type || null },
     {
       label: "Runs on",
       width: 104,
@@ -138,7 +129,7 @@ function layerColumns(run: Run, layers: Layer[], clock: Clock): Column<Layer>[] 
 }
 
 function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; beside?: Clock }): VNode {
-  const { run, place, select } = useView();
+  const { run, place, location, select } = useView();
   const plots = useMemo(
     () => ({
       time: timePlot(layers, clock, beside),
@@ -166,7 +157,7 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
     <>
       <LayerChart
         title="Time per layer"
-        help={sourceMeaning(clock.source)}
+        help={clock.meaning}
         label={label}
         plot={plots.time}
         whyMissing={`These layers have no time (${clock.label}).`}
@@ -207,7 +198,7 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
         <Table
           items={slowestFirst}
           columns={columns}
-          selected={place.layer}
+          selected={location.selection && place.layer}
           onPick={(layer) => select("layer", layer.name)}
           rows={12}
           csv="layer-times.csv"

@@ -1,9 +1,10 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { countOf, decibels, fixed, number, percent, words } from "../data/format";
-import type { Change, Repair as RepairData } from "../data/result";
+import type { Change, Repair as RepairData, RepairPoint } from "../data/result";
 import { selectionOf } from "../data/run";
 import { useView } from "../state";
+import { FindingList } from "../summary/Findings";
 import { Chart } from "../ui/Chart";
 import { numberColumn } from "../ui/columns";
 import { Badge, Card, Missing, NameLink, Tile } from "../ui/parts";
@@ -41,15 +42,47 @@ const changeColumns: Column<Change>[] = [
     show: (change) => <ChangeLink change={change} />,
   },
   { label: "Change", value: (change) => change.description },
-  numberColumn("Gain (dB)", (change) => change.gain_db, fixed, "What the worst output gained from it."),
-  numberColumn("Cost", (change) => change.cost, number),
+  numberColumn(
+    "Gain (dB)",
+    (change) => change.gain_db,
+    fixed,
+    "What the worst output gained on the search samples. Changes made in one step share its gain.",
+  ),
+  numberColumn("Added cost", (change) => change.cost, number),
 ];
+
+const sqnrText = (point: RepairPoint): string => (point.identical ? "identical" : decibels(point.sqnr_db));
+
+function BeforeAndAfter({ repair: { before, after, default_run, cost_unit } }: { repair: RepairData }): VNode {
+  const both = (show: (point: RepairPoint) => string): string => `${show(before)} → ${show(after)}`;
+  return (
+    <div class="tiles">
+      <Tile label="Output SQNR" value={both(sqnrText)}>
+        Of the worst output, on held-out samples
+        {default_run && `; ${sqnrText(default_run)} with this CPU's fused kernels`}
+      </Tile>
+      {after.agreement != null && (
+        <Tile label="Top-1 agreement" value={both((point) => percent(point.agreement))}>
+          With the float model, on held-out samples
+        </Tile>
+      )}
+      <Tile label="Cost" value={both((point) => number(point.cost))}>
+        {cost_unit}
+      </Tile>
+      {after.int8_mac_share != null && (
+        <Tile label="MACs in 8 bits" value={both((point) => percent(point.int8_mac_share))}>
+          Those whose operands both have 8 bits or fewer
+        </Tile>
+      )}
+    </div>
+  );
+}
 
 export function Repair(): VNode | null {
   const { repair } = useView().run.result;
   const plot = useMemo(() => repair && curvePlot(repair), [repair]);
   if (!repair || !plot) return null;
-  const { before, after, goal_met, min_sqnr_db, min_agreement, changes = [] } = repair;
+  const { goal_met, min_sqnr_db, min_agreement, changes = [], findings = [] } = repair;
   const goals = [
     min_sqnr_db != null && `an SQNR of ${decibels(min_sqnr_db)}`,
     min_agreement != null && `a top-1 agreement of ${percent(min_agreement)}`,
@@ -57,29 +90,21 @@ export function Repair(): VNode | null {
   return (
     <>
       <section class="card verdict" aria-label="Goal">
-        <h2>Goal</h2>
-        <p class="lead">
-          <Badge tone={goal_met ? "good" : "bad"}>{goal_met ? "met" : "missed"}</Badge> At least{" "}
-          {goals.filter(Boolean).join(" and ")}, with {countOf(changes.length, "change")}.
+        <h2>
+          Goal: {goals.filter(Boolean).join(" and ")}{" "}
+          <Badge tone={goal_met ? "good" : "bad"}>{goal_met ? "met" : "missed"}</Badge>
+        </h2>
+        <p class="lead">{repair.verdict}</p>
+        <p class="help">
+          The search tried {countOf(repair.evaluations ?? 0, "model")}
+          {repair.budget_spent && " and spent its budget"}. The other tabs describe the repaired model.
+          {repair.files?.length ? ` Written beside this report: ${repair.files.join(", ")}.` : ""}
         </p>
-        <p class="help">The other tabs describe the repaired model.</p>
       </section>
-      <div class="tiles">
-        <Tile label="Output SQNR" value={`${decibels(before.sqnr_db)} → ${decibels(after.sqnr_db)}`}>
-          Of the worst output, before and after
-        </Tile>
-        {after.agreement != null && (
-          <Tile label="Top-1 agreement" value={`${percent(before.agreement)} → ${percent(after.agreement)}`}>
-            How often the float model picks the same class
-          </Tile>
-        )}
-        <Tile label="Cost" value={`${number(before.cost)} → ${number(after.cost)}`}>
-          {repair.cost_unit}
-        </Tile>
-      </div>
+      <BeforeAndAfter repair={repair} />
       <Card
         title="Accuracy against cost"
-        help="Each point is a model that the search tried. Higher and further left is better."
+        help="Each point is a step of the search, measured on the search samples. Higher and further left is better."
       >
         {plot.x?.length ? <Chart plot={plot} /> : <Missing>The search tried no other model.</Missing>}
       </Card>
@@ -90,6 +115,11 @@ export function Repair(): VNode | null {
           <Missing>Nothing was changed.</Missing>
         )}
       </Card>
+      {findings.length > 0 && (
+        <Card title="Findings before the repair">
+          <FindingList findings={findings} />
+        </Card>
+      )}
     </>
   );
 }

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { bytes, compact, count, percent } from "../data/format";
+import { bytes, compact, count, countOf, percent } from "../data/format";
 import type { Layer, Result, Subgraph } from "../data/result";
 import { isMeasured } from "../data/run";
 import { clocksOf, totalTime } from "../data/timing";
@@ -80,6 +80,11 @@ export function Subgraphs(): VNode {
   const columns = useMemo(() => partColumns(run.result), [run]);
   const part = parts.find(({ members }) => place.layer && members.includes(place.layer)) ?? parts[0];
   const network = useMemo(() => (part ? layerNetwork(run, part.members) : sourceNetwork(run)), [run, part]);
+  const details = (
+    <div class="card columned">
+      <Details layerFirst />
+    </div>
+  );
   const open = ({ members }: Part): void => {
     const first = members.find((layer) => {
       const { row } = run.placeOfLayer(layer);
@@ -91,7 +96,12 @@ export function Subgraphs(): VNode {
   return (
     <>
       {run.result.subgraphs.length > 0 ? (
-        <Card title="Subgraphs">
+        <Card
+          title="Subgraphs"
+          tools={
+            <span class="help">{countOf(run.result.subgraphs.length, "subgraph")}. Click one to see its layers.</span>
+          }
+        >
           <Table items={parts} columns={columns} selected={part} onPick={open} rows={4} />
         </Card>
       ) : (
@@ -103,18 +113,17 @@ export function Subgraphs(): VNode {
       <div class="workbench">
         <Card title={part ? `Layer graph: ${part.name}` : "Model graph"}>
           {network.vertices.length > 0 ? (
-            <GraphView key={parts.indexOf(part as Part)} network={network} />
+            <GraphView key={part?.subgraph?.id} network={network} />
           ) : (
             <Missing>The result lists no layers here. Select a tensor in the Accuracy tab.</Missing>
           )}
         </Card>
         <div class="stack">
           <TensorPlots />
+          {!place.row?.plots_at && details}
         </div>
       </div>
-      <div class="card columned">
-        <Details layerFirst />
-      </div>
+      {place.row?.plots_at && details}
     </>
   );
 }

@@ -7,6 +7,7 @@ import { useView } from "../state";
 import { Findings } from "../summary/Findings";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
+import { Prose } from "../ui/Prose";
 import { Card, Few, Missing } from "../ui/parts";
 
 export function Summary(): VNode {
@@ -24,7 +25,7 @@ export function Summary(): VNode {
             most={3}
             items={notes.map((note) => (
               <p key={note} class="doubt">
-                {note}
+                <Prose text={note} />
               </p>
             ))}
           />

@@ -1,5 +1,6 @@
 // The Performance tab's charts. Each is undefined where the result has no data for it.
 import { count, decibels, number } from "../data/format";
+import { decibelCeiling } from "../data/metrics";
 import type { Figure, Layer, Timing } from "../data/result";
 import type { Run } from "../data/run";
 import { type Clock, timeAxisLabel, timeOf, timingOf } from "../data/timing";
@@ -80,10 +81,11 @@ export function memoryPlot(layers: Layer[], clock: Clock): LayerPlot | undefined
 
 export function snrPlot(run: Run, layers: Layer[]): LayerPlot | undefined {
   const rows = layers.map((layer) => run.placeOfLayer(layer).row);
-  return alongLayers(layers, "SQNR (dB)", [
+  const plot = alongLayers(layers, "SQNR (dB)", [
     { label: "Accumulated", values: rows.map((row) => row?.sqnr_db), colour: 0, style: "line", format: decibels },
     { label: "Own", values: rows.map((row) => row?.own_sqnr_db), colour: 1, style: "points", format: decibels },
   ]);
+  return plot && { ...plot, ceiling: decibelCeiling };
 }
 
 export function impactPlot(run: Run, layers: Layer[], clock: Clock): LayerPlot | undefined {

@@ -25,7 +25,7 @@ export function numberColumn<T>(
   format: (value: Figure) => string,
   help?: string,
 ): Column<T> {
-  const width = Math.max(84, 34 + label.length * 6.6);
+  const width = Math.max(82, 26 + label.length * 6.6);
   return { label, help, value, width, numeric: true, show: (item) => formatFigure({ format }, value(item)) };
 }
 
@@ -43,9 +43,11 @@ export function StatusBadges({ row }: { row: TensorRow }): VNode {
   const tone = isMeasured(row) || row.status === "fused" ? "plain" : "warn";
   return (
     <>
-      <Badge tone={tone} title={row.reason ?? undefined}>
-        {words(row.status ?? "unknown")}
-      </Badge>
+      {(row.status !== "compared" || row.flags.length === 0) && (
+        <Badge tone={tone} title={row.reason ?? undefined}>
+          {words(row.status ?? "unknown")}
+        </Badge>
+      )}
       {row.flags.map((flag) => (
         <Badge key={flag} tone="warn" title={flagMeaning(flag)}>
           {words(flag)}

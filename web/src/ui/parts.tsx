@@ -84,7 +84,7 @@ export function Facts({ facts }: { facts: Fact[] }): VNode {
       {facts
         .filter(([, value]) => value != null && value !== "" && value !== false && value !== none)
         .map(([label, value, help]) => (
-          <div key={label} title={help}>
+          <div key={`${label} ${help}`} title={help}>
             <dt>{label}</dt>
             <dd>{value}</dd>
           </div>

@@ -20,6 +20,8 @@ export interface Plot {
   xLabel: string;
   yLabel: string;
   logY?: boolean;
+  /** Higher values are drawn at this height, unless all are higher. Tooltips still give them in full. */
+  ceiling?: number;
   /** Draws y = x, and gives both axes one range. */
   diagonal?: boolean;
   /** Labelled lines across the plot. */
@@ -30,7 +32,7 @@ export interface Plot {
 
 const paletteSize = 7;
 const mostPointsOnALine = 150;
-const font = "12px system-ui, sans-serif";
+const font = "12px Inter, system-ui, sans-serif";
 
 export const colourName = (index: number): string => `--series-${index % paletteSize}`;
 export const isEdgeMarker = (series: Series): boolean => series.style === "top" || series.style === "bottom";
@@ -39,9 +41,16 @@ function themeColour(name: string): string {
   return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 }
 
+function ceilingOf({ ceiling, series }: Plot): number | undefined {
+  const values = series.flatMap((each) => (isEdgeMarker(each) ? [] : each.values.filter(Number.isFinite)));
+  const [low, high] = extent(values) ?? [0, 0];
+  return ceiling !== undefined && low < ceiling && ceiling < high ? ceiling : undefined;
+}
+
 export function plotData(plot: Plot): uPlot.AlignedData {
+  const ceiling = ceilingOf(plot) ?? Infinity;
   const drawable = (value: Figure): number | null =>
-    value != null && Number.isFinite(value) && (!plot.logY || value > 0) ? value : null;
+    value != null && Number.isFinite(value) && (!plot.logY || value > 0) ? Math.min(value, ceiling) : null;
   const x = plot.x ?? (plot.series[0]?.values ?? []).map((_, at) => at);
   return [x, ...plot.series.map((series) => series.values.map(drawable))];
 }
@@ -63,6 +72,18 @@ function barPaths(slot: number, slots: number): uPlot.Series.PathBuilder {
   };
 }
 
+/** Each value spans from its x to the next; an empty bin lies on the floor. */
+const binPaths: uPlot.Series.PathBuilder = (chart, index) => {
+  const floor = chart.bbox.top + chart.bbox.height;
+  const edges = Array.from(chart.data[0], (x) => chart.valToPos(x, "x", true));
+  const steps = edges.slice(1).map((right, at) => {
+    const value = chart.data[index]?.[at];
+    return `V${value == null ? floor : chart.valToPos(value, "y", true)}H${right}`;
+  });
+  const outline = new Path2D(`M${edges[0]} ${floor}${steps.join("")}V${floor}`);
+  return { fill: outline, stroke: outline };
+};
+
 function seriesOptions(series: Series, plot: Plot): uPlot.Series {
   const colour = themeColour(colourName(series.colour));
   const dots = (size: number, fill = colour): uPlot.Series.Points => ({ show: true, size, width: 0, fill });
@@ -72,12 +93,14 @@ function seriesOptions(series: Series, plot: Plot): uPlot.Series {
     case "bars":
       return { ...base, fill: colour, width: 0, paths: barPaths(bars.indexOf(series), bars.length) };
     case "area":
-      return { ...base, fill: `${colour}40`, width: 1.25, paths: uPlot.paths.stepped?.({ align: 1 }) };
+      return { ...base, fill: `${colour}40`, width: 1.25, paths: binPaths };
     case "points":
       return {
         ...base,
         paths: () => null,
-        points: plot.diagonal ? dots(4, `${colour}a0`) : dots(series.values.length > 1000 ? 3 : 7),
+        points: plot.diagonal
+          ? dots(5, `${colour}a0`)
+          : dots(series.values.length > 1000 ? 3 : series.values.length > mostPointsOnALine ? 5 : 7),
       };
     case "top":
     case "bottom":
@@ -107,7 +130,8 @@ export function xRange(plot: Plot): [number, number] {
 
 function yScale(plot: Plot): uPlot.Scale {
   const fromZero = plot.series.some((series) => series.style === "bars" || series.style === "area");
-  if (plot.logY) return { distr: 3, range: (_, low, high) => [(low ?? 1) / 2, (high ?? 1) * 2] };
+  if (plot.logY)
+    return { distr: 3, range: (_, low, high) => [(fromZero ? 1 : (low ?? 1)) / 2, (high ?? 1) * (fromZero ? 4 : 2)] };
   if (plot.diagonal) return { range: () => xRange(plot) };
   return {
     range: (_, low, high) => {
@@ -120,7 +144,7 @@ function yScale(plot: Plot): uPlot.Scale {
 function tickLabels(ticks: (number | null)[], logarithmic: boolean): string[] {
   const [low, high] = extent(ticks) ?? [1, 1];
   const onlyDecades = logarithmic && high / low > 30;
-  const large = Math.max(-low, high) >= 1e4 && high < 1e15 && (logarithmic || high - low > high / 10);
+  const large = Math.max(-low, high) >= 1e6 && high < 1e15 && (logarithmic || high - low > high / 10);
   return ticks.map((tick) => {
     if (tick == null || (onlyDecades && !tick.toExponential(0).startsWith("1"))) return "";
     return large && Math.abs(tick) >= 1 ? compact(tick) : number(tick, 7).replace(/\.?0+e/, "e");
@@ -157,12 +181,14 @@ function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): voi
   ctx.clip();
   ctx.strokeStyle = ctx.fillStyle = themeColour("--text");
   ctx.lineWidth = pixels;
-  ctx.font = `${11 * pixels}px system-ui, sans-serif`;
+  ctx.font = `${11 * pixels}px Inter, system-ui, sans-serif`;
   ctx.textBaseline = "top";
   ctx.setLineDash([4 * pixels, 4 * pixels]);
   const [low, high] = xRange(plot);
   if (plot.diagonal) line(x(low), y(low), x(high), y(high));
-  for (const { axis, at, label } of plot.marks ?? []) {
+  const ceiling = ceilingOf(plot);
+  const ceilingMark = ceiling === undefined ? [] : [{ axis: "y", at: ceiling, label: `${ceiling} or more` }];
+  for (const { axis, at, label } of [...(plot.marks ?? []), ...ceilingMark]) {
     const [left, top] = axis === "x" ? [x(at), bbox.top] : [bbox.left, y(at)];
     line(left, top, axis === "x" ? left : left + bbox.width, axis === "x" ? top + bbox.height : top);
     // Two marks can lie close together, so the lower one's label goes to its left where there is room.
@@ -173,7 +199,13 @@ function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): voi
     ctx.fillText(label, left + (toLeft ? -4 : 4) * pixels, top + 3 * pixels);
   }
   const at = chart.data[0][selected ?? -1];
-  if (at !== undefined) {
+  const height = chart.data[1]?.[selected ?? -1];
+  if (at !== undefined && plot.x && height != null) {
+    ctx.setLineDash([]);
+    ctx.beginPath();
+    ctx.arc(x(at), y(height), 7 * pixels, 0, 2 * Math.PI);
+    ctx.stroke();
+  } else if (at !== undefined) {
     ctx.globalAlpha = 0.14;
     ctx.fillRect(x(at) - 5 * pixels, bbox.top, 10 * pixels, bbox.height);
   }
