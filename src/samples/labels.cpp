@@ -50,7 +50,7 @@ std::vector<std::vector<std::string>> label_cells(const Path& path) {
   std::string kept;
   for (std::string_view line : split_lines(text)) {
     line = trim(line);
-    if (line.starts_with('#')) continue;
+    if (line.starts_with('#') || line.starts_with("```")) continue;
     if (line.starts_with('[') && line.ends_with(']')) line = line.substr(1, line.size() - 2);
     if (line != "[" && line != "]") kept.append(line).push_back('\n');
   }
@@ -92,15 +92,32 @@ std::optional<LabelRow> parse_label_row(const std::vector<std::string>& cells, s
   return label ? std::optional(LabelRow{file, *label}) : std::nullopt;
 }
 
+// Whether rows of numbers alone begin with the number in a file's name, as in "0042,7", and not with a running count.
+bool starts_with_file_numbers(const std::vector<std::vector<std::string>>& table, std::optional<size_t> column) {
+  if (table.empty() || column == 0) return false;
+  const auto first = parse_int(table.front().front());
+  bool counts_up = first == 0 || first == 1;
+  for (size_t row = 0; row < table.size(); ++row) {
+    const auto number = parse_int(table[row].front());
+    if (table[row].size() != 2 || !number) return false;
+    counts_up = counts_up && *number == *first + static_cast<int64_t>(row);
+  }
+  return !counts_up;
+}
+
 std::vector<LabelRow> text_labels(const Path& path) {
   auto table = label_cells(path);
   const auto is_number = [](const std::string& cell) { return parse_double(cell).has_value(); };
   std::optional<size_t> column;
-  if (table.size() > 1 && std::ranges::none_of(table.front(), is_number)) {
-    // pandas leaves its index column untitled.
-    const size_t untitled = table[1].size() - std::min(table[1].size(), table.front().size());
-    if (const auto titled = label_column(table.front())) column = *titled + untitled;
-    table.erase(table.begin());
+  const auto first_row =
+      std::ranges::find_if(table, [&](const auto& cells) { return std::ranges::any_of(cells, is_number); });
+  if (first_row != table.begin() && first_row != table.end()) {
+    for (const auto& header : std::span(table.begin(), first_row)) {
+      // pandas leaves its index column untitled.
+      const size_t untitled = first_row->size() - std::min(first_row->size(), header.size());
+      if (const auto titled = label_column(header)) column = *titled + untitled;
+    }
+    table.erase(table.begin(), first_row);
   } else if (table.size() == 1 && std::ranges::all_of(table.front(), is_number)) {
     const std::vector<std::string> line = table.front();
     table.clear();
@@ -114,6 +131,9 @@ std::vector<LabelRow> text_labels(const Path& path) {
            path.string(), printable(join(cells, " ")));
     }
     rows.push_back(*row);
+  }
+  if (starts_with_file_numbers(table, column)) {
+    for (size_t row = 0; row < rows.size(); ++row) rows[row].file = table[row].front();
   }
   return rows;
 }

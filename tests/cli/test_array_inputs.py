@@ -167,6 +167,7 @@ def classify(tmp_path):
         "0 1 2 9",
         "cat 3.npy 9\ncat 1.npy 1\nval/cat 0.npy 0\nother.npy 5\ncat 2.JPEG 2",
         "label;file;size\n9;cat 3;7\n0;cat 0;7\n1;cat 1;7\n2;cat 2;7",
+        "Validation set\n\nid,class\n1,0\n2,1\n3,2\n4,9",
         ",label,weight\n0,0,5\n1,1,5\n2,2,5\n3,9,5",
         np.array([0, 1, 2, 9]),
         np.eye(10)[[0, 1, 2, 9]],
@@ -176,6 +177,13 @@ def test_labels_as_people_save_them(tmp_path, classify, labels):
     path = tmp_path / ("labels.txt" if isinstance(labels, str) else "labels.npy")
     path.write_bytes(labels.encode()) if isinstance(labels, str) else np.save(path, labels)
     assert inspect(tmp_path / "out", *classify[1:], path)["outputs"][0]["reference_top1"] == 0.75
+
+
+def test_labels_follow_numbered_files(tmp_path, classify):
+    for index in range(4):
+        (tmp_path / f"in/cat {index}.npy").rename(tmp_path / f"in/00{index}.npy")
+    (tmp_path / "labels.csv").write_text("id,label\n003,3\n001,1\n002,2\n000,9")
+    assert inspect(tmp_path / "out", *classify[1:], tmp_path / "labels.csv")["outputs"][0]["reference_top1"] == 0.75
 
 
 def test_labels_must_cover_the_samples(tmp_path, classify):
