@@ -136,6 +136,72 @@ def resnet18(size: int = 160) -> Trained:
     return Trained(path, save_inputs(f"resnet18_{size}", views))
 
 
+def build_dinov2(weights: dict[str, Array], patches: int) -> Any:
+    """ViT-S/14 for `patches` x `patches` patches, up to the mean of its tokens."""
+    nodes, constants, width, heads, tokens = [], {}, 384, 6, patches * patches + 1
+
+    def add(op: str, name: str, *inputs: Any, **attributes: Any) -> str:
+        names = [read if isinstance(read, str) else f"{name}.{slot}" for slot, read in enumerate(inputs)]
+        constants.update({n: np.asarray(read) for n, read in zip(names, inputs) if not isinstance(read, str)})
+        nodes.append(helper.make_node(op, names, [name], f"/{name}/{op}", **attributes))
+        return name
+
+    def layer(op: str, name: str, x: str, **attributes: Any) -> str:
+        return add(op, name, x, weights[f"{name}.weight"], weights[f"{name}.bias"], **attributes)
+
+    def split_heads(name: str, x: str, order: list[int]) -> str:
+        x = add("Reshape", f"{name}.split", layer("Gemm", name, x, transB=1), [tokens, heads, -1])
+        return add("Transpose", f"{name}.heads", x, perm=order)
+
+    positions = weights["embeddings.position_embeddings"][0]
+    planes = (Image.fromarray(plane.reshape(37, 37).copy()) for plane in positions[1:].T)
+    grid = np.stack([np.ravel(plane.resize((patches, patches), Image.Resampling.BICUBIC)) for plane in planes], 1)
+    x = layer("Conv", "embeddings.patch_embeddings.projection", "image", strides=[14, 14])
+    x = add("Transpose", "patches", add("Reshape", "planes", x, [width, -1]))
+    x = add(
+        "Concat", "tokens", weights["embeddings.cls_token"][0] + positions[:1], add("Add", "placed", x, grid), axis=0
+    )
+    for block in (f"encoder.layer.{index}" for index in range(12)):
+        y = layer("LayerNormalization", f"{block}.norm1", x, epsilon=1e-6)
+        query, key, value = (
+            split_heads(f"{block}.attention.attention.{part}", y, order)
+            for part, order in (("query", [1, 0, 2]), ("key", [1, 2, 0]), ("value", [1, 0, 2]))
+        )
+        y = add("Mul", f"{block}.scaled", add("MatMul", f"{block}.scores", query, key), np.float32(0.125))
+        y = add("MatMul", f"{block}.context", add("Softmax", f"{block}.softmax", y), value)
+        y = add("Reshape", f"{block}.joined", add("Transpose", f"{block}.rows", y, perm=[1, 0, 2]), [tokens, width])
+        y = layer("Gemm", f"{block}.attention.output.dense", y, transB=1)
+        x = add("Add", f"{block}.sum1", x, add("Mul", f"{block}.scale1", y, weights[f"{block}.layer_scale1.lambda1"]))
+        y = layer("Gemm", f"{block}.mlp.fc1", layer("LayerNormalization", f"{block}.norm2", x, epsilon=1e-6), transB=1)
+        y = layer("Gemm", f"{block}.mlp.fc2", add("Gelu", f"{block}.gelu", y), transB=1)
+        x = add("Add", f"{block}.sum2", x, add("Mul", f"{block}.scale2", y, weights[f"{block}.layer_scale2.lambda1"]))
+    add("ReduceMean", "embedding", layer("LayerNormalization", "layernorm", x, epsilon=1e-6), [0])
+    graph = helper.make_graph(
+        nodes,
+        "dinov2",
+        [helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, [1, 3, 14 * patches, 14 * patches])],
+        [helper.make_tensor_value_info("embedding", onnx.TensorProto.FLOAT, [1, width])],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+
+
+def dinov2(patches: int = 6) -> Trained:
+    """facebook/dinov2-small, a vision transformer, checked on whether it tells the photographs apart."""
+    path = CACHE / "trained" / "dinov2" / "model.onnx"
+    names = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg")
+    views = [{"image": photograph(name, 14 * patches, *view)} for view in ((1, False), (1.4, True)) for name in names]
+    if not path.exists():
+        model = build_dinov2(read_safetensors(download("facebook/dinov2-small", "model.safetensors")), patches)
+        session = ort.InferenceSession(model.SerializeToString())
+        likeness = np.corrcoef([session.run(None, view)[0].ravel() for view in views])[:4, 4:]
+        if list(likeness.argmax(1)) != [0, 1, 2, 3]:
+            raise RuntimeError("the rebuilt DINOv2 does not recognise another view of each photograph")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        onnx.save(model, path)
+    return Trained(path, save_inputs("dinov2", views[:4]))
+
+
 def word_pieces(sentence: str, vocabulary: dict[str, int]) -> list[int]:
     """BERT's tokens for plain English: the longest known piece first."""
     tokens = ["[CLS]"]
@@ -168,5 +234,6 @@ TRAINED: dict[str, Callable[[], Trained]] = {
     "ppocr_cls": lambda: shared_model("ppocr_cls", "ch_ppocr_mobile_v2.0_cls_infer.onnx", 6),
     "resnet18": resnet18,
     "yunet": lambda: shared_model("yunet", "yunet_s_640_640.onnx", 2),
+    "dinov2": dinov2,
     "minilm": minilm,
 }

@@ -18,12 +18,11 @@ Budget budget_for(const Case& evidence) {
   }
   // In multiply-accumulates: moving an element takes about 30, and starting a node about 100,000.
   const double work = macs + 30 * elements + 1e5 * static_cast<double>(evidence.reference->nodes.size());
-  constexpr double cheap_work = 2e8;  // A few milliseconds. Smaller models get more of everything for that time.
-  const auto scale = static_cast<size_t>(std::clamp(std::sqrt(cheap_work / (work + 1)), 1.0, 4.0));
+  constexpr double cheap_work = 2.5e8;  // A few milliseconds. Smaller models get more of everything for that time.
+  const auto scale = static_cast<size_t>(std::clamp(cheap_work / (work + 1), 1.0, 4.0));
   constexpr double most_held_bytes = 1 << 30;
-  const auto fitting = static_cast<size_t>(std::clamp(most_held_bytes / (2 * sizeof(float) * elements + 1), 1.0, 4.0));
-  const bool tiny_tensors = elements < 1e6;
-  return {.survey_samples = 8 * scale, .close_samples = tiny_tensors ? 4 * scale : fitting, .suspects = 10 * scale};
+  const auto fitting = static_cast<size_t>(std::max(most_held_bytes / (2 * sizeof(float) * elements + 1), 1.0));
+  return {.survey_samples = 8 * scale, .close_samples = std::min(4 * scale, fitting), .suspects = 10 * scale};
 }
 
 std::vector<size_t> choose_samples(const Case& evidence, size_t count) {

@@ -1,6 +1,5 @@
 #include "diagnose/deployed.h"
 
-#include "base/parallel.h"
 #include "diagnose/output_error.h"
 #include "diagnose/words.h"
 #include "tensor/convert.h"
@@ -11,13 +10,7 @@ namespace {
 std::vector<TensorMap> run_deployed(const Subject& subject, const std::vector<size_t>& positions) {
   std::vector<Sample> samples;
   for (const size_t position : positions) samples.push_back(subject.stage().samples[position]);
-  Target& target = *subject.stage().target;
-  if (!subject.info().concurrent) return target.run_deployed(samples);
-  std::vector<TensorMap> results(samples.size());
-  parallel_for(samples.size(), [&](size_t i) {
-    for (TensorMap& outputs : target.run_deployed({&samples[i], 1})) results[i] = std::move(outputs);
-  });
-  return results;
+  return subject.stage().target->run_deployed(samples);
 }
 
 size_t non_finite_count(const Tensor& tensor) {

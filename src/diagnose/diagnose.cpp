@@ -9,6 +9,7 @@
 #include "diagnose/reproduce.h"
 #include "diagnose/verdict.h"
 #include "diagnose/words.h"
+#include "tensor/convert.h"
 
 namespace layerscope {
 namespace diagnosis {
@@ -68,12 +69,25 @@ void warn_of_float16(const Subject& subject, Ranking& ranking) {
   }
 }
 
+// Stages may show different tensors, so one fault can end in a larger region in one of them.
+bool is_same_place(const Finding& a, const Finding& b) {
+  if ((a.cause == cause::runtime) != (b.cause == cause::runtime)) return false;
+  const auto holds = [](const Finding& outer, const Finding& inner) {
+    return inner.node && !inner.node->empty() && std::ranges::count(outer.nodes, *inner.node) > 0;
+  };
+  return a.tensor == b.tensor || holds(a, b) || holds(b, a);
+}
+
 // Keeps what this stage adds to the stages before, and says how it departs from them.
 void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found, std::vector<RankedFinding>& all) {
+  const auto& changes = subject.stage().against_previous;
+  const bool unchanged = !changes.empty() && std::ranges::all_of(subject.sites(), [&](const Site& site) {
+    return changes.contains(site.name) ? changes.at(site.name).identical() : site.figures->identical();
+  });
   std::erase_if(found, [&](const RankedFinding& ranked) {
+    if (unchanged && ranked.finding.cause != cause::runtime && ranked.harm > 0) return true;
     return std::ranges::any_of(all, [&](const RankedFinding& earlier) {
-      const bool alike = (earlier.finding.cause == cause::runtime) == (ranked.finding.cause == cause::runtime);
-      return alike && earlier.finding.tensor == ranked.finding.tensor && ranked.harm <= 4 * earlier.harm;
+      return is_same_place(earlier.finding, ranked.finding) && ranked.harm <= 4 * earlier.harm;
     });
   });
   for (RankedFinding& ranked : found) {
@@ -105,6 +119,27 @@ void fill_rows(const Subject& subject, const StageReport& report, std::vector<Te
     const auto impact = report.ranking.impacts.find(row.name);
     if (impact != report.ranking.impacts.end()) row.impact_db = share_to_db(impact->second);
   }
+}
+
+// Over the outputs and all samples. Where no encoding is declared, the step is estimated.
+Figure largest_error_in_steps(const Subject& subject, const Survey& survey) {
+  Figure largest;
+  for (const ValueInfo& output : subject.regions().graph().outputs) {
+    const Site* site = subject.find(output.name);
+    if (site == nullptr || site->discrete) continue;
+    Figure steps = site->figures->max_error_steps;
+    Series values;
+    for (const Observation& seen : survey.outputs) {
+      const Tensor* value = seen.target_view(output.name);
+      if (!steps && value != nullptr) values.push_back(convert(*value, DType::f32));
+    }
+    const Interval range = extent(values);
+    const std::optional<double> step = range.low < range.high ? estimate_step(values) : std::nullopt;
+    if (step && site->figures->max_abs_error) steps = *site->figures->max_abs_error / *step;
+    if (!steps) return std::nullopt;
+    largest = std::max(largest, steps);
+  }
+  return largest;
 }
 
 void write_test_cases(const Subject& subject, const Survey& survey, Result& result) {
@@ -141,9 +176,9 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
       summary.first_bad_stage = subject.info().name;
     progress.advance(1);
   }
-  // Nothing else can be trusted until the inputs are right.
+  // Nothing else can be trusted until the inputs are right. What names no tensor comes last.
   std::ranges::stable_sort(findings, std::greater(), [](const RankedFinding& ranked) {
-    return std::pair(ranked.finding.cause == cause::input, ranked.harm);
+    return std::tuple(ranked.finding.cause == cause::input, ranked.finding.tensor.has_value(), ranked.harm);
   });
   for (RankedFinding& ranked : findings) result.findings.push_back(std::move(ranked.finding));
 
@@ -153,7 +188,8 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
   write_test_cases(last, report.survey, result);
   summary.own_error_samples = last.identical() ? 0 : std::ssize(report.survey.positions);
   summary.impact_samples = static_cast<int64_t>(report.ranking.impact_samples);
-  summary.verdict = verdict_of(result, summary, last.identical() && !last.sites().empty());
+  summary.verdict = verdict_of(result, summary, last.identical() && !last.sites().empty(),
+                               largest_error_in_steps(last, report.survey));
   result.diagnosis = summary;
 }
 

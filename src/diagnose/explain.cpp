@@ -72,6 +72,9 @@ class Explainer {
     if (auto finding = blame_input(match, allowed)) return finding;
     if (specimen_.site.node == nullptr) return explain_other_input(specimen_, split_.own);
 
+    // A scale that was only fitted is never quite right, so only a gross difference counts.
+    if (has_fitted_scale() && !is_unrelated()) return std::nullopt;
+
     const auto wrong = std::ranges::find(weights_, false, &WeightCheck::faithful);
     const bool has_body =
         std::ranges::any_of(specimen_.span.nodes, [](const Node* node) { return nested_node_count(*node) > 0; });
@@ -91,6 +94,14 @@ class Explainer {
     return finding;
   }
 
+  bool has_fitted_scale() const {
+    const auto fitted = [&](const std::string& tensor) {
+      const Site* site = specimen_.subject.find(tensor);
+      return site != nullptr && std::ranges::count(site->pair->flags, "not_dequantized") > 0;
+    };
+    return fitted(specimen_.site.name) || std::ranges::any_of(specimen_.span.inputs, fitted);
+  }
+
   // No rounding that keeps a model usable leaves a layer with more error than a quarter of its variance.
   bool is_unrelated() const {
     LineFit fit;
@@ -106,7 +117,7 @@ class Explainer {
     const double rival = match && !is_input ? match->residual : allowed;
     const double floor = 1e-9 * split_.rest;
     const std::optional<Slip> common = find_common_slip(specimen_);
-    const bool fits = common && common->residual <= std::min(allowed, 2 * rival + floor);
+    const bool fits = common && common->residual <= std::min(allowed, 2 * rival + split_.rest / 1000);
     if (fits && common->residual <= 4 * (split_.rounding + trial_.error) + split_.rest / 1000) return common->finding;
     // A fit with this much freedom has to do far better than any simple account.
     const std::optional<Slip> fitted = find_other_normalisation(specimen_);

@@ -159,7 +159,8 @@ Finding explain_mismatch(const Specimen& specimen, const Rounding& rounding, con
     LineFit fit;
     for_each_pair(specimen.replay, specimen.target, [&](double x, double y) { fit.add(x, y); });
     finding.evidence +=
-        fmt::format(" No gain, offset, channel order or shift explains it (correlation {:.2f}).", fit.correlation());
+        fmt::format(" The correlation is {:.2f}, and no gain, offset, channel order or shift of its values fits.",
+                    fit.correlation());
   }
   finding.advice = advice_for(match ? match->pattern : "") + vendor_advice(specimen.site.name);
   return finding;

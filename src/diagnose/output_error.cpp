@@ -28,7 +28,9 @@ void OutputError::add(const Subject& subject, const TensorMap& reference, const 
       if (!std::isfinite(r[i]) || r[i] <= mask_below) continue;
       sums.signal += r[i] * r[i];
       if (std::isfinite(t[i])) {
-        sums.error += (t[i] - r[i]) * (t[i] - r[i]);
+        const double error = (t[i] - r[i]) * (t[i] - r[i]);
+        sums.error += error;
+        sums.squared_error += error * error;
       } else {
         sums.lost = true;
       }
@@ -43,6 +45,18 @@ double OutputError::share() const {
     total += std::isfinite(ratio) ? std::max(ratio, sums.lost ? 1.0 : 0.0) : 1;
   }
   return outputs_.empty() ? 0 : total / static_cast<double>(outputs_.size());
+}
+
+double OutputError::effective_values() const {
+  double total = 0;
+  double spread = 0;
+  for (const auto& [name, sums] : outputs_) {
+    if (sums.signal == 0) continue;
+    total += sums.error / sums.signal;
+    spread += sums.squared_error / sums.signal / sums.signal;
+  }
+  const double count = total * total / spread;
+  return std::isfinite(count) ? count : std::numeric_limits<double>::max();
 }
 
 Figure share_to_db(double share) { return share > 0 ? Figure(0.0 - 10 * std::log10(share)) : std::nullopt; }

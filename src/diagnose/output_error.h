@@ -15,10 +15,14 @@ class OutputError {
   // The mean over the outputs of error energy divided by signal energy. NaN or Inf counts as a total loss.
   double share() const;
 
+  // About how many values that figure rests on. In a confident classifier, one or two make nearly all of the error.
+  double effective_values() const;
+
  private:
   struct Sums {
     double signal = 0;
     double error = 0;
+    double squared_error = 0;
     bool lost = false;
   };
   std::map<std::string, Sums> outputs_;

@@ -17,6 +17,36 @@ double residual_of(const Series& prediction, const Series& found) {
   return distance(clamped(prediction, extent(found)), found);
 }
 
+// Fits lines where both sides may have been clamped. A zero among values that are never negative is what a Relu left
+// of some negative value, so it only bounds the result.
+class ClampedFit {
+ public:
+  ClampedFit(const Series& expected, const Series& found)
+      : seen_(extent(found)), rectified_(extent(expected).low == 0) {}
+
+  void add(double x, double y) {
+    all_.add(x, y);
+    if (y > seen_.low && y < seen_.high && !is_bound(x)) inside_.add(x, y);
+  }
+  // Gain and offset.
+  std::pair<double, double> line() const {
+    const LineFit& fit = inside_.count() >= least_channel_values ? inside_ : all_;
+    return {fit.gain(), fit.offset()};
+  }
+  double residual(std::pair<double, double> line, double x, double y) const {
+    const double error = y - seen_.clamp(static_cast<float>(line.first * x + line.second));
+    return is_bound(x) && error < 0 ? 0 : square(error);
+  }
+
+ private:
+  bool is_bound(double x) const { return rectified_ && x == 0; }
+
+  Interval seen_;
+  bool rectified_;
+  LineFit inside_;
+  LineFit all_;
+};
+
 // The size of `axis`, if it is the same in every sample and each channel has enough values.
 std::optional<int64_t> channel_count(const Series& series, int64_t axis) {
   if (std::ssize(series[0].shape()) <= axis) return std::nullopt;
@@ -82,21 +112,14 @@ Tensor take_along(const Tensor& tensor, int64_t axis, const std::vector<int64_t>
 }
 
 Match match_gain(const Series& expected, const Series& found) {
-  const Interval seen = extent(found);
-  LineFit inside;
-  LineFit all;
-  for_each_pair(expected, found, [&](double x, double y) {
-    all.add(x, y);
-    if (y > seen.low && y < seen.high) inside.add(x, y);
-  });
-  const LineFit& fit = inside.count() >= least_channel_values ? inside : all;
-  const double gain = fit.gain();
-  const double offset = fit.offset();
-  Match match{.residual = residual_of(mapped(expected, [&](float x) { return gain * x + offset; }), found),
-              .gain = gain,
-              .offset = offset};
+  ClampedFit fit(expected, found);
+  for_each_pair(expected, found, [&](double x, double y) { fit.add(x, y); });
+  const auto [gain, offset] = fit.line();
+  Match match{.gain = gain, .offset = offset};
+  for_each_pair(expected, found, [&](double x, double y) { match.residual += fit.residual({gain, offset}, x, y); });
   // A term that makes under a tenth of the error is noise of the fit.
-  const double gain_part = std::abs(gain - 1) * std::sqrt(energy(expected) / all.count());
+  const double gain_part =
+      std::abs(gain - 1) * std::sqrt(energy(expected) / static_cast<double>(value_count(expected)));
   const bool scaled = gain_part > std::abs(offset) / 10;
   const bool shifted = std::abs(offset) > gain_part / 10;
   match.pattern = scaled ? pattern::gain : pattern::offset;
@@ -118,25 +141,17 @@ std::optional<Match> match_channel_gains(const Series& expected, const Series& f
       }
     }
   };
-  const Interval seen = extent(found);
-  std::vector<LineFit> inside(*count);
-  std::vector<LineFit> all(*count);
+  std::vector fits(*count, ClampedFit(expected, found));
   std::vector<double> errors(*count);
   each([&](int64_t c, double x, double y) {
-    all[c].add(x, y);
+    fits[c].add(x, y);
     errors[c] += square(y - x);
-    if (y > seen.low && y < seen.high) inside[c].add(x, y);
   });
   std::vector<std::pair<double, double>> lines;
-  for (int64_t c = 0; c < *count; ++c) {
-    const LineFit& fit = inside[c].count() >= least_channel_values ? inside[c] : all[c];
-    lines.emplace_back(fit.gain(), fit.offset());
-  }
+  for (const ClampedFit& fit : fits) lines.push_back(fit.line());
   const int64_t worst = std::ranges::max_element(errors) - errors.begin();
   Match match{.pattern = pattern::channel_gain, .channel = worst};
-  each([&](int64_t c, double x, double y) {
-    match.residual += square(y - seen.clamp(static_cast<float>(lines[c].first * x + lines[c].second)));
-  });
+  each([&](int64_t c, double x, double y) { match.residual += fits[c].residual(lines[c], x, y); });
   match.words = fmt::format("the expected ones with a gain and an offset for each channel (channel {}: {} and {})",
                             worst, number(lines[worst].first), number(lines[worst].second));
   return match;
@@ -183,6 +198,7 @@ std::optional<Match> match_shift(const Series& expected, const Series& found) {
     for (int64_t move = 0; move < 25; ++move) {
       const int64_t down = move / 5 - 2;
       const int64_t right = move % 5 - 2;
+      if (right == 0 && (down == 0 || axis == 1)) continue;  // Along axis 1 alone it is a channel order.
       double error = 0;
       double count = 0;
       for (size_t sample = 0; sample < found.size(); ++sample) {
@@ -200,7 +216,7 @@ std::optional<Match> match_shift(const Series& expected, const Series& found) {
         }
       }
       const double residual = error / count * static_cast<double>(value_count(found));
-      if ((down == 0 && right == 0) || count < least_channel_values || (best && best->residual <= residual)) continue;
+      if (count < least_channel_values || (best && best->residual <= residual)) continue;
       best = Match{.pattern = pattern::shift,
                    .words = fmt::format("the expected ones shifted by {} along axis {} and by {} along axis {}", down,
                                         axis, right, axis + 1),

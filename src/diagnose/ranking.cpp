@@ -26,7 +26,15 @@ void add_outright_faults(const Subject& subject, const Survey& survey, Ranking& 
   }
 }
 
-// For each suspect, whether it stands out: it makes a quarter or more of the error that it and all lesser ones make.
+// Whether the first has 3 times the own error of those that follow it closely.
+bool is_noisiest_by_far(std::span<const Suspect> suspects) {
+  const auto rivals = suspects.subspan(1, std::min<size_t>(suspects.size() - 1, 8));
+  return std::ranges::all_of(
+      rivals, [&](const Suspect& rival) { return suspects[0].survey->sums.share() > 3 * rival.survey->sums.share(); });
+}
+
+// For each suspect, whether it stands out: it makes a quarter or more of the error that it and all lesser ones make, or
+// it leads them in impact and by far in own error.
 // The list ends at the first that does not, as the last few of any list would.
 std::vector<bool> standing_out(const std::vector<Suspect>& suspects, double unaccounted) {
   std::vector<double> lesser(suspects.size() + 1, 0);
@@ -34,23 +42,24 @@ std::vector<bool> standing_out(const std::vector<Suspect>& suspects, double unac
   std::vector<bool> result(suspects.size(), false);
   for (size_t i = 0; i < std::min(suspects.size(), most_honest_findings); ++i) {
     const double harm = suspects[i].harm();
-    if (harm < negligible_share || 3 * harm < lesser[i + 1] + (i == 0 ? unaccounted : 0)) break;
+    const bool large = 3 * harm >= lesser[i + 1] + (i == 0 ? unaccounted : 0);
+    if (harm < negligible_share || !(large || is_noisiest_by_far(std::span(suspects).subspan(i)))) break;
     result[i] = true;
   }
   return result;
 }
 
-// The most harmful, and those whose own error is so large that only a fault would explain it.
+// The inputs, the most harmful, and those whose own error is so large that only a fault would explain it.
 std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, const Weighing& weighing) {
   constexpr size_t always_explained = 5;
   constexpr double gross_own_error = 0.01;
   constexpr double least_harm = 1e-8;
   std::vector<size_t> chosen;
-  for (size_t i = 0; i < weighing.suspects.size() && chosen.size() < most_explained; ++i) {
+  for (size_t i = 0; i < weighing.suspects.size(); ++i) {
     const Suspect& suspect = weighing.suspects[i];
-    const bool gross = suspect.survey->sums.share() > gross_own_error;
-    if (gross || ((i < always_explained || suspect.site->node == nullptr) && suspect.harm() > least_harm))
-      chosen.push_back(i);
+    const bool leading = i < always_explained && suspect.harm() > least_harm;
+    const bool gross = suspect.survey->sums.share() > gross_own_error && chosen.size() < most_explained;
+    if (leading || gross || suspect.site->node == nullptr) chosen.push_back(i);
   }
   std::vector<std::optional<Finding>> findings(weighing.suspects.size());
   parallel_for(chosen.size(), [&](size_t i) {
@@ -60,6 +69,17 @@ std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, con
     });
   });
   return findings;
+}
+
+bool most_ranges_are_off(const std::vector<std::optional<Finding>>& findings) {
+  size_t layers = 0;
+  size_t off = 0;
+  for (const std::optional<Finding>& finding : findings) {
+    if (!finding || finding->cause == cause::input) continue;
+    ++layers;
+    off += finding->pattern == pattern::wide_range || finding->cause == cause::clipping ? 1 : 0;
+  }
+  return 2 * off > layers;
 }
 
 // Whether to list a difference that the target's outputs do not show. Equalising channels across layers makes those.
@@ -143,8 +163,10 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     const Suspect& suspect = weighing.suspects[i];
     if (suspect.impact) ranking.impacts[suspect.site->name] = *suspect.impact;
     if (suspect.survey->finding) continue;
-    // Later clipping can hide some of an error, but not 12 dB.
-    const bool undone = suspect.impact && weighing.total && *suspect.impact > 16 * *weighing.total + negligible_share;
+    // Later clipping can hide most of an offset, but not 12 dB of other errors. No conversion intends two encodings.
+    const bool unintended = suspect.site->pair->read_back || (explained[i] && explained[i]->pattern == pattern::offset);
+    const bool undone =
+        !unintended && suspect.impact && weighing.total && *suspect.impact > 16 * *weighing.total + negligible_share;
     if (undone && (!explained[i] || !keep_undone(subject, *explained[i], ranking))) continue;
     sum += suspect.estimate;
     suspects.push_back(suspect);
@@ -154,12 +176,13 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
   const double total = outright > 0 ? sum : weighing.total.value_or(sum);
   const double unaccounted = total > 2 * sum ? total - sum : 0;
   const std::vector<bool> stands_out = standing_out(suspects, unaccounted);
+  const bool ranges_are_off = total > negligible_share && most_ranges_are_off(findings);
   std::vector<const Suspect*> rest;
   double floor = unaccounted;
   double listed = 0;
   for (size_t i = 0; i < suspects.size(); ++i) {
-    // Inputs that use few levels are no fault while that does no harm.
-    const bool harmless = findings[i] && findings[i]->pattern == pattern::calibration &&
+    // Inputs that use few levels are no fault while that harms neither the outputs nor the layers after them.
+    const bool harmless = findings[i] && findings[i]->pattern == pattern::calibration && !ranges_are_off &&
                           suspects[i].harm() < std::max(negligible_share, total / 20);
     if (findings[i] && !harmless && (stands_out[i] || is_fault(*findings[i]))) {
       if (suspects[i].impact) findings[i]->impact_db = share_to_db(*suspects[i].impact);
@@ -173,12 +196,11 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
   for (size_t i = outright; i < ranking.findings.size(); ++i) {
     auto& [finding, harm] = ranking.findings[i];
     // The figure of a whole output says nothing about a slice of it.
-    if (floor > 0 && !finding.slice) finding.cost_db = 10 * std::log10(1 + harm / floor);
+    if (floor > 0 && !finding.slice)
+      finding.cost_db = 10 * std::log10(1 + std::min(harm, total > negligible_share ? total : harm) / floor);
   }
   if (rest.size() > 1 && floor > std::max(negligible_share, listed) && total > negligible_share) {
-    // It names no layer, so it comes after those that do.
-    const double least = ranking.findings.empty() ? floor : std::min(floor, ranking.findings.back().harm);
-    ranking.findings.push_back({explain_accumulation(subject, rest, floor), least});
+    ranking.findings.push_back({explain_accumulation(subject, rest, floor), floor});
   }
   defer_to_inputs(subject, ranking);
   attach_consequences(subject, survey, ranking);

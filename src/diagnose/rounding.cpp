@@ -15,9 +15,9 @@ std::optional<Encoding> inherited_encoding(const Specimen& specimen) {
   return std::nullopt;
 }
 
-bool is_inside(const Interval& inner, const Encoding& encoding) {
+bool is_inside(const Interval& inner, const Encoding& encoding, double step) {
   const auto [low, high] = encoding.range();
-  return inner.low > low - encoding.scale[0] && inner.high < high + encoding.scale[0];
+  return inner.low > low - step && inner.high < high + step;
 }
 
 }  // namespace
@@ -45,7 +45,8 @@ Rounding rounding_of(const Specimen& specimen) {
   if (!rounding.declared && seen.low == seen.high) rounding.seen_step.reset();  // A constant shows no grid.
 
   const std::optional<Encoding> inherited = rounding.declared ? std::nullopt : inherited_encoding(specimen);
-  if (inherited && inherited->is_per_tensor() && rounding.seen_step && is_inside(seen, *inherited)) {
+  if (inherited && inherited->is_per_tensor() && rounding.seen_step &&
+      is_inside(seen, *inherited, *rounding.seen_step)) {
     rounding.declared = inherited;
     rounding.held = {static_cast<float>(inherited->range().first), static_cast<float>(inherited->range().second)};
   }

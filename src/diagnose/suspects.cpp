@@ -2,9 +2,9 @@
 
 #include "base/parallel.h"
 #include "diagnose/honest.h"
-#include "diagnose/impact.h"
 #include "diagnose/output_error.h"
 #include "diagnose/words.h"
+#include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
 namespace {
@@ -58,6 +58,23 @@ std::optional<double> total_error(const Subject& subject, const std::vector<Obse
   return error.share();
 }
 
+// The outputs' error when the float model runs with only this site's own error added.
+OutputError measure_impact(const Specimen& specimen) {
+  const Regions& regions = specimen.subject.regions();
+  const std::string& tensor = specimen.site.name;
+  const Session rest(regions.model_after(tensor));
+  OutputError error;
+  for (size_t i = 0; i < specimen.triples.size(); ++i) {
+    const TensorMap& reference = specimen.observations[i]->reference;
+    TensorMap values = reference;
+    values[tensor] = convert(with_own_error(specimen.site, specimen.triples[i]), regions.dtype(tensor));
+    TensorMap outputs = rest.run(values);
+    outputs.emplace(tensor, values[tensor]);
+    error.add(specimen.subject, reference, outputs);
+  }
+  return error;
+}
+
 void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighing& weighing) {
   std::vector<std::optional<std::string>> failures(chosen.size());
   parallel_for(chosen.size(), [&](size_t i) {
@@ -67,13 +84,22 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
       if (specimen.triples.empty()) return;
       const auto slice = subject.regions().is_exposed(suspect.site->name) ? find_dead_slice(specimen) : std::nullopt;
       if (slice) suspect.slice_harm = slice->error_share;
-      suspect.impact = measure_impact(specimen);
+      const OutputError impact = measure_impact(specimen);
+      suspect.impact = impact.share();
+      suspect.impact_values = impact.effective_values();
     });
   });
   const auto failed = std::ranges::find_if(failures, [](const auto& failure) { return failure.has_value(); });
   if (failed == failures.end()) return;
   weighing.notes.push_back(fmt::format("The impact of '{}' could not be measured, so its own error stands in: {}",
                                        chosen[failed - failures.begin()]->site->name, **failed));
+}
+
+// An impact that rests on one or two values is a matter of luck, by about 6 dB either way: as much as layers differ in
+// sensitivity. So it is drawn towards the typical impact, by up to that much.
+double tempered(double impact, double values, double typical) {
+  if (impact == 0) return 0;
+  return impact * std::clamp(std::pow(typical / impact, 2 / (values + 2)), 0.25, 4.0);
 }
 
 // Gives the unmeasured suspects the median sensitivity of the measured ones. Returns the sum of all impacts.
@@ -85,7 +111,11 @@ double estimate_the_rest(std::vector<Suspect>& suspects) {
   std::ranges::sort(sensitivities);
   const double typical = sensitivities.empty() ? 1 : sensitivities[(sensitivities.size() - 1) / 2];
   double sum = 0;
-  for (Suspect& suspect : suspects) sum += suspect.estimate = suspect.impact.value_or(typical * own_share(suspect));
+  for (Suspect& suspect : suspects) {
+    suspect.estimate = typical * own_share(suspect);
+    if (suspect.impact) suspect.estimate = tempered(*suspect.impact, suspect.impact_values, suspect.estimate);
+    sum += suspect.estimate;
+  }
   return sum;
 }
 

@@ -10,7 +10,8 @@ struct Suspect {
   const Site* site = nullptr;
   const SiteSurvey* survey = nullptr;
   std::optional<double> impact;  // Measured.
-  double estimate = 0;           // The impact; if not measured, as typical for an own error of this size.
+  double impact_values = 0;      // How many output values that rests on, in effect.
+  double estimate = 0;           // The impact to expect, given also what is typical for an own error of this size.
   double slice_harm = 0;         // The error of a slice that reaches an output and suffers far more than the whole.
 
   double harm() const { return std::max(estimate, slice_harm); }
