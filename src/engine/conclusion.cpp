@@ -127,8 +127,17 @@ void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vect
   };
   std::ranges::for_each(picked, add);
   evidence.picked_samples = evidence.samples.size();
+  // Large inputs are kept in smaller numbers, so that they stay a small part of the peak memory.
+  constexpr size_t fewest_spread = 8;
+  const size_t allowance = std::max<size_t>(plan.sample_bytes / 16, size_t{1} << 20);
+  size_t kept = 0;
+  size_t bytes = 0;
   for (const size_t index : spread_indices(totals.samples)) {
-    if (std::ranges::count(picked, index) == 0) add(index);
+    if (kept >= fewest_spread && bytes > allowance) break;
+    if (std::ranges::count(picked, index) > 0) continue;
+    add(index);
+    kept += 1;
+    for (const auto& [name, tensor] : evidence.samples.back().inputs) bytes += tensor.bytes().size();
   }
   std::erase_if(stages, [](const StageCase& stage) { return stage.alignment->pairs.empty(); });
   evidence.stages = std::move(stages);

@@ -9,6 +9,7 @@
 #include "engine/channel_axes.h"
 #include "engine/comparison.h"
 #include "engine/rows.h"
+#include "engine/sample_totals.h"
 #include "graph/onnx_file.h"
 #include "graph/topology.h"
 #include "runtime/evaluate.h"
@@ -68,11 +69,17 @@ void drop_unusable_pairs(const Job& job, const Graph& reference, const Probe& pr
   });
 }
 
-void require_pairs(const Graph& reference, const TargetInfo& target, const Alignment& alignment) {
-  const auto is_computed = [&](const Pair& pair) {
-    return reference.find_input(pair.reference) == nullptr || reference.is_output(pair.reference);
+void require_pairs(const Graph& reference, const TargetInfo& target, const Probe& probe, const Alignment& alignment) {
+  const auto gives_figures = [&](const Pair& pair) {
+    if (reference.find_input(pair.reference) != nullptr && !reference.is_output(pair.reference)) return false;
+    for (size_t sample = 0; sample < probe.target.size(); ++sample) {
+      const std::optional<Tensor> theirs = read_pair(pair, probe.reference[sample], probe.target[sample]);
+      if (theirs && theirs->shape() == probe.reference[sample].at(pair.reference).shape()) return true;
+    }
+    // A tensor that was named outright is worth a row even if its size is wrong.
+    return pair.paired_by == "name" || pair.paired_by == "user";
   };
-  if (std::ranges::any_of(alignment.pairs, is_computed)) return;
+  if (std::ranges::any_of(alignment.pairs, gives_figures)) return;
   const std::string& output = reference.outputs.front().name;
   const auto absence = alignment.absent.find(output);
   if (absence != alignment.absent.end() && absence->second.status == status::not_comparable) {
@@ -202,7 +209,7 @@ Plan Comparison::make_plan() {
     alignment = info.graph ? align_by_structure(reference_, *info.graph, probe, overrides)
                            : align_by_evidence(reference_, info.tensors, probe, overrides);
     drop_unusable_pairs(*job_, reference_, probe, alignment);
-    require_pairs(reference_, info, alignment);
+    require_pairs(reference_, info, probe, alignment);
     stats.resize(alignment.pairs.size());
     parallel_for(stats.size(), [&](size_t index) {
       const Pair& pair = alignment.pairs[index];

@@ -51,7 +51,7 @@ def scramble(model, seed):
     """Gives every name a meaningless one and shuffles the nodes. Returns the new name of each tensor."""
     rng, graph = np.random.default_rng(seed), model.graph
     names = sorted({name for n in graph.node for name in [*n.input, *n.output]})
-    new = {name: f"t{number}" for name, number in zip(names, rng.permutation(len(names)))}
+    new = {name: f"t{number}" for name, number in zip(names, rng.permutation(len(names)))} | {"": ""}
     nodes = [onnx.NodeProto.FromString(graph.node[i].SerializeToString()) for i in rng.permutation(len(graph.node))]
     for number, n in enumerate(nodes):
         n.name, n.input[:], n.output[:] = f"n{number}", [new[i] for i in n.input], [new[o] for o in n.output]

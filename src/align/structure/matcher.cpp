@@ -187,8 +187,25 @@ class Matcher {
     const std::vector<int>& their_outputs = target_->operation(theirs).outputs;
     for (size_t slot = 0; slot < std::min(our_outputs.size(), their_outputs.size()); ++slot) {
       if (our_outputs[slot] == none || their_outputs[slot] == none) continue;
-      link(absorb_followers(our_outputs[slot], theirs, their_outputs[slot]), their_outputs[slot], by);
+      const int their_value = after_split_bias(ours, theirs, their_outputs[slot]);
+      link(absorb_followers(our_outputs[slot], theirs, their_value), their_value, by);
     }
+  }
+
+  // Integer products and MatMul take no bias, so the target adds the layer's in a step of its own.
+  int after_split_bias(int ours, int theirs, int their_value) {
+    const Node& our_node = *reference_->operation(ours).node;
+    const Node& their_node = *target_->operation(theirs).node;
+    const bool has_bias = (our_node.op == "Conv" || our_node.op == "Gemm") && !our_node.input(2).empty();
+    const bool lacks_bias = accumulates_integers(their_node) || their_node.input(2).empty();
+    const std::vector<int> readers = target_.data_readers(their_value);
+    if (!has_bias || !lacks_bias || readers.size() != 1 || !target_.is_foldable(readers.front()) ||
+        target_->operation(readers.front()).kind != "Add") {
+      return their_value;
+    }
+    done_[readers.front()] = true;
+    reference_of_[their_value] = reference_.result(ours);
+    return target_.result(readers.front());
   }
 
   // Moves past the reference's steps that the target folded into operation `theirs`.
