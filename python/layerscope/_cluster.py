@@ -81,7 +81,7 @@ def inspect_on_cluster(client: Any, host: Host, keywords: dict[str, Any]) -> str
     try:
         folders = []
         host.progress.start("Comparing on the cluster", count)
-        for future in as_completed(futures, loop=client.loop):
+        for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
             folders.append(_keep(host, future.result(), options))
             host.progress.advance(1)
         host.progress.finish()

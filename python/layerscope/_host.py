@@ -133,8 +133,10 @@ class Host:
         return [str(folder / "0.npz" if data == "arrays" else folder), *paths]
 
     def as_array_file(self, values: Any, name: str) -> str | None:
-        if values is None or is_path(values):
-            return values and os.fspath(values)
+        if values is None:
+            return None
+        if is_path(values):
+            return str(os.fspath(values))
         path = self.scratch(f"{name}.npy")
         np.save(path, to_array(values, name))
         return str(path)
