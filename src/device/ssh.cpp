@@ -109,24 +109,24 @@ class SshTransport : public Transport {
     return fmt::format("{}{}:{}", address_.user, is_ipv6 ? "[" + address_.host + "]" : address_.host, path);
   }
 
-  // Small boards often have no SFTP server, which scp needs unless told to speak its older protocol.
+  // Small boards often have no SFTP server. scp then just reports a closed connection, and needs its older protocol.
   ProcessResult copy(const std::string& from, const std::string& to, std::chrono::seconds timeout) {
-    const auto attempt = [&] {
-      return run_process({.argv = command("scp", {lacks_sftp_ ? "-rO" : "-r", "--", from, to}), .timeout = timeout});
+    const auto attempt = [&](bool sftp) {
+      ProcessResult result =
+          run_process({.argv = command("scp", {sftp ? "-r" : "-rO", "--", from, to}), .timeout = timeout});
+      if (result.ok()) has_sftp_ = sftp;
+      return result;
     };
-    ProcessResult result = attempt();
-    const bool blames_sftp = result.err.find("subsystem request failed") != std::string::npos ||
-                             result.err.find("sftp-server") != std::string::npos;
-    if (result.ok() || lacks_sftp_ || !blames_sftp) return result;
-    lacks_sftp_ = true;
-    return attempt();
+    ProcessResult result = attempt(has_sftp_.value_or(true));
+    if (has_sftp_ || to_lower(result.err).find("connection closed") == std::string::npos) return result;
+    return attempt(false);
   }
 
   std::string destination_;
   SshAddress address_;
   TempFolder sockets_;
   std::vector<std::string> options_;
-  bool lacks_sftp_ = false;
+  std::optional<bool> has_sftp_;  // Known after the first copy that works.
 };
 
 }  // namespace

@@ -10,4 +10,13 @@ namespace layerscope {
 // Loads a plug-in provider's library, once for the process, and puts its devices ahead of the CPU.
 void append_provider(OrtEnv* environment, OrtSessionOptions* options, const Provider& provider);
 
+// Nodes of the optimised graph that run as one unit.
+struct NodeGroup {
+  bool on_cpu = true;
+  std::vector<std::string> nodes;
+};
+
+// How the provider and the CPU share the optimised, untapped graph.
+std::vector<NodeGroup> deployed_node_groups(const Graph& graph, const Provider& provider);
+
 }  // namespace layerscope

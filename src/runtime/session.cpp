@@ -95,9 +95,7 @@ Ort::SessionOptions native_options(const SessionOptions& options) {
   return native;
 }
 
-}  // namespace
-
-struct Session::State {
+struct LoadedSession {
   std::string origin;
   ErrorKind failure_kind = ErrorKind::input;
   std::vector<std::string> inputs;
@@ -146,6 +144,23 @@ struct Session::State {
     }
   }
 };
+
+}  // namespace
+
+struct Session::State : LoadedSession {};
+
+std::vector<NodeGroup> deployed_node_groups(const Graph& graph, const Provider& provider) {
+  LoadedSession loaded{.origin = graph.origin, .failure_kind = ErrorKind::device};
+  for (const ValueInfo& output : graph.outputs) loaded.computed.push_back(output.name);
+  loaded.load(graph,
+              {.optimize = true, .provider = provider, .config = {{"session.record_ep_graph_assignment_info", "1"}}});
+  std::vector<NodeGroup> groups;
+  for (const Ort::ConstEpAssignedSubgraph& assigned : loaded.session.GetEpGraphAssignmentInfo()) {
+    groups.push_back({.on_cpu = assigned.GetEpName() == "CPUExecutionProvider"});
+    for (const Ort::ConstEpAssignedNode& node : assigned.GetNodes()) groups.back().nodes.push_back(node.GetName());
+  }
+  return groups;
+}
 
 Session::Session(const Graph& graph, const std::vector<std::string>& taps, const SessionOptions& options)
     : state_(std::make_unique<State>()) {

@@ -4,6 +4,8 @@
 
 #include "backends/onnx/feeder.h"
 #include "backends/onnx/layer_times.h"
+#include "backends/onnx/provider_placement.h"
+#include "backends/onnx/provider_taps.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "graph/onnx_file.h"
@@ -53,31 +55,31 @@ class OnnxTarget final : public Target {
   const TargetInfo& info() const override { return info_; }
 
   void select(const std::vector<std::string>& tensors) override {
-    if (!sessions_.empty() && tensors == selected_) return;
-    sessions_.clear();
+    if ((session_ || provider_taps_) && tensors == selected_) return;
     selected_ = tensors;
-    std::vector<std::string> on_cpu;
-    std::vector<std::string> on_provider;
-    for (const std::string& name : tensors) (provider_ && !is_synthetic(name) ? on_provider : on_cpu).push_back(name);
-    if (!on_provider.empty()) sessions_.emplace_back(model_, on_provider, SessionOptions{.provider = provider_});
-    if (on_cpu.empty() && !sessions_.empty()) return;
+    if (provider_) {
+      provider_taps_.emplace(model_, *info_.graph, tensors, *provider_);
+      return;
+    }
+    session_.reset();
     // Folding drops the constants that only other constants were made from.
     const Topology topology(folded_);
-    const bool folding_kept_all = std::ranges::all_of(on_cpu, [&](const std::string& name) {
+    const bool folding_kept_all = std::ranges::all_of(tensors, [&](const std::string& name) {
       return topology.producer(name) != nullptr || topology.is_constant(name) || folded_.find_input(name) != nullptr;
     });
-    sessions_.emplace_back(folding_kept_all ? folded_ : *info_.graph, on_cpu);
+    session_.emplace(folding_kept_all ? folded_ : *info_.graph, tensors);
   }
 
   std::vector<TensorMap> run(std::span<const Sample> samples) override {
-    if (sessions_.empty()) throw std::logic_error("an ONNX target ran before its tensors were selected");
-    return run_all(sessions_, samples);
+    if (provider_taps_) return run_all(*provider_taps_, samples);
+    if (!session_) throw std::logic_error("an ONNX target ran before its tensors were selected");
+    return run_all(*session_, samples);
   }
 
   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
     try {
       const Session deployed(model_, {}, {.optimize = true, .provider = provider_});
-      return run_all({&deployed, 1}, samples);
+      return run_all(deployed, samples);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
       info_.notes.push_back(std::string("the target runs only with optimisations off. With them: ") + error.what());
@@ -88,16 +90,16 @@ class OnnxTarget final : public Target {
   Deployment deployment(const DeploymentRequest& request) override {
     if (request.reference == nullptr || request.samples == nullptr) return {};
     const TensorMap inputs = request.samples->load(0).inputs;
-    return time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_});
+    Deployment deployment = time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_});
+    if (provider_) add_provider_placement(deployment, request, model_, *provider_);
+    return deployment;
   }
 
  private:
-  std::vector<TensorMap> run_all(std::span<const Session> sessions, std::span<const Sample> samples) const {
+  std::vector<TensorMap> run_all(const auto& session, std::span<const Sample> samples) const {
     std::vector<TensorMap> results(samples.size());
-    parallel_for(samples.size(), [&](size_t index) {
-      const TensorMap inputs = feeder_.feed(samples[index].inputs);
-      for (const Session& session : sessions) results[index].merge(session.run(inputs));
-    });
+    parallel_for(samples.size(),
+                 [&](size_t index) { results[index] = session.run(feeder_.feed(samples[index].inputs)); });
     return results;
   }
 
@@ -107,7 +109,8 @@ class OnnxTarget final : public Target {
   Feeder feeder_;
   std::optional<Provider> provider_;
   std::vector<std::string> selected_;
-  std::vector<Session> sessions_;
+  std::optional<Session> session_;
+  std::optional<ProviderTaps> provider_taps_;
 };
 
 }  // namespace

@@ -49,8 +49,10 @@ std::shared_ptr<const DlcModel> shared_model(const TargetRequest& request) {
 int recognize_request(const TargetRequest& request) {
   if (is_dlc_request(request)) return 2;
   if (!is_folder_request(request)) return kind_of_file(request.location) ? 2 : 0;
+  // Bare dumps need nothing from here, unless the run skipped a sample and the others must keep their numbers.
+  const auto is_skipped = [](const Path& result) { return !std::filesystem::exists(result); };
   const bool has_marks = setting(request.settings, "metadata") || !find_run_metadata(request.location).empty() ||
-                         !find_result_folders(request.location).empty();
+                         (request.reference && std::ranges::any_of(find_result_folders(request.location), is_skipped));
   return has_marks ? 2 : 0;
 }
 

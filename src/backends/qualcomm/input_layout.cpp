@@ -129,21 +129,14 @@ Tensor to_device_layout(const InputLink& link, const Tensor& input) {
   return transpose(real, inverse(order));
 }
 
-Graph inputs_of(const Network& network) {
+Graph inputs_of(const Network& network, bool channel_first) {
   Graph graph;
   for (const NetTensor* input : network.with_role(Role::input)) {
-    graph.inputs.push_back({.name = input->name, .dtype = DType::f32, .shape = input->shape});
+    std::optional<Shape> shape = input->shape;
+    if (shape && channel_first) shape = permuted(*shape, channels_to_front(shape->size()));
+    graph.inputs.push_back({.name = input->name, .dtype = DType::f32, .shape = shape});
   }
   return graph;
-}
-
-std::vector<InputLink> own_inputs(const Network& network) {
-  std::vector<InputLink> links;
-  for (const NetTensor* input : network.with_role(Role::input)) {
-    links.push_back({input->name, *input});
-    links.back().device.to_source = same_order(input->shape.value_or(Shape{}).size());
-  }
-  return links;
 }
 
 }  // namespace layerscope::qualcomm

@@ -21,8 +21,7 @@ std::vector<InputLink> link_inputs(const Graph& reference, const Network& networ
 // The reference's input as the device takes it: float32, in its own order of axes.
 Tensor to_device_layout(const InputLink& link, const Tensor& input);
 
-// For reading samples without a reference: a model with only the network's inputs, in its layout, and the links to it.
-Graph inputs_of(const Network& network);
-std::vector<InputLink> own_inputs(const Network& network);
+// For reading samples without a reference: a model with only the network's inputs, as they are or channel-first.
+Graph inputs_of(const Network& network, bool channel_first);
 
 }  // namespace layerscope::qualcomm

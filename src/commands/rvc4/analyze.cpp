@@ -56,6 +56,22 @@ struct Rvc4Analyzer::State {
         model(std::make_shared<qualcomm::DlcModel>(given.dlc_model_path, qualcomm::metadata_option(given.settings),
                                                    progress)) {}
 
+  qualcomm::Profile time_without_reference(Progress& progress) const {
+    Graph inputs = qualcomm::inputs_of(model->network(), false);
+    std::shared_ptr<const SampleSource> samples;
+    try {
+      samples = images.samples_for(inputs);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::input) throw;
+      // Arrays may have been saved for the ONNX model.
+      inputs = qualcomm::inputs_of(model->network(), true);
+      samples = images.samples_for(inputs);
+    }
+    std::vector<std::string> unused_notes;
+    const std::vector<qualcomm::InputLink> links = qualcomm::link_inputs(inputs, model->network(), unused_notes);
+    return qualcomm::SnpeRunner(model, transport, runner_options).time(links, *samples, samples->size(), progress);
+  }
+
   Rvc4Options options;
   Path folder;
   qualcomm::RunnerOptions runner_options;
@@ -93,7 +109,13 @@ Result Rvc4Analyzer::analyze_layer_outputs(const std::string& onnx_model_path, P
   };
   rvc4::ComparisonTable table;
   hooks.on_sample = [&](const Sample&, const TensorMap& wanted, const TensorMap& found) { table.add(wanted, found); };
-  hooks.amend = [&](Result& result) { std::ranges::move(table.notes(result), std::back_inserter(result.notes)); };
+  hooks.amend = [&](Result& result) {
+    // Advice on preprocessing flags is of no use where the preprocessing is fixed.
+    for (const std::string& note : hooks.samples->notes()) {
+      if (note.find(" --") != std::string::npos) std::erase(result.notes, note);
+    }
+    std::ranges::move(table.notes(result), std::back_inserter(result.notes));
+  };
 
   Result result = inspect({.model = onnx.string(),
                            .targets = {state.model->info().path},
@@ -117,10 +139,7 @@ Result Rvc4Analyzer::analyze_layer_cycles(Progress& progress) {
           "--no-analyze-cycles",
           qualcomm::snpe_log_viewer);
     }
-    const Graph inputs = qualcomm::inputs_of(state.model->network());
-    const std::shared_ptr<const SampleSource> samples = state.images.samples_for(inputs);
-    qualcomm::SnpeRunner runner(state.model, state.transport, state.runner_options);
-    profile = runner.time(qualcomm::own_inputs(state.model->network()), *samples, samples->size(), progress);
+    profile = state.time_without_reference(progress);
   }
   if (profile->layers.empty())
     fail_device("the device's log has no times per layer; it needs --profiling_level detailed");

@@ -190,7 +190,7 @@ def test_real_input_lists(tmp_path, name, inputs):
         (tmp_path / f"run/Result_{number}").mkdir(parents=True)
         np.concatenate([values[key] for key in inputs]).tofile(tmp_path / f"run/Result_{number}/y.raw")
     model = oracle.save_model(
-        tmp_path / "m.onnx", [oracle.node("Concat", inputs, "y", axis=0)], dict.fromkeys(inputs, [8]), ["y"]
+        tmp_path / "m.onnx", [oracle.node("Concat", inputs, "y", axis=0)], {key: [8] for key in inputs}, ["y"]
     )
     result = inspect(tmp_path / "out", model, "run", "--input-list", real(f"input-lists/{name}.txt"), cwd=tmp_path)
     assert (result["samples"], rows(result)["y"]["status"]) == (len(lines), "identical")

@@ -1,6 +1,8 @@
 """The drop-in for `modelconverter analyze` and `visualize`, against NumPy and Pillow."""
 
 import csv
+import json
+import re
 import shutil
 
 import numpy as np
@@ -133,8 +135,25 @@ def save_tables(folder, layer):
     )
 
 
+def embedded_results(page):
+    blocks = re.findall(r'<script type="application/json" id="[^"]*">(.*?)</script>', page.read_text())
+    return [data for data in map(json.loads, blocks) if "tensors" in data]
+
+
 def test_visualize_says_what_is_wrong(tmp_path):
     assert "holds no layer_comparison.csv" in layerscope("rvc4", "visualize", tmp_path, status=2).stderr
     save_tables(tmp_path / "model", "stem,extra")
     assert "expected 4 cells" in layerscope("rvc4", "visualize", tmp_path, status=2).stderr
     assert not list(tmp_path.glob("*.html"))
+
+
+def test_visualize_overlays_every_model(tmp_path):
+    names = {"int8": "stem", "variants/a/int16": "</script>head", "variants/b/int16": "neck"}
+    for folder, layer in names.items():
+        save_tables(tmp_path / folder, layer)
+    layerscope("rvc4", "visualize", tmp_path)
+    outputs, cycles = (embedded_results(tmp_path / f"layer_{kind}_visual.html") for kind in ("outputs", "cycles"))
+    assert [
+        [(t["name"], t["max_abs_error"], t["mse"], t.get("cosine")) for t in run["tensors"]] for run in outputs
+    ] == [[(layer, 0.5, 1e-6, None)] for layer in names.values()]
+    assert [run["layers"][0]["times"][0]["cycles"] for run in cycles] == [1234] * 3
