@@ -15,6 +15,14 @@ if (($# == 0)) && [[ -f web/package.json ]]; then
   [[ -d web/node_modules ]] || npm --prefix web ci --no-audit --no-fund
   npm --prefix web run --silent lint
 fi
-[[ -f build/build.ninja ]] || cmake --preset release --log-level=WARNING >&2
-matching '\.cpp$' | xargs -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet
+tidy() { xargs -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet --config-file=.clang-tidy -p "$1"; }
+if (($# > 0)); then
+  [[ -f build/build.ninja ]] || cmake --preset release --log-level=WARNING >&2
+  matching '\.cpp$' | tidy build
+else
+  cmake --preset unity --log-level=WARNING >&2
+  cmake --build build/unity --target src/report/web/page.cpp >&2
+  sed -n 's/^ *"file": "\(.*\)",$/\1/p' build/unity/compile_commands.json | grep -Ev '/nb_combined\.cpp$' | sort -u |
+    tidy build/unity
+fi
 echo "lint: clean"

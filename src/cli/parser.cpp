@@ -25,6 +25,11 @@ std::map<const CLI::App*, std::vector<std::string>*>& unknown_sinks() {
 template <typename T>
 constexpr bool is_vector = requires(T value) { value.emplace_back(); };
 
+void add_standard_flags(CLI::App& app) {
+  app.get_help_ptr()->group("Options");
+  app.set_version_flag("--version", std::string("layerscope ") + version())->group("Options");
+}
+
 CLI::App& add_subcommand(CLI::App& root, const Command& command) {
   const std::vector<std::string_view> words = split_words(command.path);
   CLI::App* parent = &root;
@@ -65,7 +70,13 @@ void Flags::list(const std::string& names, std::vector<std::string>& values, con
 }
 
 void Flags::toggle(const std::string& names, bool& value, const std::string& help) {
-  app_->add_flag(names, value, help)->group(group_);
+  // One flag for each name, as CLI11 would show its own notation for negation in the help.
+  const std::vector<std::string_view> parts = split(names, ',');
+  for (const std::string_view name : parts) {
+    const bool clears = name.starts_with('!');
+    const std::string text = name == parts.front() ? help : "The opposite";
+    app_->add_flag_callback(std::string(name.substr(clears ? 1 : 0)), [&value, clears] { value = !clears; }, text)->group(group_);
+  }
 }
 
 void Flags::callback(const std::string& names, const std::string& value_name, const std::string& help,
@@ -105,15 +116,14 @@ Parsed parse_arguments(int count, const char* const* arguments) {
                 is_direct ? program : "layerscope");
   std::vector<std::pair<CLI::App*, Action>> actions;
   const auto define = [&](CLI::App& app, const Command& command) {
-    app.set_version_flag("--version", std::string("layerscope ") + version());
+    add_standard_flags(app);
     Flags flags(app);
     actions.emplace_back(&app, command.define(flags));
   };
-  root.option_defaults()->group("Options");
   if (is_direct) {
     define(root, **direct);
   } else {
-    root.set_version_flag("--version", std::string("layerscope ") + version());
+    add_standard_flags(root);
     root.require_subcommand(0, 1);
     for (const Command* command : commands) define(add_subcommand(root, *command), *command);
   }

@@ -132,14 +132,20 @@ std::vector<std::string> every_tensor(const TargetInfo& info) {
   return names;
 }
 
+// If a device fails on the way, the samples that it finished are enough for a plan; the sample loop then meets the
+// failure again, and keeps them.
 std::vector<TensorMap> run_in_batches(Target& target, std::span<const Sample> samples) {
   std::vector<TensorMap> results;
   const size_t batch = target.info().concurrent ? samples.size() : std::max<size_t>(target.info().batch_size, 1);
-  while (results.size() < samples.size()) {
-    const std::vector<TensorMap> more =
-        target.run(samples.subspan(results.size(), std::min(batch, samples.size() - results.size())));
-    if (more.empty()) fail_device("{}: it returned no values", target.info().name);
-    results.insert(results.end(), more.begin(), more.end());
+  try {
+    while (results.size() < samples.size()) {
+      const std::vector<TensorMap> more =
+          target.run(samples.subspan(results.size(), std::min(batch, samples.size() - results.size())));
+      if (more.empty()) fail_device("{}: it returned no values", target.info().name);
+      results.insert(results.end(), more.begin(), more.end());
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::device || results.empty()) throw;
   }
   return results;
 }
@@ -192,7 +198,7 @@ Plan Comparison::make_plan() {
   if (sample_count_ == 0) return plan;
   job_->progress->start("Pairing tensors", 0);
   Probe probe;
-  const std::vector<Sample> samples = probe_reference(probe);
+  std::vector<Sample> samples = probe_reference(probe);
   check_overrides(reference_, job_->overrides, probe.reference.front());
   prepare_targets(samples);
   const std::map<std::string, int64_t> axes = channel_axes(reference_, *values_);
@@ -202,6 +208,8 @@ Plan Comparison::make_plan() {
     if (!target.info().has_values()) continue;
     target.select(every_tensor(target.info()));
     probe.target = run_in_batches(target, samples);
+    samples.resize(probe.target.size());
+    probe.reference.resize(probe.target.size());
     plan.sample_bytes += static_cast<int64_t>(bytes_of(probe.target.front()));
     const TargetInfo& info = target.info();
     const PairOverrides overrides = stage + 1 == plan.stages.size() ? job_->overrides : PairOverrides();
