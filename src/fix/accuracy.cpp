@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "tensor/convert.h"
 
@@ -11,9 +12,11 @@ namespace {
 
 // Stands for the noise of an output with a stray NaN or Inf: worse than any finite one, yet fit for arithmetic.
 constexpr double broken_noise = 1e12;
+constexpr size_t most_kept_bytes = size_t{256} << 20;
 
 // Classes lie along the channels of an image, and otherwise along the last axis.
-void add_choices(Tally& tally, std::span<const float> reference, std::span<const float> target, const Shape& shape) {
+void add_choices(OutputSums& part, std::span<const float> reference, std::span<const float> target,
+                 const Shape& shape) {
   if (shape.empty() || reference.empty()) return;
   const auto [outer, size, inner] = split_at(shape, shape.size() == 4 && shape[1] > 1 ? 1 : -1);
   if (size < 2) return;
@@ -24,14 +27,14 @@ void add_choices(Tally& tally, std::span<const float> reference, std::span<const
       for (int64_t c = 1; c < size; ++c) found = scores[first + c * inner] > scores[first + found * inner] ? c : found;
       return found;
     };
-    tally.choices += 1;
-    tally.agreed += best(reference) == best(target) ? 1 : 0;
+    part.choices += 1;
+    part.agreed += best(reference) == best(target) ? 1 : 0;
   }
 }
 
 }  // namespace
 
-void Tally::add(const Tensor& reference, const Tensor& target) {
+void OutputSums::add(const Tensor& reference, const Tensor& target) {
   const Tensor left = convert(reference, DType::f32);
   const Tensor right =
       reference.shape() == target.shape() ? convert(target, DType::f32) : Tensor::zeros(DType::f32, reference.shape());
@@ -48,14 +51,14 @@ void Tally::add(const Tensor& reference, const Tensor& target) {
   for (size_t i = 0; i < expected.size(); ++i) agreed += expected[i] == actual[i] ? 1 : 0;
 }
 
-void Tally::merge(const Tally& other) {
+void OutputSums::merge(const OutputSums& other) {
   signal += other.signal;
   error += other.error;
   choices += other.choices;
   agreed += other.agreed;
 }
 
-double Tally::noise() const {
+double OutputSums::noise() const {
   if (error == 0) return 0;
   // Any error on an output of zeros counts as much as the signal would.
   if (signal == 0 && std::isfinite(error)) return 1;
@@ -69,14 +72,54 @@ Figure Accuracy::sqnr_db() const {
   return worst > 0 && worst < broken_noise ? Figure(-10 * std::log10(worst)) : std::nullopt;
 }
 
+Accuracy accuracy_of(std::vector<OutputSums> sums) {
+  Accuracy accuracy{.sums = std::move(sums)};
+  for (const OutputSums& output : accuracy.sums) {
+    accuracy.noise.push_back(output.noise());
+    if (output.choices > 0)
+      accuracy.agreement = std::min(accuracy.agreement.value_or(1), output.agreed / output.choices);
+  }
+  return accuracy;
+}
+
+Accuracy pooled(const Accuracy& first, const Accuracy& second) {
+  std::vector<OutputSums> sums = first.sums;
+  for (size_t i = 0; i < sums.size(); ++i) sums[i].merge(second.sums[i]);
+  return accuracy_of(std::move(sums));
+}
+
 Judge::Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream,
              SampleStream target_stream)
-    : reference_(reference),
+    : reference_(std::make_shared<Session>(reference)),
       outputs_(std::move(outputs)),
       reference_stream_(std::move(reference_stream)),
       target_stream_(std::move(target_stream)) {
-  run_stream(Session(reference_), reference_stream_,
-             [&](size_t, const TensorMap& values) { expected_.push_back(values); });
+  keep_expected();
+}
+
+void Judge::keep_expected() {
+  expected_ = {StreamRunner(*reference_, reference_stream_).next()};
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : expected_.front()) bytes += tensor.bytes().size();
+  if (bytes * reference_stream_.indices.size() > most_kept_bytes) return;
+  expected_.clear();
+  run_stream(*reference_, reference_stream_, [&](size_t, const TensorMap& values) { expected_.push_back(values); });
+}
+
+Judge Judge::part(const std::vector<size_t>& positions) const {
+  Judge part = *this;
+  const auto pick = [&](auto& list) {
+    const auto whole = std::exchange(list, {});
+    for (const size_t position : positions) list.push_back(whole.at(position));
+  };
+  pick(part.reference_stream_.indices);
+  pick(part.target_stream_.indices);
+  if (reference_stream_.state.empty() && expected_.size() == reference_stream_.indices.size()) {
+    pick(part.expected_);
+  } else {
+    part.keep_expected();
+  }
+  return part;
 }
 
 std::vector<std::string> Judge::target_names() const {
@@ -94,26 +137,26 @@ size_t Judge::smallest_output() const {
 
 Accuracy Judge::measure(const Graph& target, const SessionOptions& options) const {
   const Session session(target, with_state_outputs(target_names(), target_stream_), options);
-  std::vector<std::vector<Tally>> samples;
-  std::vector<Tally> totals(outputs_.size());
+  std::vector<std::vector<OutputSums>> samples;
+  StreamRunner runner(*reference_, reference_stream_);
+  std::vector<OutputSums> totals(outputs_.size());
   run_stream(session, target_stream_, [&](size_t position, const TensorMap& values) {
-    std::vector<Tally>& tallies = samples.emplace_back(outputs_.size());
+    const TensorMap reference = expected_.size() == target_stream_.indices.size() ? expected_[position] : runner.next();
+    std::vector<OutputSums>& sums = samples.emplace_back(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      const Tensor& expected = expected_[position].at(outputs_[i].reference);
-      tallies[i].add(expected, apply_reading(outputs_[i].reading, values.at(outputs_[i].target), expected.shape()));
-      totals[i].merge(tallies[i]);
+      const Tensor& expected = reference.at(outputs_[i].reference);
+      sums[i].add(expected, apply_reading(outputs_[i].reading, values.at(outputs_[i].target), expected.shape()));
+      totals[i].merge(sums[i]);
     }
   });
-  Accuracy accuracy;
   for (size_t i = 0; i < totals.size(); ++i) {
-    accuracy.noise.push_back(totals[i].noise());
-    const bool is_state = std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) > 0;
-    if (totals[i].choices == 0 || is_state) continue;
-    accuracy.agreement = std::min(accuracy.agreement.value_or(1), totals[i].agreed / totals[i].choices);
+    if (std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) > 0)
+      totals[i].choices = 0;
   }
-  for (const std::vector<Tally>& tallies : samples) {
+  Accuracy accuracy = accuracy_of(totals);
+  for (const std::vector<OutputSums>& sums : samples) {
     double& share = accuracy.sample_shares.emplace_back();
-    for (size_t i = 0; i < totals.size(); ++i) share += Tally{totals[i].signal, tallies[i].error}.noise();
+    for (size_t i = 0; i < totals.size(); ++i) share += OutputSums{totals[i].signal, sums[i].error}.noise();
   }
   return accuracy;
 }

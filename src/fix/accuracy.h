@@ -12,18 +12,19 @@ namespace layerscope {
 using Noise = std::vector<double>;
 
 // The sums behind one output's figures.
-struct Tally {
+struct OutputSums {
   double signal = 0;
   double error = 0;
   double choices = 0;  // Top-1 choices made, and how many agree.
   double agreed = 0;
 
   void add(const Tensor& reference, const Tensor& target);
-  void merge(const Tally& other);
+  void merge(const OutputSums& other);
   double noise() const;
 };
 
 struct Accuracy {
+  std::vector<OutputSums> sums;  // For each output.
   Noise noise;
   Figure agreement;                   // Of the worst output that holds scores.
   std::vector<double> sample_shares;  // Each sample's part in the outputs' error.
@@ -33,11 +34,18 @@ struct Accuracy {
   Figure sqnr_db() const;
 };
 
+Accuracy accuracy_of(std::vector<OutputSums> sums);
+// Over the samples of both.
+Accuracy pooled(const Accuracy& first, const Accuracy& second);
+
 // Measures versions of the target against the reference's outputs on one set of samples.
 class Judge {
  public:
   // `outputs` pair the reference's outputs with the target's.
   Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream, SampleStream target_stream);
+
+  // The judge of some of this one's samples.
+  Judge part(const std::vector<size_t>& positions) const;
 
   Accuracy measure(const Graph& target, const SessionOptions& options = {}) const;
   const std::vector<Pair>& outputs() const { return outputs_; }
@@ -47,11 +55,13 @@ class Judge {
   size_t smallest_output() const;
 
  private:
-  Graph reference_;
+  void keep_expected();
+
+  std::shared_ptr<const Session> reference_;
   std::vector<Pair> outputs_;
   SampleStream reference_stream_;
   SampleStream target_stream_;
-  std::vector<TensorMap> expected_;
+  std::vector<TensorMap> expected_;  // For every sample if they fit a bound on memory, or else for the first only.
 };
 
 }  // namespace layerscope

@@ -39,7 +39,7 @@ double CostModel::time_us(const Edits& edits) const {
   return total + bytes / (profile_.memory.back().gb_per_s * 1e3);
 }
 
-double CostModel::cost(const Edits& edits) const { return start_us_ > 0 ? 100 * time_us(edits) / start_us_ : 100; }
+double CostModel::cost(const Edits& edits) const { return start_us_ > 0 ? 100 * (time_us(edits) / start_us_) : 100; }
 
 Figure CostModel::int8_mac_share(const Edits& edits) const {
   double all = 0;

@@ -11,7 +11,9 @@ namespace {
 
 // An encoding that the rest of the file implies came from the whole calibration set, and needs no other change. It is
 // preferred unless a range fitted to the search samples has this many times less noise.
-constexpr double implied_encoding_lead = 4;
+constexpr double implied_encoding_lead = 8;
+// Likewise for a range that clips nothing, which is the safer one for unseen samples.
+constexpr double whole_range_lead = 2;
 // A further change of the weights must remove at least this share of their noise.
 constexpr double least_weight_gain = 0.15;
 // Sixteen bits can spare one for values beyond those seen.
@@ -86,8 +88,9 @@ class Proposer {
       if (implied.dtype == site.encoding.dtype) consider(change_kind::range, implied, implied_encoding_lead);
     }
     for (const ValueRange& range : ranges) {
+      const double lead = &range == &ranges.front() ? whole_range_lead : 1;
       const ValueRange widened = with_headroom(range, site.encoding, sensitivity_.sample_count());
-      consider(change_kind::range, encode_like(site, model_.scales, widened, precision), 1);
+      consider(change_kind::range, encode_like(site, model_.scales, widened, precision), lead);
     }
     return best.value();
   }
@@ -115,10 +118,10 @@ class Proposer {
  private:
   // True if next to no weight was rounded another way.
   static bool nearly_equal(const Tensor& left, const Tensor& right) {
-    Tally tally;
-    tally.add(left.reshaped({static_cast<int64_t>(left.size()), 1}),
-              right.reshaped({static_cast<int64_t>(right.size()), 1}));
-    return tally.noise() < 1e-6;
+    OutputSums part;
+    part.add(left.reshaped({static_cast<int64_t>(left.size()), 1}),
+             right.reshaped({static_cast<int64_t>(right.size()), 1}));
+    return part.noise() < 1e-6;
   }
 
   Proposal measured(size_t site, const Edit& edit) const {

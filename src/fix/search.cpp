@@ -306,13 +306,24 @@ double Search::joint_gain_db(const std::vector<Move>& moves, const Goal& goal) c
   return gain_towards(goal, state_.accuracy.noise, predict(total));
 }
 
+// The float model meets any goal, and is no fix.
+bool Search::leaves_only_float(const std::vector<Move>& step) const {
+  Edits edits = state_.edits;
+  for (const Move& move : step) {
+    for (const Proposal& proposal : move) edits[proposal.site] = proposal.edit;
+  }
+  const auto is_float = [](const auto& entry) { return entry.second.precision == Precision::float32; };
+  return edits.size() == model_.sites.size() && std::ranges::all_of(edits, is_float);
+}
+
 bool Search::raise_once(const Goal& goal) {
   for (const Precision precision : options_.wider_precisions) {
     std::vector<Move> moves = raising_moves(precision);
     const double enough_db = precision == options_.wider_precisions.back() ? least_gain_db : least_precision_gain_db;
     if (joint_gain_db(moves, goal) < std::min(enough_db, gap_db(goal, state_.accuracy.noise) / 2)) continue;
     const std::vector<Move> step = choose_step(moves, goal);
-    if (!step.empty()) return take_step(step, goal, -std::numeric_limits<double>::infinity());
+    if (!step.empty())
+      return !leaves_only_float(step) && take_step(step, goal, -std::numeric_limits<double>::infinity());
   }
   return false;
 }
@@ -334,8 +345,12 @@ void Search::reach(const Goal& goal) {
         least_step_db / 2)
       best = state_;
   }
-  if (best.edits.size() == state_.edits.size() && best.accuracy.noise == state_.accuracy.noise) return;
-  adopt(std::move(best));
+  go_back(std::move(best));
+}
+
+void Search::go_back(State state) {
+  if (state.edits.size() == state_.edits.size() && state.accuracy.noise == state_.accuracy.noise) return;
+  adopt(std::move(state));
   record("back to the best so far");
 }
 

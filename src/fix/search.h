@@ -38,24 +38,6 @@ struct SearchOptions {
 // gains; edits are then made in steps, and each step is measured on the whole model.
 class Search {
  public:
-  Search(const EditableModel& model, const Judge& judge, const CostModel& costs, SearchOptions options,
-         Progress& progress);
-
-  // Tries free repairs on the sites that the findings name.
-  void follow_findings(const Goal& goal);
-  // Tries free repairs anywhere, then wider precisions. On a miss, it goes back to the best that it found.
-  void reach(const Goal& goal);
-  // Takes back the edits that the goal does not need.
-  void trim(const Goal& goal);
-
-  const Edits& edits() const { return state_.edits; }
-  const Accuracy& accuracy() const { return state_.accuracy; }
-  Figure gain_db(size_t site) const;
-  const std::vector<RepairPoint>& curve() const { return curve_; }
-  int64_t evaluations() const { return evaluations_; }
-  bool budget_spent() const;
-
- private:
   struct FreeRepair {
     Edit edit;
     Noise noise;
@@ -68,6 +50,27 @@ class Search {
     std::map<size_t, double> gains;             // In dB.
     std::map<size_t, FreeRepair> free_repairs;  // What a site falls back to if its wider precision is not needed.
   };
+
+  Search(const EditableModel& model, const Judge& judge, const CostModel& costs, SearchOptions options,
+         Progress& progress);
+
+  // Tries free repairs on the sites that the findings name.
+  void follow_findings(const Goal& goal);
+  // Tries free repairs anywhere, then wider precisions. On a miss, it goes back to the best that it found.
+  void reach(const Goal& goal);
+  // Takes back the edits that the goal does not need.
+  void trim(const Goal& goal);
+  void go_back(State state);
+
+  const State& state() const { return state_; }
+  const Edits& edits() const { return state_.edits; }
+  const Accuracy& accuracy() const { return state_.accuracy; }
+  Figure gain_db(size_t site) const;
+  const std::vector<RepairPoint>& curve() const { return curve_; }
+  int64_t evaluations() const { return evaluations_; }
+  bool budget_spent() const;
+
+ private:
   // Edits that are made together or not at all.
   using Move = std::vector<Proposal>;
 
@@ -86,6 +89,7 @@ class Search {
   void repair_freely(const Goal& goal);
   std::vector<Move> raising_moves(Precision precision) const;
   double joint_gain_db(const std::vector<Move>& moves, const Goal& goal) const;
+  bool leaves_only_float(const std::vector<Move>& step) const;
   bool raise_once(const Goal& goal);
   std::optional<State> without(size_t site) const;
 

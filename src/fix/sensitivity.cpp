@@ -163,7 +163,7 @@ Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
   if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return Noise(outputs.size());
   TensorMap inputs = site.weight ? weight_inputs(index, edits) : TensorMap{};
   inputs.insert(neutral_.begin(), neutral_.end());
-  std::vector<Tally> tallies(outputs.size());
+  std::vector<OutputSums> sums(outputs.size());
   for (const TensorMap& sample : samples_) {
     for (const ValueInfo& input : graph_.inputs) inputs[input.name] = sample.at(input.name);
     if (site.activation) {
@@ -176,10 +176,10 @@ Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
     }
     const TensorMap results = session_.value().run(inputs);
     for (size_t i = 0; i < outputs.size(); ++i)
-      tallies[i].add(sample.at(outputs[i].target), results.at(outputs[i].target));
+      sums[i].add(sample.at(outputs[i].target), results.at(outputs[i].target));
   }
   Noise noise;
-  for (const Tally& tally : tallies) noise.push_back(tally.noise());
+  for (const OutputSums& part : sums) noise.push_back(part.noise());
   return noise;
 }
 

@@ -6,6 +6,7 @@
 
 #include "graph/cost.h"
 #include "hardware/operators.h"
+#include "quantize/encodings.h"
 #include "runtime/evaluate.h"
 #include "tensor/convert.h"
 
@@ -202,8 +203,13 @@ class SiteFinder {
                                                                                    : target_nodes_.at(name->second);
   }
 
+  std::optional<Tensor> bias_of(const Node& node) const {
+    const std::optional<Tensor> bias = constant(node.input(2));
+    return bias ? std::optional(as_bias_vector(*bias)) : std::nullopt;
+  }
+
   void add_bias(WeightSite& site, const Node& node, const std::vector<WeightPair>& pairs) const {
-    site.expected_bias = site.actual_bias = constant(node.input(2));
+    site.expected_bias = site.actual_bias = bias_of(node);
     if (!site.actual_bias) return;
     for (const WeightPair& pair : pairs) {
       if (target_node_of(pair) != &node || pair.slot != 2) continue;
@@ -248,7 +254,7 @@ class SiteFinder {
     const std::optional<Encoding> bias_encoding = encoding_of(*bias);
     if (!weight_encoding || !weight_encoding->is_affine() || !bias_encoding || bias_encoding->dtype != DType::i32)
       return;
-    product.bias = constant(node.input(2));
+    product.bias = bias_of(node);
     product.weight_encoding = weight_encoding;
     product.bias_input_scale = static_cast<float>(bias_encoding->scale[0] / weight_encoding->scale[0]);
     if (!product.input.site) return;

@@ -101,6 +101,10 @@ Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, con
   return encoding;
 }
 
+Tensor as_bias_vector(const Tensor& bias) {
+  return bias.shape().size() == 2 && bias.shape()[0] == 1 ? bias.reshaped({bias.shape()[1]}) : bias;
+}
+
 std::vector<double> least_weight_scales(const Tensor& bias, double input_scale) {
   // Half of int32's range is left for the products.
   constexpr double largest_bias_code = 1 << 30;

@@ -30,6 +30,8 @@ std::optional<int64_t> channel_axis(const Node& node, size_t slot, const Shape& 
 Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, const WeightRule& rule,
                          std::span<const double> least_scales = {});
 
+// A Gemm's bias of shape 1 x N as a vector, which means the same. Others stay as they are.
+Tensor as_bias_vector(const Tensor& bias);
 // For each channel, the smallest weight scale at which its bias fits the accumulator.
 std::vector<double> least_weight_scales(const Tensor& bias, double input_scale);
 // An accumulator's: int32, in steps of the input's scale times the weights'.

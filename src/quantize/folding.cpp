@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hardware/fusion.h"
+#include "quantize/encodings.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -64,7 +65,8 @@ bool can_absorb(const Node& head, const ModelView& model) {
     return false;
   if (head.get("alpha", 1.0F) != 1 || head.get("beta", 1.0F) != 1) return false;
   const Tensor* bias = model.graph().find_constant(head.input(2));
-  return head.input(2).empty() || (bias != nullptr && bias->shape() == Shape{model.shape(head.outputs[0]).at(1)});
+  return head.input(2).empty() ||
+         (bias != nullptr && as_bias_vector(*bias).shape() == Shape{model.shape(head.outputs[0]).at(1)});
 }
 
 }  // namespace

@@ -16,7 +16,9 @@ const Tensor* float_constant(const Graph& graph, const std::string& name) {
 void round_product(QdqWriter& writer, Node& node, const WeightRule& rule, const QuantizationPlan& plan) {
   const Node original = node;
   const Tensor* weights = float_constant(writer.graph(), node.input(1));
-  const Tensor* bias = float_constant(writer.graph(), node.input(2));
+  const Tensor* given_bias = float_constant(writer.graph(), node.input(2));
+  const Tensor bias_vector = given_bias != nullptr ? as_bias_vector(*given_bias) : Tensor();
+  const Tensor* bias = given_bias != nullptr ? &bias_vector : nullptr;
   const auto input = plan.tensors.find(node.input(0));
   const ProductEncodings encodings = product_encodings(
       node, *weights, bias, input == plan.tensors.end() ? std::nullopt : std::optional(input->second), rule);

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/parallel.h"
-#include "base/progress.h"
 
 namespace layerscope {
 
@@ -14,27 +13,27 @@ SampleStream first_samples(std::shared_ptr<const SampleSource> source, size_t co
   return {std::move(source), std::move(indices), std::move(state)};
 }
 
+TensorMap StreamRunner::next() {
+  Sample sample = stream_.source->load(stream_.indices.at(position_++));
+  if (sample.starts_stream) carried_.clear();
+  for (const auto& [input, value] : carried_) sample.inputs[input] = value;
+  TensorMap values = session_.run(sample.inputs);
+  for (const StateLink& link : stream_.state) carried_[link.input] = values.at(link.output);
+  return values;
+}
+
 void run_stream(const Session& session, const SampleStream& stream,
                 const std::function<void(size_t, const TensorMap&)>& visit) {
   if (stream.state.empty()) {
     ordered_pipeline(stream.indices.size(), static_cast<size_t>(thread_count()), [&](size_t position) {
-      throw_if_cancelled();
       return [&visit, position, values = session.run(stream.source->load(stream.indices[position]).inputs)] {
         visit(position, values);
       };
     });
     return;
   }
-  TensorMap carried;
-  for (size_t position = 0; position < stream.indices.size(); ++position) {
-    throw_if_cancelled();
-    Sample sample = stream.source->load(stream.indices[position]);
-    if (sample.starts_stream) carried.clear();
-    for (const auto& [input, value] : carried) sample.inputs[input] = value;
-    const TensorMap values = session.run(sample.inputs);
-    for (const StateLink& link : stream.state) carried[link.input] = values.at(link.output);
-    visit(position, values);
-  }
+  StreamRunner runner(session, stream);
+  for (size_t position = 0; position < stream.indices.size(); ++position) visit(position, runner.next());
 }
 
 std::vector<std::string> with_state_outputs(std::vector<std::string> taps, const SampleStream& stream) {

@@ -19,8 +19,21 @@ struct SampleStream {
 // The first `count` samples, or all if there are fewer.
 SampleStream first_samples(std::shared_ptr<const SampleSource> source, size_t count, std::vector<StateLink> state);
 
+// Runs a stream's samples one after the other, and feeds recurrent state back. The session must tap the linked outputs.
+class StreamRunner {
+ public:
+  StreamRunner(const Session& session, const SampleStream& stream) : session_(session), stream_(stream) {}
+  TensorMap next();
+
+ private:
+  const Session& session_;
+  const SampleStream& stream_;
+  size_t position_ = 0;
+  TensorMap carried_;
+};
+
 // Runs the stream and calls `visit` with each sample's position and tensors, one call at a time and in order.
-// Recurrent state is fed back, so the session must tap the linked outputs.
+// Without recurrent state, the samples run in parallel.
 void run_stream(const Session& session, const SampleStream& stream,
                 const std::function<void(size_t, const TensorMap&)>& visit);
 

@@ -1,0 +1,46 @@
+#include <cstdio>
+
+#include "base/text.h"
+#include "cli/run_flags.h"
+#include "cli/sample_flags.h"
+#include "commands/fix.h"
+#include "report/repair_summary.h"
+
+namespace layerscope::cli {
+namespace {
+
+int conclude_fix(const Result& result, const std::string& output, Progress& progress) {
+  progress.finish();
+  std::fputs(format_repair_summary(result).c_str(), stdout);
+  std::fflush(stdout);
+  const Repair& repair = result.repair.value();
+  progress.message("\nIn " + output + ": report.html, " + join(repair.files, ", "));
+  return repair.goal_met ? 0 : 1;
+}
+
+Action define_fix(Flags& flags) {
+  const auto options = std::make_shared<FixOptions>(FixOptions{.output = "fixed"});
+  flags.option("model", options->model, "PATH", "The float ONNX model");
+  flags.required();
+  flags.option(
+      "target", options->target, "PATH",
+      "A quantized .onnx model, or a vendor's encodings or artifacts; with none, the built-in quantizer starts");
+  flags.option("-o,--output", options->output, "DIR",
+               "For fixed.onnx, the report and the vendors' files (default fixed)");
+  flags.option("--min-sqnr", options->min_sqnr, "DB", "The goal: every output reaches this SQNR");
+  flags.option("--min-agreement", options->min_agreement, "SHARE",
+               "The goal: this share (0 to 1) of top-1 classes agree");
+  flags.option("--budget", options->budget, "N|TIME",
+               "Stop after N evaluations (default 200), or a time such as 90s or 5m");
+  flags.option("--max-bits", options->max_bits, "8|16|float", "Raise layers to this precision at most (default float)");
+  flags.option("--threads", options->threads, "N", "At most this many threads (default: every core)");
+  add_sample_flags(flags, options->samples);
+  add_backend_flags(flags, options->settings);
+  return [options](Progress& progress) { return conclude_fix(fix(*options, progress), options->output, progress); };
+}
+
+const Command fix_command("fix", 5, "Find cheap changes that bring a quantized model to a goal, and measure them",
+                          define_fix);
+
+}  // namespace
+}  // namespace layerscope::cli

@@ -1,0 +1,204 @@
+#include "commands/fix.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/builtin/builtin_target.h"
+#include "backends/builtin/options.h"
+#include "backends/onnx/onnx_target.h"
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "commands/fix/sample_views.h"
+#include "commands/fix/starting_point.h"
+#include "commands/run_record.h"
+#include "engine/comparison.h"
+#include "fix/exports.h"
+#include "fix/repair_model.h"
+#include "fix/split.h"
+#include "graph/onnx_file.h"
+#include "runtime/evaluate.h"
+#include "runtime/exact.h"
+
+namespace layerscope {
+namespace {
+
+// An SQNR settles on few samples. A share of agreeing classes needs more.
+constexpr size_t most_search_samples = 32;
+constexpr size_t most_search_samples_for_agreement = 128;
+constexpr const char* fixed_name = "fixed.onnx";
+
+Goal goal_of(const FixOptions& options) {
+  if (!options.min_sqnr && !options.min_agreement)
+    fail("fix needs a goal: --min-sqnr DB, --min-agreement SHARE, or both");
+  if (!std::isfinite(options.min_sqnr.value_or(0))) fail("--min-sqnr: expected a finite number of decibels");
+  if (const double share = options.min_agreement.value_or(1); !(share > 0 && share <= 1)) {
+    fail("--min-agreement: found {}, expected a share above 0 and up to 1, such as 0.99", share);
+  }
+  return {options.min_sqnr, options.min_agreement};
+}
+
+Budget budget_of(const std::string& text) {
+  if (const auto count = parse_int(text); count && *count > 0) return {.evaluations = count};
+  for (const auto& [unit, seconds] : {std::pair('s', 1.0), std::pair('m', 60.0), std::pair('h', 3600.0)}) {
+    const auto amount = text.ends_with(unit) ? parse_double(text.substr(0, text.size() - 1)) : std::nullopt;
+    if (amount && *amount > 0) return {.seconds = *amount * seconds};
+  }
+  fail("--budget: found '{}', expected a number of evaluations above 0, or a time such as 90s, 5m or 1h", text);
+}
+
+SearchOptions search_options(const FixOptions& options, const QuantizeOptions& rules) {
+  Precision widest{};
+  if (!parse_name(options.max_bits, widest) || widest == Precision::float16) {
+    fail("--max-bits: found '{}', expected 8, 16 or float", options.max_bits);
+  }
+  SearchOptions search{.budget = budget_of(options.budget)};
+  for (const Precision precision : {Precision::int16, Precision::float32}) {
+    if (precision <= widest && rules.profile.allows(precision)) search.wider_precisions.push_back(precision);
+  }
+  const bool refused =
+      setting(options.settings, builtin_option::weight_scales) && rules.weight_scales == Granularity::per_tensor;
+  search.proposals.per_channel =
+      !refused && std::ranges::count(rules.profile.quantization.weight_scales, Granularity::per_channel) > 0;
+  return search;
+}
+
+// Integer outputs, such as class numbers, count only where the model has no others.
+std::vector<Pair> output_pairs(const Graph& reference, const Alignment& alignment, const std::string& target_name) {
+  std::vector<Pair> floats;
+  std::vector<Pair> others;
+  for (const ValueInfo& output : reference.outputs) {
+    const auto pair = std::ranges::find(alignment.pairs, output.name, &Pair::reference);
+    const bool is_count = is_integer(output.dtype) || output.dtype == DType::boolean;
+    if (pair != alignment.pairs.end()) {
+      if (output.dtype != DType::string) (is_count ? others : floats).push_back(*pair);
+    } else if (is_float(output.dtype)) {
+      fail("{}: found no partner for the output '{}', so a goal for it cannot be checked", target_name, output.name);
+    }
+  }
+  if (floats.empty() && others.empty()) fail("{}: found no output with numbers to compare", reference.origin);
+  return floats.empty() ? others : floats;
+}
+
+// Edits keep the names of a model's outputs, but not of all tensors before them.
+void read_true_outputs(std::vector<Pair>& pairs, const Graph& target) {
+  for (Pair& pair : pairs) {
+    if (!target.is_output(pair.target) && target.is_output(pair.reference)) pair = {pair.reference, pair.reference};
+  }
+}
+
+Judge judge_of_all(const Job& job, const Graph& reference, const Alignment& alignment) {
+  const TargetInfo& target = job.targets.back()->info();
+  std::vector<Pair> outputs = output_pairs(reference, alignment, target.name);
+  read_true_outputs(outputs, *target.graph);
+  std::vector<StateLink> state = job.state;
+  for (StateLink& link : state) {
+    if (target.graph->is_output(link.output) && target.graph->find_input(link.input) != nullptr) continue;
+    fail("{}: to feed state back, fix needs it to have the output '{}' and the input '{}'", target.name, link.output,
+         link.input);
+  }
+  const auto fed = std::make_shared<FedSamples>(job.samples, Feeder(*target.graph, reference.inputs));
+  const size_t count = job.samples->size();
+  return {reference, std::move(outputs), first_samples(job.samples, count, job.state),
+          first_samples(fed, count, state)};
+}
+
+Result inspect_on(Job job, const std::vector<size_t>& samples, bool diagnose) {
+  job.samples = std::make_shared<PickedSamples>(job.samples, samples);
+  job.diagnose = diagnose;
+  return run_job(job);
+}
+
+std::vector<std::string> method_notes(const SampleSplit& split, const Graph& target) {
+  std::vector<std::string> notes = {
+      split.search == split.held_out
+          ? "There is one sample, so it served both the search and these figures. Give more to hold some out."
+          : fmt::format("The search used {}; the figures are from the other {}.",
+                        count_of(split.search.size(), "sample"), split.held_out.size()),
+      "Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device."};
+  if (std::ranges::any_of(target.nodes, [](const Node& node) { return is_synthetic(node.name); })) {
+    notes.emplace_back(
+        "The target's integer or float16 operators are written out in fixed.onnx as float operators "
+        "between roundings, with the same arithmetic.");
+  }
+  return notes;
+}
+
+void describe_run(const FixOptions& options, const StartingPoint& start, Result& result) {
+  result.run.command = "fix";
+  result.run.models = start.models;
+  result.run.simulated = start.job.targets.back()->info().simulated;
+  result.run.options = changed_options(to_json(options), to_json(FixOptions()));
+  const Repair& repair = result.repair.value();
+  result.gates = {{"goal", repair.goal_met, repair.verdict}};
+  result.float_mac_share.reset();
+}
+
+void save_fix(const Path& folder, const EditableModel& model, const RepairedModel& repaired, Result& result) {
+  FileTransaction transaction;
+  std::vector<std::string>& files = result.repair.value().files;
+  save_onnx(repaired.graph, folder / files.emplace_back(fixed_name), transaction);
+  if (repaired.seven_bit_graph)
+    save_onnx(*repaired.seven_bit_graph, folder / files.emplace_back("fixed_7bit.onnx"), transaction);
+  for (const auto& [name, text] : vendor_exports(model, repaired.edits))
+    transaction.write(folder / files.emplace_back(name), text);
+  save_result(result, folder, transaction);
+  transaction.commit();
+}
+
+Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
+  const QuantizeOptions rules = quantize_options(options.settings);
+  RepairRequest request{.profile = &rules.profile,
+                        .goal = goal_of(options),
+                        .options = search_options(options, rules),
+                        .progress = &progress};
+  check_writable(options.output);
+  const StartingPoint start = open_starting_point(options, progress, hooks);
+  const Job& job = start.job;
+  const TargetInfo& info = job.targets.back()->info();
+  const Graph reference = fold_constants(exact_form(*job.reference));
+  const Alignment alignment = Comparison(job).make_plan().stages.back().alignment;
+
+  const Judge all = judge_of_all(job, reference, alignment);
+  const EditableModel model =
+      find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
+                 pair_weights(reference, *info.graph, alignment));
+  const SampleSplit split =
+      split_samples(model, all, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
+  const Judge search = all.part(split.search);
+  const Judge held_out = all.part(split.held_out);
+  request.model = &model;
+  request.search = &search;
+  request.held_out = &held_out;
+  request.known_us = start.known_us;
+  request.findings_from_device = start.device_findings.has_value();
+  request.options.proposals.findings =
+      start.device_findings ? *start.device_findings : inspect_on(job, split.search, true).findings;
+  const RepairedModel repaired = repair_model(request);
+
+  Job after = job;
+  after.targets = {make_onnx_target(repaired.graph, fixed_name, {}, reference.inputs)};
+  Result result = inspect_on(after, split.held_out, !repaired.repair.goal_met);
+  result.repair = repaired.repair;
+  result.repair->search_samples.assign(split.search.begin(), split.search.end());
+  for (const auto& notes : {repaired.notes, start.notes, method_notes(split, *info.graph)}) {
+    result.notes.insert(result.notes.begin(), notes.begin(), notes.end());
+  }
+  for (const std::string& note : info.notes) result.notes.push_back("The starting model: " + note);
+  describe_run(options, start, result);
+  if (hooks.amend) hooks.amend(result);
+  if (!options.output.empty()) save_fix(options.output, model, repaired, result);
+  return result;
+}
+
+}  // namespace
+
+Result fix(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
+  Result result;
+  with_threads(options.threads, [&] { result = run_fix(options, progress, hooks); });
+  return result;
+}
+
+}  // namespace layerscope

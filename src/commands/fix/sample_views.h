@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/onnx/feeder.h"
+#include "tensor/sample.h"
+
+namespace layerscope {
+
+// Some of a source's samples, numbered from 0.
+class PickedSamples final : public SampleSource {
+ public:
+  PickedSamples(std::shared_ptr<const SampleSource> source, std::vector<size_t> indices)
+      : source_(std::move(source)), indices_(std::move(indices)) {}
+
+  size_t size() const override { return indices_.size(); }
+  std::vector<std::string> notes() const override { return source_->notes(); }
+  Sample load(size_t index) const override {
+    Sample sample = source_->load(indices_.at(index));
+    sample.index = index;
+    return sample;
+  }
+
+ private:
+  std::shared_ptr<const SampleSource> source_;
+  std::vector<size_t> indices_;
+};
+
+// A source's samples as a converted model takes them.
+class FedSamples final : public SampleSource {
+ public:
+  FedSamples(std::shared_ptr<const SampleSource> source, Feeder feeder)
+      : source_(std::move(source)), feeder_(std::move(feeder)) {}
+
+  size_t size() const override { return source_->size(); }
+  Sample load(size_t index) const override {
+    Sample sample = source_->load(index);
+    sample.inputs = feeder_.feed(sample.inputs);
+    return sample;
+  }
+
+ private:
+  std::shared_ptr<const SampleSource> source_;
+  Feeder feeder_;
+};
+
+}  // namespace layerscope

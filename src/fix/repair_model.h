@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fix/search.h"
+
+namespace layerscope {
+
+struct RepairRequest {
+  const EditableModel* model = nullptr;
+  const Judge* search = nullptr;
+  const Judge* held_out = nullptr;
+  const DeviceProfile* profile = nullptr;
+  Goal goal;
+  SearchOptions options;
+  std::map<std::string, double> known_us;  // See CostModel.
+  // The findings are about a device, and the model only simulates its encodings.
+  bool findings_from_device = false;
+  Progress* progress = nullptr;
+};
+
+struct RepairedModel {
+  Graph graph;
+  std::optional<Graph> seven_bit_graph;  // Offered where this CPU's kernels saturate.
+  Edits edits;
+  Repair repair;
+  std::vector<std::string> notes;
+};
+
+// Searches on one set of samples, and judges the result on the other.
+RepairedModel repair_model(const RepairRequest& request);
+
+}  // namespace layerscope

@@ -1,0 +1,66 @@
+#include "fix/split.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "fix/proposals.h"
+#include "result/repair.h"
+
+namespace layerscope {
+namespace {
+
+std::vector<double> error_shares(const Judge& judge, const Graph& graph) {
+  std::vector<double> shares = judge.measure(graph).sample_shares;
+  const double sum = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share = sum > 0 ? share / sum : 0;
+  return shares;
+}
+
+// Whatever faults the model has, this one has only the small error of well-rounded weights.
+Graph with_only_weights_rounded(const EditableModel& model) {
+  Edits edits;
+  for (size_t index = 0; index < model.sites.size(); ++index) {
+    const Site& site = model.sites[index];
+    const WeightRule rule = rule_like(site, model.scales);
+    edits[index] =
+        site.weight ? Edit{.kind = change_kind::weights, .precision = rule.precision, .rule = rule} : float_edit();
+  }
+  return apply_edits(model, edits);
+}
+
+// A sample is hard if it has much of the error now, or will have once the faults are repaired. The search needs to
+// see the hardest of each kind.
+std::vector<size_t> draw_by_hardness(const std::vector<double>& now, const std::vector<double>& repaired,
+                                     size_t wanted) {
+  std::vector<size_t> order(now.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t position) { return now[position] + repaired[position]; });
+  std::vector<size_t> drawn;
+  for (const auto* shares : {&repaired, &now}) {
+    const auto hardest = static_cast<size_t>(std::ranges::max_element(*shares) - shares->begin());
+    if (drawn.size() < wanted && std::erase(order, hardest) > 0) drawn.push_back(hardest);
+  }
+  const size_t groups = wanted - drawn.size();
+  for (size_t group = 1; group <= groups; ++group) drawn.push_back(order[group * order.size() / groups - 1]);
+  std::ranges::sort(drawn);
+  return drawn;
+}
+
+}  // namespace
+
+SampleSplit split_samples(const EditableModel& model, const Judge& judge, size_t most_search) {
+  const size_t count = judge.stream().indices.size();
+  if (count < 2) return {{0}, {0}};
+  SampleSplit split{.search = std::vector<size_t>(std::min((count + 1) / 2, most_search))};
+  std::iota(split.search.begin(), split.search.end(), 0);
+  if (judge.stream().state.empty()) {
+    split.search = draw_by_hardness(error_shares(judge, model.graph),
+                                    error_shares(judge, with_only_weights_rounded(model)), split.search.size());
+  }
+  for (size_t position = 0; position < count; ++position) {
+    if (!std::ranges::binary_search(split.search, position)) split.held_out.push_back(position);
+  }
+  return split;
+}
+
+}  // namespace layerscope
