@@ -28,6 +28,22 @@ struct TidlPlan {
   std::vector<std::string> notes;
 };
 
+// TI's defaults are for colour images, and the user may not know that they apply.
+void check_channel_means(const SampleOptions& samples, const Graph& model) {
+  constexpr int64_t colours = 3;
+  if (samples.inputs.empty() || model.inputs.empty() || !model.inputs[0].shape) return;
+  const std::string extension = extension_of(samples.inputs[0]);
+  const Shape& shape = *model.inputs[0].shape;
+  const bool takes_colour = !is_fixed(shape) || std::ranges::count(shape, colours) > 0;
+  if (takes_colour || (extension != ".png" && !extension.starts_with(".jp"))) return;
+  if (std::ssize(samples.image.mean) == colours || std::ssize(samples.image.scale) == colours) {
+    fail(
+        "input_mean and input_scale have 3 values, ImageNet's by default, but the model's input is {}. Give one value "
+        "for each of its channels with --input_mean and --input_scale",
+        to_string(shape));
+  }
+}
+
 SampleOptions config_samples(const TidlConfig& config, const Graph& model) {
   SampleOptions samples{.limit = config.frames, .image = config.image, .audio = config.audio};
   // With `input_optimization`, TI's copy of the model takes pixels and normalises them itself.
@@ -40,6 +56,7 @@ SampleOptions config_samples(const TidlConfig& config, const Graph& model) {
   } else {
     samples.inputs = tidl_dataset_files(config.dataset, config.frames);
   }
+  check_channel_means(samples, model);
   return samples;
 }
 
@@ -171,6 +188,7 @@ TidlInspection tidl_inspect(const TidlInspectOptions& options, Progress& progres
   plan.options.output = folder.string();
   plan.hooks.amend = [&](Result& result) {
     result.run.command = "tidl inspect";
+    for (std::string& note : result.notes) note = replace_all(note, "--letterbox", "--resize_with_pad true");
     result.notes.insert(result.notes.begin(), plan.notes.begin(), plan.notes.end());
     if (config.offload) return;
     for (Layer& layer : result.layers) layer.reason = "tidl_offload is false";

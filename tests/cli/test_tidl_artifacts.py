@@ -93,6 +93,8 @@ def test_yolox_placement_comes_from_the_allowed_nodes(yolox):
     assert [(subgraph["bits"], round(subgraph["macs"] / 1e9, 4)) for subgraph in yolox["subgraphs"]] == [(16, 13.3203)]
     layers = subgraph_layers(yolox, 0)
     assert (layers[117]["type"], len(layers[117]["nodes"])) == ("TIDL_DetectionOutputLayer", 82)
+    assert (layers[40]["attributes"]["kernelH/W"], layers[40]["attributes"]["strideH/W"]) == ("[3,3]", "[2,2]")
+    assert layers[40]["parameters"] == 256 * 512 * 9 < yolox["graph"]["parameters"]
     assert layers[2]["encoding"]["dtype"] == "int16"
     assert layers[2]["encoding"]["scale"] == pytest.approx([1 / 601.9661865234375])
 

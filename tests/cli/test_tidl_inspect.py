@@ -223,3 +223,11 @@ def test_a_config_cannot_lead_the_report_out_of_the_work_folder(vision):
     path.write_text(yaml.safe_dump(config | {"run_dir": str(vision / "there")}))
     tidl_inspect(vision)
     assert only_result(vision)["samples"] == 1 and not (vision / "there").exists()
+
+
+def test_the_default_means_do_not_fit_a_grey_model(vision):
+    onnx.save(models.classifier((1, 1, 12, 20)), vision / "grey.onnx")
+    command = ["tidl", "inspect", "--model_path", "grey.onnx", "--data_path", "images"]
+    assert "--input_mean" in layerscope(*command, cwd=vision, status=2).stderr
+    layerscope(*command, "--input_mean", "0", "--input_scale", "0.004", cwd=vision)
+    assert only_result(vision)["inputs"][0]["shape"] == [1, 1, 12, 20]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import pytest
-from support.product import inspect, rows
+from support.product import inspect, layerscope, rows
 from support.tidl.compiler import Compiled
 from support.tidl.folder import write_work_folder
 from support.tidl.models import classifier
@@ -160,3 +160,37 @@ def test_artifacts_of_another_model_are_not_forced_onto_it(case, tmp_path):
         node.name = "other" + node.name
     folder = write_work_folder(Compiled(other, case.frames), tmp_path / "work", case.frames)
     assert "Only 0 of the 15 nodes" in " ".join(inspect_folder(case, folder)["notes"])
+
+
+def test_a_tvm_folder_needs_only_its_documented_files(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames, tvm=True, as_html=False)
+    temporary = folder / "artifacts" / "tempDir"
+    for undocumented in [*temporary.glob("subgraph*.txt"), *temporary.rglob("*.csv")]:
+        undocumented.unlink()
+    assert nodes_by_layer(inspect_folder(case, folder)) == true_nodes_by_layer(case.compiled)
+    shutil.rmtree(temporary)
+    assert "tempDir was kept" in layerscope("inspect", folder, "-o", tmp_path / "out", status=2).stderr
+
+
+def test_relay_functions_inside_functions_are_followed(tmp_path):
+    (tmp_path / "relay_graph.partitioned.txt").write_text(
+        """
+        def @main(%x: Tensor[(1, 4), float32] /* span=first:0:0 */) -> Tensor[(1, 4), float32] {
+          %3 = @tvmgen_default_tidl_main_0(%x) /* ty=Tensor[(1, 4), float32] */;
+          %4 = sqrt(2f);
+          erf(%3, %4) /* ty=Tensor[(1, 4), float32] span=onnx::Erf_3:0:0 */
+        }
+        def @tvmgen_default_tidl_main_0(%tidl_0_i0: Tensor[(1, 4), float32], Compiler="tidl") {
+          %1 = fn (%FunctionVar_0_0: Tensor[(1, 4), float32], Composite="tidl.dense;{") -> Tensor[(1, 4), float32] {
+            %0 = nn.dense(%FunctionVar_0_0, meta[relay.Constant][0], units=None) /* span=first:0:0 */;
+            nn.bias_add(%0, meta[relay.Constant][1]) /* ty=Tensor[(1, 4), float32] span=first:0:0 */
+          } /* ty=fn (Tensor[(1, 4), float32]) -> Tensor[(1, 4), float32] */;
+          %1(%tidl_0_i0)
+        }
+        """
+    )
+    layers = inspect(tmp_path / "out", tmp_path)["layers"]
+    assert [(layer["name"], layer["type"], layer["placement"], layer["inputs"]) for layer in layers] == [
+        ("first", "nn.dense", "accelerator", []),
+        ("onnx::Erf_3", "erf", "cpu", ["first"]),
+    ]

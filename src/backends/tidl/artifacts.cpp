@@ -131,7 +131,7 @@ std::optional<int64_t> bits_from_volumes(const Estimate& estimate, const Net& ne
   double elements = 0;
   for (const NetLayer& layer : net.layers) {
     if (layer.is_data() || layer.is_conversion() || !layer.shape) continue;
-    bytes += estimate.output_bytes.at(layer.index);
+    bytes += estimate.layers.at(layer.index).output_bytes;
     elements += static_cast<double>(element_count(*layer.shape));
   }
   if (bytes == 0) return std::nullopt;
@@ -147,7 +147,9 @@ void add_estimate(Estimate estimate, Net& net, const std::string& origin) {
   net.estimated_bits = bits_from_volumes(estimate, net);
   for (NetLayer& layer : net.layers) {
     const auto row = estimate.layers.find(layer.index);
-    if (row != estimate.layers.end()) layer.times = {std::move(row->second)};
+    if (row == estimate.layers.end()) continue;
+    layer.times = {std::move(row->second.timing)};
+    layer.attributes.merge(row->second.attributes);
   }
 }
 

@@ -42,9 +42,9 @@ std::optional<Neighbours> parse_neighbours(std::string_view field, int64_t node_
   return neighbours;
 }
 
-// Drops the importer's references to its own source code.
+// Drops the importer's references to its own source code, and to the node.
 std::string tidy_remark(std::string_view remark) {
-  for (const std::string_view marker : {" -- [tidl_", " --  file info", " -- file info"}) {
+  for (const std::string_view marker : {" -- [tidl_", " --  file info", " -- file info", ",  Node name -"}) {
     remark = remark.substr(0, remark.find(marker));
   }
   return std::string(trim(remark));

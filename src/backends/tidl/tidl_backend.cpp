@@ -7,6 +7,7 @@
 #include "backends/tidl/measured.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/cost.h"
 #include "target/backend.h"
 
 namespace layerscope::tidl {
@@ -58,9 +59,22 @@ class TidlTarget : public Target {
   }
 
   ModelGraph source_graph() const override {
+    // Only the layers know of weights and MACs. Each layer's count for its first node.
+    std::map<std::string, NodeCost> costs;
+    for (const Layer& layer : describe_deployment(artifacts_, traces_, std::nullopt, {}).layers) {
+      if (layer.parameters && !layer.nodes.empty()) costs[layer.nodes[0]] = {layer.macs.value_or(0), *layer.parameters};
+    }
     ModelGraph graph;
     for (const SourceNode& node : artifacts_.nodes) {
-      graph.nodes.push_back({.name = node.name, .op = node.op, .inputs = node.inputs, .outputs = node.outputs});
+      const NodeCost cost = costs[node.name];
+      graph.macs += cost.macs;
+      graph.parameters += cost.parameters;
+      graph.nodes.push_back({.name = node.name,
+                             .op = node.op,
+                             .inputs = node.inputs,
+                             .outputs = node.outputs,
+                             .macs = cost.macs,
+                             .parameters = cost.parameters});
     }
     return graph;
   }

@@ -1,5 +1,7 @@
 #include "backends/tidl/timing_files.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -48,6 +50,14 @@ std::map<std::string, double> memory_traffic(const HeadedRow& row) {
   return bytes;
 }
 
+// Other layers have ones in these columns.
+std::map<std::string, std::string> kernel_attributes(const HeadedRow& row) {
+  if (row.text("LyrType") != "TIDL_ConvolutionLayer" || !row.number("Fr")) return {};
+  return {{"kernelH/W", fmt::format("[{},{}]", row.text("Fr"), row.text("Fc"))},
+          {"strideH/W", fmt::format("[{},{}]", row.text("strdY"), row.text("strdX"))},
+          {"numGroups", std::string(row.text("Grp"))}};
+}
+
 // Without the "[C7x_1 ] 1851913.287889 s:" that a board's log puts before each line.
 std::vector<std::string> console_cells(std::string_view line) {
   constexpr std::string_view stamp_end = " s:";
@@ -90,8 +100,8 @@ Estimate parse_estimate(std::string_view text, const std::string& origin) {
       fail("{}: found '{}' us and '{}' cycles for layer {}, expected two numbers", origin,
            printable(row.text("procTime(us)")), printable(row.text("LayerCycles")), *index);
     }
-    estimate.layers[*index] = std::move(timing);
-    estimate.output_bytes[*index] = row.number("outVol(KB)").value_or(0) * bytes_per_kb;
+    estimate.layers[*index] = {std::move(timing), row.number("outVol(KB)").value_or(0) * bytes_per_kb,
+                               kernel_attributes(row)};
   }
   if (estimate.layers.empty()) fail("{}: found no rows under a 'lyrNum' heading", origin);
   return estimate;

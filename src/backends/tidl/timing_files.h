@@ -11,10 +11,15 @@
 
 namespace layerscope::tidl {
 
+struct EstimatedLayer {
+  Timing timing;
+  double output_bytes = 0;                        // With some padding.
+  std::map<std::string, std::string> attributes;  // A convolution's, under the drawing's names for them.
+};
+
 // The compiler's estimate for one subgraph.
 struct Estimate {
-  std::map<int64_t, Timing> layers;             // By layer index.
-  std::map<int64_t, double> output_bytes;       // Likewise, with some padding.
+  std::map<int64_t, EstimatedLayer> layers;     // By layer index.
   std::map<std::string, std::string> settings;  // What follows the table, such as "CPUFREQ_MHZ".
 };
 bool looks_like_estimate(std::string_view head);

@@ -15,8 +15,8 @@ constexpr std::array config_names = {"config.yaml", "param.yaml"};
 
 bool holds_artifacts(const Path& folder) {
   for (const Path& place : {folder, folder / "tempDir"}) {
-    for (const char* mark : {"allowedNode.txt", "graphvizInfo.txt", "relay_graph.partitioned.txt", ".layer_info.txt",
-                             "_net.bin", "_net.bin_netLog.txt", "_net.bin.svg", "_net.bin.html"}) {
+    for (const char* mark : {"allowedNode.txt", "graphvizInfo.txt", "relay_graph.partitioned.txt", "deploy_graph.json",
+                             ".layer_info.txt", "_net.bin", "_net.bin_netLog.txt", "_net.bin.svg", "_net.bin.html"}) {
       if (!files_ending(place, mark).empty()) return true;
     }
   }

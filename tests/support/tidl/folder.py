@@ -107,7 +107,8 @@ def net_log(layers, names):
         outputs, data_id, shape = (-1, 0, [0] * 6) if layer.is_output else (1, layer.index, layer.shape)
         yield (
             f"{layer.index:5}|TIDL_{layer.kind}Layer |{names[layer.index][-50:]} | 0|"
-            f"{len(layer.inputs) or -1:6}|{outputs:6}| {inputs} |{data_id:3} | {before} | {spaced(shape)} | {layer.macs} |"
+            f"{len(layer.inputs) or -1:6}|{outputs:6}| {inputs} |{data_id:3} | {before} | {spaced(shape)} "
+            f"| {layer.macs} |"
         )
 
 
