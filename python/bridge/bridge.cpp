@@ -7,6 +7,7 @@
 #include "commands/backends.h"
 #include "commands/diff.h"
 #include "commands/dump.h"
+#include "commands/fix.h"
 #include "commands/inspect.h"
 #include "commands/rvc4.h"
 #include "graph/onnx_file.h"
@@ -57,6 +58,11 @@ std::string call_inspect(const Call& call) {
   const auto options = call.get<InspectOptions>("options");
   const InspectHooks hooks{.samples = call.samples(options.model, options.samples), .target = call.target_hook()};
   return result_to_json(inspect(options, call.host(), hooks));
+}
+
+std::string call_fix(const Call& call) {
+  const auto options = call.get<FixOptions>("options");
+  return result_to_json(fix(options, call.host(), {.samples = call.samples(options.model, options.samples)}));
 }
 
 std::string call_merge(const Call& call) {
@@ -113,6 +119,7 @@ const BridgedCommand& find_command(const std::string& name) {
       {"inspect", {call_inspect, to_json(InspectOptions{})}},
       {"diff", {call_diff, to_json(DiffOptions{})}},
       {"dump", {call_dump, to_json(DumpOptions{})}},
+      {"fix", {call_fix, to_json(FixOptions{})}},
       {"merge", {call_merge, to_json(MergeOptions{})}},
       {"RVC4Analyzer", {call_rvc4_connect, to_json(Rvc4Options{})}},
       {"analyze_layer_outputs", {call_rvc4_outputs}},

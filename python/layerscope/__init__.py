@@ -6,7 +6,7 @@
 
 from layerscope import _core
 from layerscope.arrays import Quantized
-from layerscope.commands import diff, dump, inspect, load, merge
+from layerscope.commands import diff, dump, fix, inspect, load, merge
 from layerscope.errors import CancelledError, DeviceError, Error, InputError
 from layerscope.progress import Progress
 from layerscope.result import Diff, Finding, Layer, Record, Result, Tensor
@@ -29,6 +29,7 @@ __all__ = [
     "Tensor",
     "diff",
     "dump",
+    "fix",
     "inspect",
     "load",
     "merge",

@@ -43,6 +43,13 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _like(default: Any, value: Any) -> Any:
+    """One value will do for a list, and a number for text, as in `budget=50`."""
+    if isinstance(default, list):
+        return _as_list(value)
+    return str(value) if isinstance(default, str) and type(value) in (int, float) else value
+
+
 def _setting(value: Any) -> list[str]:
     if isinstance(value, bool):
         return ["true"] if value else []
@@ -62,7 +69,7 @@ def build_options(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
             value = "center" if value else None
         if name in places:
             for holder, member in places[name] if value is not None else ():
-                holder[member] = _as_list(value) if isinstance(holder[member], list) else value
+                holder[member] = _like(holder[member], value)
         elif name in backend_flags and settings is not None:
             if value is not None and _setting(value):
                 settings[backend_flags[name]] = _setting(value)

@@ -68,6 +68,42 @@ def inspect(
         return whole_result(host.run("inspect", keywords | options))
 
 
+def fix(
+    model: Model,
+    target: Model | None = None,
+    *,
+    inputs: Inputs | None = None,
+    min_sqnr: float | None = None,
+    output: PathLike | None = None,
+    calibration: Inputs | None = None,
+    progress: Progress | bool | None = None,
+    **options: object,
+) -> Result:
+    """Searches for the cheapest changes that bring a quantized model to a goal.
+
+    The result compares the fixed model with the reference on held-out samples, and its `repair` lists the changes.
+    A missed goal is not an error: see `passed`.
+
+    Args:
+        target: A quantized model, or a vendor's encodings or artifacts. By default, the built-in quantizer's model.
+        min_sqnr: The goal in dB, for every output.
+        output: A folder for the fixed model and the result. Without it the model is not kept.
+        options: Any other flag of `layerscope fix`, with underscores: `min_agreement=0.99`, `budget="90s"`.
+
+    The other arguments are as for `inspect`.
+    """
+    with Host(progress) as host:
+        keywords = {
+            "model": host.model_path(model),
+            "target": None if target is None else host.model_path(target, "target"),
+            "inputs": host.input_paths(inputs),
+            "min_sqnr": min_sqnr,
+            "output": output,
+            "calibration": host.as_files(calibration),
+        }
+        return whole_result(host.run("fix", keywords | options))
+
+
 def dump(
     model: Model,
     *,

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from support import product
-from support.oracle import load_samples, node, save_model, sqnr_db
+from support.oracle import load_samples, node, run_model, save_model, sqnr_db
 
 FAST = {"diagnose": False, "timing": False}
 RNG = np.random.default_rng(0)
@@ -120,6 +120,14 @@ def test_diff_takes_arrays_and_files(tmp_path):
 def test_a_dump_is_a_target(tmp_path, model):
     folder = layerscope.dump(model, inputs=iter(DATA), output=tmp_path / "dumps")
     assert {row.status for row in layerscope.inspect(model, folder, inputs=DATA, **FAST).tensors} == {"identical"}
+
+
+def test_fix_writes_a_model_that_meets_the_goal(tmp_path, model):
+    result = layerscope.fix(model, inputs=iter(DATA), min_sqnr=50, budget=40, output=tmp_path / "out")
+    assert result.passed and result.repair.before.sqnr_db < 45 and result.repair.changes
+    samples = [{"x": x[None]} for x in DATA]
+    want, got = ([s["y"] for s in run_model(path, samples)] for path in (model, tmp_path / "out/fixed.onnx"))
+    assert sqnr_db(want, got) > 50
 
 
 def test_errors_are_specific_and_the_users_own_pass_through(model):
