@@ -1,5 +1,6 @@
 """`inspect` on the files that TI's real tools wrote."""
 
+import re
 import shutil
 
 import numpy as np
@@ -169,3 +170,21 @@ def test_any_other_truncated_file_is_named_and_left_out(tmp_path, pattern):
     result = inspect(tmp_path / "out", folder)
     assert result["acceleration"]["accelerated_nodes"] == 271
     assert any(note.startswith("Left out") and damaged.name in note for note in result["notes"])
+
+
+def test_old_subgraphs_are_not_guessed_without_their_names(tmp_path):
+    folder = writable_copy(FCNN, tmp_path / "work")
+    (folder / "artifacts" / "onnxrtMetaData.txt").unlink()
+    assert "onnxrtMetaData.txt" in layerscope("inspect", folder, "-o", tmp_path / "out", status=2).stderr
+
+
+def test_another_real_estimate_sums_to_its_own_total_and_an_empty_one_is_named(tmp_path):
+    folder = writable_copy(YOLOX, tmp_path / "work")
+    estimate = next(folder.rglob("tempDir_*.csv"))
+    text = (shared("data/tidl/yolox-s-earlier-run") / estimate.name).read_text()
+    estimate.write_text(text)
+    totals = {time["source"]: time["time_us"] for time in inspect(tmp_path / "out", folder)["total_times"]}
+    stated = float(re.search(r"time \(us\) *= *([\d.]+)", text)[1])
+    assert totals["compiler_estimate"] == pytest.approx(stated, abs=0.5)
+    estimate.write_text("")
+    assert estimate.name in " ".join(inspect(tmp_path / "out", folder)["notes"])

@@ -155,7 +155,10 @@ void add_estimate(Estimate estimate, Net& net, const std::string& origin) {
 
 void add_estimates(Artifacts& artifacts) {
   for (const Path& file : list_tree(artifacts.folder.temporary)) {
-    if (extension_of(file) != ".csv" || !looks_like_estimate(decode_text(read_head(file, heading_bytes)))) continue;
+    if (extension_of(file) != ".csv") continue;
+    // The name counts too, so that a damaged estimate is reported.
+    const bool has_usual_name = glob_match("*_DSP*_FRQ*", file.filename().string());
+    if (!has_usual_name && !looks_like_estimate(decode_text(read_head(file, heading_bytes)))) continue;
     read_optional(file, artifacts, [&](std::string_view text, const std::string& origin) {
       const auto named = artifacts.net_named_in(file.lexically_relative(artifacts.folder.temporary).string());
       if (!named && artifacts.nets.size() != 1) fail("{}: its name does not say which subgraph it is for", origin);
@@ -211,7 +214,13 @@ void read_onnx_runtime_folder(Artifacts& artifacts) {
   }
 
   std::vector<std::string> names = metadata.subgraph_names;
-  if (names.empty()) names = net_names_in(artifacts.folder.temporary);
+  if (names.empty()) {
+    names = net_names_in(artifacts.folder.temporary);
+    if (names.size() > 1 && !names[0].starts_with("subgraph_")) {
+      fail("{}: found no subgraph names, which alone say whose files are whose; compile the model again",
+           (artifacts.folder.artifacts / "onnxrtMetaData.txt").string());
+    }
+  }
   for (size_t i = names.size(); i < allowed.size(); ++i) names.push_back(fmt::format("subgraph_{}", i));
   // A folder that is compiled into twice keeps the files of subgraphs that are gone.
   names.resize(allowed.size());
