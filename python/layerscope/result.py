@@ -155,9 +155,11 @@ class Result(Record):
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        # A frame keeps the report's styles and scripts apart from the notebook's.
+        # A frame keeps the report's styles and scripts apart from the notebook's. Without a base of its own, the
+        # report's links would lead to the notebook's address.
+        page = self.to_html().replace("<head>", '<head><base href="about:srcdoc">', 1)
         return (
-            f'<iframe title="layerscope report" srcdoc="{html.escape(self.to_html())}" '
+            f'<iframe title="layerscope report" srcdoc="{html.escape(page)}" '
             'sandbox="allow-scripts allow-downloads" style="width:100%;height:720px;border:0"></iframe>'
         )
 

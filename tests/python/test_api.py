@@ -102,6 +102,7 @@ def test_the_result_saves_converts_and_shows_itself(tmp_path, model):
     assert result.to_pandas("layers").target_roofline_time_us.sum() > 0
     assert f"{result.outputs[0].sqnr_db:.1f}" in repr(result)
     assert result._repr_html_().count("<") == 2 and "MatMul_a" in result._repr_html_()
+    assert "about:srcdoc" in result._repr_html_()
 
 
 def test_diff_takes_arrays_and_files(tmp_path):
