@@ -50,8 +50,13 @@ class DumpWriter {
   DumpWriter(const DumpOptions& options, Manifest manifest)
       : root_(options.output), format_(options.format), manifest_(std::move(manifest)) {
     DumpNamer namer;
-    for (ManifestTensor& tensor : manifest_.tensors)
-      tensor.file = namer.stem_for(tensor.name) + dump_extension(format_);
+    // Names that need no change go first, so that no file bears the very name of another tensor.
+    for (const bool portable : {true, false}) {
+      for (ManifestTensor& tensor : manifest_.tensors) {
+        if (is_portable_name(tensor.name) == portable)
+          tensor.file = namer.stem_for(tensor.name) + dump_extension(format_);
+      }
+    }
     if (has_manifest(root_)) note_earlier_dump(read_manifest(root_));
     claim(root_ / manifest_file_name);
   }

@@ -48,7 +48,7 @@ class Aligner {
       replayer_.update();
       const size_t confirmed = confirm_names(board_);
       std::erase_if(open, [&](size_t dump) { return board_.dumps[dump].named_slot.has_value(); });
-      search_slots(board_, open, Reach::wide);
+      search_slots(board_, open, board_.reach_in_use());
       if (confirmed + pair_by_values(board_, Demand::clear) > 0) continue;
       if (pair_by_values(board_, Demand::close) == 0) return;
     }

@@ -140,6 +140,13 @@ void Board::release(size_t dump) {
   dumps[dump].match.reset();
 }
 
+Reach Board::reach_in_use() const {
+  const auto is_wide = [](const Dump& dump) {
+    return dump.match && (dump.match->form.guessed_padding || dump.match->form.layouts == layout::other);
+  };
+  return std::ranges::any_of(dumps, is_wide) ? Reach::wide : Reach::usual;
+}
+
 bool Board::is_near_ancestor(size_t ancestor, size_t slot) const {
   constexpr int most_generations = 6;
   std::vector<size_t> generation{slot};

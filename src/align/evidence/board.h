@@ -92,6 +92,8 @@ class Board {
   std::vector<size_t> open_dumps() const;
   void pair(size_t dump, Match match);
   void release(size_t dump);
+  // Wide once any pair has needed it.
+  Reach reach_in_use() const;
   bool is_near_ancestor(size_t ancestor, size_t slot) const;
   // The slot of the activation, BatchNorm or bias that alone reads this one. Devices do the two as one layer.
   std::optional<size_t> fused_successor(size_t slot) const;

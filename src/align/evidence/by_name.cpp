@@ -65,7 +65,9 @@ Claim examine_name(const Board& board, size_t index) {
   Claim claim{index, dump.name.slots.front()};
   for (const size_t slot : dump.name.slots) {
     std::optional<Candidate> named = best_form(board, index, slot);
-    if (!named || (claim.named && claim.named->fit.misfit <= named->fit.misfit)) continue;
+    if (!named) continue;
+    const bool exact = dump.name.spelling == Spelling::exact;
+    if (claim.named && (claim.named->fit.misfit <= named->fit.misfit || (exact && !named->fit.is_close()))) continue;
     claim.slot = slot;
     claim.named = std::move(named);
   }
@@ -95,7 +97,7 @@ void keep_one_claim_per_slot(Board& board, std::vector<Claim>& claims) {
     const bool real = claim.named && !claim.named->codes && !dump.decoded;
     const bool surely_named = dump.name.spelling != Spelling::contained;
     // Between encoded files, the later has been through every requantization.
-    const bool plain = dump.name.spelling == Spelling::exact && !dump.declared.encoding;
+    const int plain = dump.declared.encoding ? 0 : -static_cast<int>(dump.name.spelling);
     return std::tuple(claim.named.has_value(), surely_named, dump.declared.encoding.has_value(), rounded, real, plain,
                       claim.dump);
   };

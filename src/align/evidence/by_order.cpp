@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "align/evidence/search.h"
 #include "align/evidence/steps.h"
+#include "align/evidence/surroundings.h"
 #include "base/text.h"
 
 namespace layerscope::evidence {
@@ -15,93 +15,6 @@ namespace {
 constexpr size_t guesses_weighed = 24;
 constexpr size_t guesses_tried = 8;
 constexpr size_t forms_tried_per_guess = 3;
-
-// What the pairs so far say about where a free slot's dump would stand, and whether it would have one.
-class Surroundings {
- public:
-  explicit Surroundings(const Board& board)
-      : board_(&board),
-        after_(board.slots.size(), -1),
-        before_(board.slots.size(), unbounded),
-        skipped_(board.slots.size()) {
-    bound_positions();
-    count_habits();
-  }
-
-  // True if the dumps are listed in an order in which they could have been computed.
-  bool is_ordered() const { return ordered_; }
-  bool is_in_place(size_t dump, size_t slot) const {
-    return !ordered_ || (after_[slot] < static_cast<ptrdiff_t>(dump) && static_cast<ptrdiff_t>(dump) < before_[slot]);
-  }
-  // From 0 to 1: how often this target dumps such a tensor.
-  double habit(size_t slot) const { return habits_[slot]; }
-  double likelihood(size_t dump, size_t slot) const {
-    constexpr double most_skipped = 4;
-    return (is_in_place(dump, slot) ? 2 : 0) + 1.5 * habit(slot) - 0.4 * std::min(skipped_[slot], most_skipped) -
-           1e-3 * skipped_[slot];
-  }
-
- private:
-  static constexpr ptrdiff_t unbounded = PTRDIFF_MAX;
-
-  void bound_positions() {
-    const std::vector<Slot>& slots = board_->slots;
-    // Inputs and outputs are often saved apart from the rest, so their positions say nothing.
-    const auto position = [&](size_t slot, ptrdiff_t otherwise) {
-      const bool inner = slots[slot].node != nullptr && !board_->graph.is_output(slots[slot].name);
-      return slots[slot].dump && inner ? static_cast<ptrdiff_t>(*slots[slot].dump) : otherwise;
-    };
-    size_t agreeing = 0;
-    size_t checked = 0;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      for (const size_t parent : slots[i].parents) after_[i] = std::max(after_[i], position(parent, after_[parent]));
-      if (position(i, -1) < 0 || after_[i] < 0) continue;
-      ++checked;
-      if (after_[i] < position(i, -1)) ++agreeing;
-    }
-    for (size_t i = slots.size(); i-- > 0;) {
-      for (const size_t parent : slots[i].parents) before_[parent] = std::min(before_[parent], position(i, before_[i]));
-    }
-    constexpr double least_agreement = 0.85;
-    ordered_ = static_cast<double>(agreeing) >= least_agreement * static_cast<double>(checked);
-  }
-
-  void count_habits() {
-    const std::vector<Slot>& slots = board_->slots;
-    struct Count {
-      double dumped = 0;
-      double seen = 0;
-    };
-    const auto kind = [&](size_t slot) {
-      return std::pair(slots[slot].node != nullptr ? slots[slot].node->op : "",
-                       board_->fused_successor(slot).has_value());
-    };
-    const auto is_seen = [&](size_t slot) { return slots[slot].dump || before_[slot] != unbounded; };
-    std::map<std::pair<std::string, bool>, Count> counts;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      Count& count = counts[kind(i)];
-      count.dumped += slots[i].dump ? 1 : 0;
-      count.seen += is_seen(i) ? 1 : 0;
-    }
-    for (size_t i = 0; i < slots.size(); ++i) {
-      const auto key = kind(i);
-      const double presumed = key.second ? 0.2 : (slots[i].node == nullptr ? 0.35 : 0.7);
-      const double others_seen = counts[key].seen - (is_seen(i) && !slots[i].dump ? 1 : 0);
-      habits_.push_back(board_->graph.is_output(slots[i].name) ? 1
-                                                               : (counts[key].dumped + presumed) / (others_seen + 1));
-      for (const size_t parent : slots[i].parents) {
-        if (!slots[parent].dump) skipped_[i] = std::max(skipped_[i], skipped_[parent] + habits_[parent]);
-      }
-    }
-  }
-
-  const Board* board_;
-  bool ordered_ = true;
-  std::vector<ptrdiff_t> after_;   // The last dump among the slot's nearest paired ancestors.
-  std::vector<ptrdiff_t> before_;  // The first among its nearest paired descendants.
-  std::vector<double> skipped_;    // How many dumps would be missing between it and those ancestors.
-  std::vector<double> habits_;
-};
 
 struct Guess {
   std::vector<Candidate> forms;  // Of one slot, likeliest first.
@@ -138,16 +51,9 @@ std::vector<Guess> make_guesses(const Board& board, const Surroundings& around, 
   return guesses;
 }
 
-Reach reach_in_use(const Board& board) {
-  const auto is_wide = [](const Dump& dump) {
-    return dump.match && (dump.match->form.guessed_padding || dump.match->form.layouts == layout::other);
-  };
-  return std::ranges::any_of(board.dumps, is_wide) ? Reach::wide : Reach::usual;
-}
-
 std::optional<Match> try_guesses(const Board& board, Replayer& replayer, const Surroundings& around, size_t dump,
                                  size_t& trials_left) {
-  std::vector<Guess> guesses = make_guesses(board, around, dump, reach_in_use(board));
+  std::vector<Guess> guesses = make_guesses(board, around, dump, board.reach_in_use());
   if (guesses.empty()) guesses = make_guesses(board, around, dump, Reach::wide);
   // A second file for a tensor is only in doubt where it could be the output of a layer that does nothing.
   if (const std::optional<size_t> original = board.dumps[dump].copy_of) {
@@ -172,20 +78,24 @@ std::optional<Match> try_guesses(const Board& board, Replayer& replayer, const S
   return best;
 }
 
-bool is_named_constant(const Dump& dump) { return dump.name.spelling <= Spelling::mangled && dump.name.slots.empty(); }
+bool is_named_constant(const Dump& dump) {
+  return dump.name.spelling <= Spelling::decorated && dump.name.slots.empty();
+}
 
 std::optional<Match> choose_by_order(const Board& board, const Surroundings& around, size_t dump) {
   constexpr double least_habit = 0.3;
-  constexpr double least_conformity = 0.5;
-  std::vector<Guess> guesses = make_guesses(board, around, dump, reach_in_use(board));
+  constexpr double least_conformity = 0.7;
+  std::vector<Guess> guesses = make_guesses(board, around, dump, board.reach_in_use());
   const bool anchored = board.dumps.size() == 1 ||
                         std::ranges::any_of(board.dumps, [](const Dump& other) { return other.match.has_value(); });
   std::erase_if(guesses, [&](const Guess& guess) {
     const Candidate& first = guess.forms.front();
-    const bool placed = around.is_in_place(dump, first.slot) || board.graph.is_output(board.slots[first.slot].name);
+    const bool is_output = board.graph.is_output(board.slots[first.slot].name);
+    const bool placed = around.is_in_place(dump, first.slot) || is_output;
     if (first.fit.is_related() || (first.fit.constant && first.fit.misfit == 0)) return !placed;
     return !anchored || !placed || around.habit(first.slot) < least_habit ||
-           board.conformity(first.form, first.slot) < least_conformity;
+           (board.conformity(first.form, first.slot) < least_conformity &&
+            !(is_output && first.form.dtype == DType::f32 && !first.form.guessed_padding));
   });
   if (guesses.empty()) return std::nullopt;
   const Candidate& first = guesses.front().forms.front();

@@ -7,6 +7,7 @@
 
 #include "align/evidence/search.h"
 #include "align/evidence/steps.h"
+#include "align/evidence/surroundings.h"
 #include "base/text.h"
 
 namespace layerscope::evidence {
@@ -134,11 +135,9 @@ size_t assign_in_order(Board& board, const std::vector<Bid>& bids) {
   return paired;
 }
 
-}  // namespace
-
-size_t pair_by_values(Board& board, Demand demand) {
+size_t settle_bids(Board& board, const std::vector<size_t>& dumps, Demand demand) {
   std::vector<Bid> bids;
-  for (const size_t dump : board.open_dumps()) {
+  for (const size_t dump : dumps) {
     if (std::optional<Bid> bid = make_bid(board, dump, demand)) bids.push_back(std::move(*bid));
   }
   size_t paired = 0;
@@ -147,6 +146,30 @@ size_t pair_by_values(Board& board, Demand demand) {
     if (clear || demand != Demand::clear) paired += assign_in_order(board, group);
   }
   return paired;
+}
+
+}  // namespace
+
+size_t pair_by_values(Board& board, Demand demand) {
+  // A handful of values can fit by chance, so they wait for the others, and count only where the order agrees.
+  constexpr double handful = 24;
+  std::vector<size_t> large;
+  std::vector<size_t> small;
+  for (const size_t dump : board.open_dumps()) {
+    const std::vector<Candidate>& candidates = board.dumps[dump].candidates;
+    (!candidates.empty() && candidates.front().fit.count < handful ? small : large).push_back(dump);
+  }
+  const size_t paired = settle_bids(board, large, demand);
+  if (small.empty()) return paired;
+  const Surroundings around(board);
+  for (const size_t dump : small) {
+    std::erase_if(board.dumps[dump].candidates, [&](const Candidate& candidate) {
+      constexpr double beyond_chance = 1e-8;
+      return candidate.fit.misfit > beyond_chance && around.is_inner(candidate.slot) &&
+             !around.is_in_place(dump, candidate.slot);
+    });
+  }
+  return paired + settle_bids(board, small, demand);
 }
 
 }  // namespace layerscope::evidence

@@ -1,6 +1,7 @@
 #include "align/evidence/forms.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 namespace layerscope::evidence {
@@ -187,6 +188,21 @@ void add_forms_of_type(std::vector<Form>& forms, DType dtype, const TargetTensor
   if (!crops) add_flat_forms(forms, dtype, reference, reach);
 }
 
+// The bits of floats rise and fall with their values, and so would pass for int32 codes but for their size.
+bool holds_small_words(std::string_view bytes) {
+  constexpr size_t words_checked = 64;
+  constexpr int32_t bound = 1 << 29;  // As a float, 1e-19.
+  const size_t words = bytes.size() / sizeof(int32_t);
+  size_t small = 0;
+  size_t large = 0;
+  for (size_t i = 0; i < words; i += (words / words_checked) | 1) {
+    int32_t word = 0;
+    std::memcpy(&word, &bytes[i * sizeof(word)], sizeof(word));
+    if (word != 0) ++(word > -bound && word < bound ? small : large);
+  }
+  return small > large;
+}
+
 std::vector<DType> possible_types(const TargetTensor& declared, const Tensor& dump, DType reference) {
   using enum DType;
   if (declared.dtype || dump.dtype() != u8) return {dump.dtype()};
@@ -196,6 +212,7 @@ std::vector<DType> possible_types(const TargetTensor& declared, const Tensor& du
     if (type != reference) types.push_back(type);
   }
   std::erase_if(types, [&](DType type) { return dump.bytes().size() % element_size(type) != 0; });
+  if (is_float(reference) && !holds_small_words(dump.bytes())) std::erase(types, i32);
   return types;
 }
 
@@ -216,7 +233,10 @@ int64_t Form::offset(int64_t index) const {
 std::vector<Form> possible_forms(const TargetTensor& declared, const Tensor& dump, const Tensor& reference,
                                  Reach reach) {
   std::vector<Form> forms;
-  if (dump.size() == 0 || reference.size() == 0) return forms;
+  // No type is narrower than a byte, and padding at most multiplies a size by the widest alignment of two axes.
+  const size_t most_bytes = reference.size() * sizeof(double) *
+                            (reach == Reach::usual && !declared.valid_shape ? 1 : widest_alignment * widest_alignment);
+  if (dump.size() == 0 || dump.bytes().size() < reference.size() || dump.bytes().size() > most_bytes) return forms;
   for (const DType dtype : possible_types(declared, dump, reference.dtype())) {
     add_forms_of_type(forms, dtype, declared, dump, reference.shape(), reach);
   }

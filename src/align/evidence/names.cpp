@@ -91,7 +91,7 @@ NameMatch NameIndex::find_mangled(const std::string& name) const {
       const std::pair<bool, size_t> rank{plain, static_cast<size_t>(last - first) + 1};
       if (rank < best_rank) continue;
       best_rank = rank;
-      best = {decorated && plain ? Spelling::mangled : Spelling::contained, found->second};
+      best = {decorated && plain ? Spelling::decorated : Spelling::contained, found->second};
     }
   }
   return best;
@@ -101,7 +101,11 @@ NameMatch NameIndex::find(const TargetTensor& dump) const {
   std::vector<std::string> names{dump.name};
   names.insert(names.end(), dump.aliases.begin(), dump.aliases.end());
   for (const std::string& name : names) {
-    if (const auto found = exact_.find(name); found != exact_.end()) return {Spelling::exact, {found->second}};
+    const auto found = exact_.find(name);
+    if (found == exact_.end()) continue;
+    std::vector<size_t> slots = by_words_.at(join(words_of(name), "_"));
+    std::iter_swap(slots.begin(), std::ranges::find(slots, found->second));
+    return {Spelling::exact, slots};
   }
   // An alias is a name with the vendor's additions already taken off.
   std::rotate(names.begin(), names.begin() + 1, names.end());

@@ -11,14 +11,16 @@ namespace layerscope::evidence {
 // How a dump's name points at a reference tensor, surest first.
 enum class Spelling {
   exact,
-  mangled,    // Other punctuation or case, a known prefix or suffix, or the node's name.
+  mangled,    // Other punctuation or case, or the node's name.
+  decorated,  // With a known prefix or suffix.
   contained,  // Among unknown words, so it may be chance.
   none,
 };
 
 struct NameMatch {
   Spelling spelling = Spelling::none;
-  std::vector<size_t> slots;  // Several where names differ only in what mangling loses. Empty for a constant.
+  std::vector<size_t>
+      slots;  // Several where names differ only in what mangling loses, an exact one first. Empty for a constant.
 };
 
 class NameIndex {

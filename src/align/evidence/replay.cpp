@@ -20,6 +20,10 @@ double improvement(const Fit& before, const Fit& after) {
   constexpr double exact = 1e-6;
   constexpr double least_ratio = 3;
   const double ratio = std::max(before.constant ? 1 : before.misfit, exact) / std::max(after.misfit, exact);
+  // A classifier's few scores correlate well after almost any input, so they must fit far more closely.
+  constexpr double few_values = 100;
+  constexpr double close_for_few = 0.002;
+  if (after.count < few_values && after.misfit > close_for_few) return 0;
   return after.is_close() && ratio > least_ratio ? std::log10(ratio) : 0;
 }
 
@@ -41,10 +45,7 @@ std::vector<size_t> possible_witnesses(const Board& board, size_t dump, size_t s
 void hear_open_dumps(const Board& board, size_t dump, const Candidate& candidate, size_t slot, const Picks& picks,
                      std::map<size_t, double>& gains) {
   const size_t group = board.slots[slot].group;
-  const bool padded = candidate.form.guessed_padding || std::ranges::any_of(board.dumps, [](const Dump& other) {
-                        return other.match && other.match->form.guessed_padding;
-                      });
-  const Reach reach = padded ? Reach::wide : Reach::usual;
+  const Reach reach = candidate.form.guessed_padding ? Reach::wide : board.reach_in_use();
   const Sketch sketch(picks);
   const auto first_places = std::span(board.groups[group].places).first(std::min(Sketch::length, picks.size()));
   for (const size_t other : possible_witnesses(board, dump, slot, reach)) {

@@ -51,6 +51,10 @@ std::vector<size_t> shortlist(std::vector<Lead> leads) {
   for (const Lead& lead : leads) {
     const bool tied = Fit{lead.misfit}.is_close() && is_tie(lead.misfit - sketch_precision, leads.front().misfit);
     if (slots.size() >= (tied ? longest_shortlist : shortlist_length)) break;
+    constexpr double hopeless = 0.85;
+    constexpr double far_behind = 8;
+    if (!slots.empty() && lead.misfit > std::min(hopeless, far_behind * (leads.front().misfit + sketch_precision)))
+      break;
     slots.push_back(lead.slot);
   }
   return slots;
@@ -133,7 +137,7 @@ void search_slots(Board& board, const std::vector<size_t>& dumps, Reach reach) {
   parallel_for(dumps.size(), [&](size_t i) {
     throw_if_cancelled();
     std::vector<Candidate> found = search_one(board, dumps[i], Reach::usual);
-    if (reach == Reach::wide && (found.empty() || !found.front().fit.is_close())) {
+    if (found.empty() || (reach == Reach::wide && !found.front().fit.is_close())) {
       std::vector<Candidate> wider = search_one(board, dumps[i], Reach::wide);
       if (found.empty() || (!wider.empty() && wider.front().fit.is_close())) found = std::move(wider);
     }

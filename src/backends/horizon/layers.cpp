@@ -50,6 +50,7 @@ const Node* find_source_node(const std::map<std::string, const Node*>& nodes, st
     const std::string_view added = std::string_view(name).substr(cut);
     // "_1" makes it another node, and "_output_0" a tensor that an inserted node is named after.
     if (added.starts_with("_output") || (added.size() > 1 && parse_int(added.substr(1, 1)))) return nullptr;
+    if (added.starts_with("_reshape") || added.starts_with("_transpose")) return nullptr;  // Inserted around the node.
     const std::string stem = name.substr(0, cut);
     if (nodes.contains(stem) && !shortened) return nodes.at(stem);
     if (!shortened) continue;

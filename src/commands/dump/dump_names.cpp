@@ -23,6 +23,8 @@ bool is_reserved_on_windows(const std::string& stem) {
 
 }  // namespace
 
+bool is_portable_name(const std::string& tensor) { return DumpNamer().stem_for(tensor) == tensor; }
+
 std::string DumpNamer::stem_for(const std::string& tensor) {
   std::string stem = tensor;
   std::ranges::replace_if(stem, [](char c) { return !is_portable_character(c); }, '_');
