@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "report/html_page.h"
+#include "stats/figures.h"
 
 namespace layerscope {
 namespace {
@@ -19,8 +20,10 @@ namespace {
 constexpr size_t plots_per_block = 64;
 // Up to this size a result stays plain JSON, in which text search finds names.
 constexpr size_t plain_result_bytes = size_t{512} * 1024;
-// Plotted points keep this many digits of their plot's span: finer than a pixel.
-constexpr int plotted_digits = 4;
+// Plotted points are rounded to a thousandth of their span or finer, which is less than a pixel.
+constexpr int plotted_digits = 3;
+// Scatter plots are most of a huge model's page, so its rows share this many points: about 4 MB.
+constexpr size_t scatter_point_budget = 700'000;
 
 std::string to_base64(std::string_view bytes) {
   constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -69,11 +72,32 @@ void round_for_plotting(Json& plot, const char* member) {
   }
 }
 
-Json take_plots(Json& row) {
+// Keeps points from the worst error to the least, at even steps.
+void thin_scatter(Json& plot, size_t most) {
+  Scatter all;
+  from_json(plot, all, "scatter");
+  const size_t count = std::min(all.reference.size(), all.target.size());
+  if (count <= most) return;
+  std::vector<std::pair<double, size_t>> by_error;
+  for (size_t at = 0; at < count; ++at) {
+    const double error = std::abs(all.target[at] - all.reference[at]);
+    if (!std::isnan(error)) by_error.emplace_back(-error, at);
+  }
+  std::ranges::sort(by_error);
+  Scatter kept;
+  for (size_t rank = 0; rank < by_error.size(); rank += (count + most - 1) / most) {
+    kept.reference.push_back(all.reference[by_error[rank].second]);
+    kept.target.push_back(all.target[by_error[rank].second]);
+  }
+  plot = to_json(kept);
+}
+
+Json take_plots(Json& row, size_t most_points) {
   Json plots = Json::object();
   for (const char* name : {"histogram", "scatter", "by_channel", "by_sample"}) {
     const auto plot = row.find(name);
     if (plot == row.end() || !plot->is_object()) continue;
+    if (std::string_view(name) == "scatter") thin_scatter(*plot, most_points);
     if (std::string_view(name) != "histogram") {
       for (const char* member : {"reference", "target", "sqnr_db"}) round_for_plotting(*plot, member);
     }
@@ -85,17 +109,19 @@ Json take_plots(Json& row) {
 
 // Leaves in each row that had plots their place: `"plots_at": [block, index]`.
 std::vector<Json> split_off_plots(Json& result) {
-  std::vector<Json> blocks;
+  std::vector<Json*> rows;
   for (const char* name : {"inputs", "outputs", "tensors", "weights"}) {
     const auto table = result.find(name);
     if (table == result.end() || !table->is_array()) continue;
-    for (Json& row : *table) {
-      Json plots = take_plots(row);
-      if (plots.empty()) continue;
-      if (blocks.empty() || blocks.back().size() == plots_per_block) blocks.push_back(Json::array());
-      row["plots_at"] = {blocks.size() - 1, blocks.back().size()};
-      blocks.back().push_back(std::move(plots));
-    }
+    for (Json& row : *table) rows.push_back(&row);
+  }
+  std::vector<Json> blocks;
+  for (Json* row : rows) {
+    Json plots = take_plots(*row, 1 + scatter_point_budget / rows.size());
+    if (plots.empty()) continue;
+    if (blocks.empty() || blocks.back().size() == plots_per_block) blocks.push_back(Json::array());
+    (*row)["plots_at"] = {blocks.size() - 1, blocks.back().size()};
+    blocks.back().push_back(std::move(plots));
   }
   return blocks;
 }

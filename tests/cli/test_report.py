@@ -1,8 +1,10 @@
 """`layerscope report`, the result's schema, and results saved in format 1."""
 
+import base64
 import json
 import re
 import shutil
+import zlib
 
 import jsonschema
 import pytest
@@ -116,3 +118,15 @@ def test_the_schema_refuses_a_broken_result():
     result["tensors"][0]["sqnr_db"] = "NaN"
     del result["tensors"][1]["status"]
     assert len(list(SCHEMA.iter_errors(result))) == 2
+
+
+def test_a_huge_result_keeps_fewer_scatter_points_and_the_worst(tmp_path):
+    scatter = {"reference": list(range(200)), "target": [value + 50 * (value == 7) for value in range(200)]}
+    rows = [{"name": "plotted", "scatter": scatter}, *({"name": str(at)} for at in range(7000))]
+    (tmp_path / "result.json").write_text(json.dumps({"format": 1, "run": {}, "tensors": rows}))
+    layerscope("report", tmp_path)
+    packed = re.search(r'id="plots-0-0">([^<]*)<', (tmp_path / "report.html").read_text(encoding="utf-8"))[1]
+    kept = json.loads(zlib.decompress(base64.b64decode(packed)))[0]["scatter"]
+    points = set(zip(kept["reference"], kept["target"], strict=True))
+    assert len(points) == 100 and (7, 57) in points
+    assert points < set(zip(*scatter.values(), strict=True))

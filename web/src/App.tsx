@@ -71,7 +71,7 @@ function Banners(): VNode {
       )}
       {run.simulated && (
         <p class="banner warn" role="note">
-          <b>Simulated.</b> These figures come from a simulation{device && ` of ${device}`}, not from the hardware.
+          <b>Simulated.</b> These figures come from a simulation{device && ` (${device})`}, not from the hardware.
           Confirm them on the device.
         </p>
       )}

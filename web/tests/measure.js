@@ -20,7 +20,8 @@ const open = await painted();
 const tabs = [];
 for (const tab of ["Subgraphs", "Accuracy", "Performance", "Model Summary"])
   tabs.push(await timed(() => openTab(page, tab)));
-const expandAll = await timed(() => page.getByRole("button", { name: "Expand all" }).click());
+// A model without scopes has no such button.
+const expandAll = await timed(() => page.evaluate(() => document.querySelector(".scopes button")?.click()));
 await browser.close();
 if (problems.length > 0) throw new Error(problems.join("\n"));
 console.log(JSON.stringify({ open, slowest_tab: Math.max(...tabs), expand_all: expandAll }));

@@ -31,10 +31,10 @@ export function testReport(title, name, body, options) {
   });
 }
 
-/** Plots keep four digits of their span. */
+/** Plots are rounded to a thousandth of their span. */
 export function assertPlotted(actual, expected) {
   const numbers = expected.filter((value) => value !== null);
-  const tolerance = (Math.max(...numbers) - Math.min(...numbers)) * 1e-4;
+  const tolerance = (Math.max(...numbers) - Math.min(...numbers)) * 1e-3;
   assert.ok(numbers.length > 0);
   assert.equal(actual.length, expected.length);
   for (const [at, value] of expected.entries()) {

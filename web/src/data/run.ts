@@ -1,5 +1,7 @@
 import type { Finding, GraphNode, Layer, Result, TensorRow } from "./result";
 
+import { clocksOf, timeOf } from "./timing";
+
 export const selectionKinds = ["tensor", "node", "layer"] as const;
 
 export interface Selection {
@@ -79,14 +81,16 @@ export class Run {
     return [inputs, computed, outputs].flat().filter((row) => this.rows.get(row.name) === row);
   }
 
-  /** What is shown before the reader has chosen anything. */
+  /** What is shown before the reader has chosen anything: the culprit, the most harmful tensor or the slowest layer. */
   get firstSelection(): Selection | undefined {
     const found = this.result.findings.map(selectionOf).find((selection) => selection);
     if (found) return found;
     const harm = (row: TensorRow): number => row.impact_db ?? Number.MAX_VALUE;
     const [row] = this.activations.filter(isMeasured).sort((a, b) => harm(a) - harm(b));
     if (row) return { kind: "tensor", name: row.name };
-    const layer = this.result.layers.find((candidate) => candidate.macs) ?? this.result.layers[0];
+    const [clock] = clocksOf(this.result.layers);
+    const time = (layer: Layer): number => (clock && timeOf(layer, clock)) ?? 0;
+    const [layer] = this.result.layers.toSorted((a, b) => time(b) - time(a));
     return layer && { kind: "layer", name: layer.name };
   }
 

@@ -35,7 +35,13 @@ export function timePlot(layers: Layer[], clock: Clock, beside?: Clock): LayerPl
     colour: 1,
     style: "top",
   };
-  return alongLayers(layers, timeAxisLabel(clock), [bars(clock, 0), ...(beside ? [bars(beside, 6)] : []), onCpu]);
+  const slow: Series = {
+    label: "far over its roofline",
+    values: layers.map((layer) => layer.over_roofline),
+    colour: 3,
+    style: "top",
+  };
+  return alongLayers(layers, timeAxisLabel(clock), [bars(clock, 0), ...(beside ? [bars(beside, 6)] : []), onCpu, slow]);
 }
 
 export function cyclesPlot(layers: Layer[], clock: Clock): LayerPlot | undefined {
