@@ -121,8 +121,9 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
         "a "
         "few layers at a time to see which probe makes it go.";
   }
-  // Where the deployed run is the better one, the layer that fails in the probed run is the greater news.
-  return RankedFinding{finding, deployed > probed ? deployed - probed : 0};
+  if (deployed > probed) return RankedFinding{finding, deployed - probed};
+  // What a device's probes create comes before all else. What this machine hides in a graph is still there on a device.
+  return RankedFinding{finding, is_graph ? 0 : std::numeric_limits<double>::max()};
 }
 
 }  // namespace layerscope::diagnosis

@@ -99,8 +99,13 @@ std::vector<Candidate> normalisations(const Shape& shape) {
 // The region on its first sample, as a function of what is done to one of the model's inputs.
 class Experiment {
  public:
-  Experiment(const Specimen& specimen, std::string input)
-      : specimen_(&specimen), input_(std::move(input)), found_{specimen.target[0]}, range_(extent(specimen.target)) {
+  // `input_range` is where the target would saturate the changed input.
+  Experiment(const Specimen& specimen, std::string input, Interval input_range)
+      : specimen_(&specimen),
+        input_(std::move(input)),
+        input_range_(input_range),
+        found_{specimen.target[0]},
+        range_(extent(specimen.target)) {
     if (specimen.site.node != nullptr) session_.emplace(specimen.model);
   }
 
@@ -111,7 +116,7 @@ class Experiment {
     Tensor value = transform(original());
     if (session_) {
       TensorMap feeds = specimen_->feeds[0];
-      feeds[input_] = value;
+      feeds[input_] = clamped({value}, input_range_)[0];
       value = session_->run(feeds).at(specimen_->site.name);
     }
     return clamped({specimen_->judged(value, 0)}, saturate ? range_ : Interval());
@@ -143,19 +148,25 @@ class Experiment {
  private:
   const Specimen* specimen_;
   std::string input_;
+  Interval input_range_;
   Series found_;
   Interval range_;
   std::optional<Session> session_;
 };
 
-std::vector<std::string> model_inputs_of(const Specimen& specimen) {
-  if (specimen.site.node == nullptr) return {specimen.site.name};
-  std::vector<std::string> inputs;
+// Two for each input that the region reads: a quantized target clamps an input to the range that it was calibrated for.
+std::vector<Experiment> experiments_on(const Specimen& specimen) {
+  std::vector<Experiment> experiments;
+  if (specimen.site.node == nullptr) experiments.emplace_back(specimen, specimen.site.name, Interval());
   for (const auto& [name, value] : specimen.feeds[0]) {
-    const bool is_input = specimen.subject.regions().graph().find_input(name) != nullptr;
-    if (is_input && value.dtype() == DType::f32) inputs.push_back(name);
+    if (specimen.subject.regions().graph().find_input(name) == nullptr || value.dtype() != DType::f32) continue;
+    Series values;
+    for (const TensorMap& feeds : specimen.feeds) values.push_back(feeds.at(name));
+    const Interval seen = extent(values);
+    experiments.emplace_back(specimen, name, Interval());
+    experiments.emplace_back(specimen, name, Interval{std::min(seen.low, 0.0F), seen.high});
   }
-  return inputs;
+  return experiments;
 }
 
 // Solves a small symmetric system whose last column is its right side, by Gauss-Jordan elimination.
@@ -240,8 +251,7 @@ std::optional<Finding> find_wrong_calibration(const Specimen& specimen, const Ro
 
 std::optional<Slip> find_common_slip(const Specimen& specimen) {
   std::optional<Slip> best;
-  for (const std::string& input : model_inputs_of(specimen)) {
-    const Experiment experiment(specimen, input);
+  for (const Experiment& experiment : experiments_on(specimen)) {
     const std::vector<Candidate> moves = rearrangements(experiment.original().shape());
     std::vector<Candidate> all = normalisations(experiment.original().shape());
     // Two slips at once are tried only where a run is cheap.
@@ -264,8 +274,7 @@ std::optional<Slip> find_common_slip(const Specimen& specimen) {
 
 std::optional<Slip> find_other_normalisation(const Specimen& specimen) {
   std::optional<Slip> best;
-  for (const std::string& input : model_inputs_of(specimen)) {
-    const Experiment experiment(specimen, input);
+  for (const Experiment& experiment : experiments_on(specimen)) {
     const std::optional<int64_t> axis = colour_axis(experiment.original().shape());
     std::vector<Line> lines(axis ? experiment.original().shape()[*axis] : 1, {1, 0});
     if (experiment.found()[0].size() < 32 * lines.size()) continue;  // Too few values to believe a fit.

@@ -199,7 +199,8 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     if (floor > 0 && !finding.slice)
       finding.cost_db = 10 * std::log10(1 + std::min(harm, total > negligible_share ? total : harm) / floor);
   }
-  if (rest.size() > 1 && floor > std::max(negligible_share, listed) && total > negligible_share) {
+  const bool spread = !rest.empty() && 3 * rest[0]->estimate < floor;
+  if (spread && rest.size() > 1 && floor > std::max(negligible_share, listed) && total > negligible_share) {
     ranking.findings.push_back({explain_accumulation(subject, rest, floor), floor});
   }
   defer_to_inputs(subject, ranking);

@@ -33,11 +33,13 @@ SLIPS = {
 
 
 @pytest.mark.parametrize("dumped", [LAYERS, LAYERS[1:]], ids=["input dumped", "input not dumped"])
+@pytest.mark.parametrize("quantized", [False, True], ids=["float", "uint8"])
 @pytest.mark.parametrize("slip", SLIPS)
-def test_device_was_fed_something_else(tmp_path, slip, dumped):
-    net = small_cnn(tmp_path)
+def test_device_was_fed_something_else(tmp_path, slip, quantized, dumped):
+    net = small_cnn(tmp_path, samples=2)
+    encodings = net.calibrate(LAYERS) if quantized else None
     weights = {name: rounded_weight(net.constants[name]) for name in ("a_w", "b_w", "y_w")}
-    result = net.inspect(net.dumps(net.run_device({"x": SLIPS[slip]}, constants=weights), only=dumped))
+    result = net.inspect(net.dumps(net.run_device({"x": SLIPS[slip]}, encodings, weights), only=dumped))
     assert slip in first(result, "input", "x")["evidence"]
     assert len(result["findings"]) == 1
 
