@@ -107,6 +107,10 @@ Profile read_qnn_table(const ProfileTable& table, const std::string& origin) {
                           table.cell(row, "Event Level") == "SUB-EVENT";
     const std::optional<double> time = table.time(row, is_layer, origin);
     if (!time) continue;
+    if (is_layer && *time != std::floor(*time)) {
+      fail("{}: expected whole numbers, but '{}' took {}; was the file saved with thousands separators?", origin, event,
+           *time);
+    }
     if (is_layer) builder.add({.label = event, .unit = unit}, *time);
     if (event == total_cycles_event) builder.profile.total_cycles.push_back(*time);
     if (event == "QNN (execute) time") backend_us.push_back(*time);
@@ -192,6 +196,7 @@ Profile read_any_profile(std::string_view text, const std::string& origin) {
     return read_diagview_text(text, origin);
   }
   const ProfileTable table(text);
+  if (!table.has("Message")) fail("{}: found no header with the columns 'Message' and 'Time'", origin);
   return table.has("Layer Id") ? read_diagview_table(table, origin) : read_qnn_table(table, origin);
 }
 

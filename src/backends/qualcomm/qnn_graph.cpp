@@ -86,6 +86,32 @@ NetOp read_net_node(const std::string& name, const Json& json) {
   return op;
 }
 
+// The file's key order is the execution order, unless a JSON tool has sorted it.
+std::vector<NetOp> in_execution_order(const std::vector<NetOp>& ops) {
+  std::map<std::string, size_t> producers;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    for (const std::string& output : ops[i].outputs) producers[output] = i;
+  }
+  std::vector<NetOp> ordered;
+  std::vector<bool> reached(ops.size());
+  for (size_t root = 0; root < ops.size(); ++root) {
+    if (reached[root]) continue;
+    reached[root] = true;
+    for (std::vector<size_t> path = {root}; !path.empty();) {
+      const NetOp& op = ops[path.back()];
+      const auto waiting = std::ranges::find_if(
+          op.inputs, [&](const std::string& input) { return producers.contains(input) && !reached[producers[input]]; });
+      if (waiting == op.inputs.end()) {
+        ordered.push_back(op);
+        path.pop_back();
+      } else {
+        reached[path.emplace_back(producers[*waiting])] = true;
+      }
+    }
+  }
+  return ordered;
+}
+
 void read_run_tensors(Network& network, const Json& listed, Role role) {
   for (const Json& json : listed) {
     const Json& name = json.at("tensor_name");
@@ -107,6 +133,7 @@ Network parse_net_json(std::string_view text, const std::string& origin) try {
   const Json& graph = root.at("graph");
   for (const auto& [name, json] : graph.at("tensors").items()) read_net_tensor(network.tensor(name), json);
   for (const auto& [name, json] : graph.at("nodes").items()) network.ops.push_back(read_net_node(name, json));
+  network.ops = in_execution_order(network.ops);
   return network;
 } catch (const Json::exception& error) {
   fail("{}: expected the graph that a QNN converter writes, but: {}", origin, error.what());

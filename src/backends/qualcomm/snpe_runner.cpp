@@ -51,6 +51,13 @@ std::set<std::string> unwritten_folders(const ProcessResult& result) {
   return folders;
 }
 
+// A file whose name only resembles a tensor's stands for it if the tensor has no file of its own.
+std::string tensor_of_file(const std::string& stem, const Path& folder, const NameIndex& names) {
+  const std::string name = names.find(stem).value_or(stem);
+  const Path own_file = Path(name + ".raw").relative_path();
+  return own_file == Path(stem + ".raw") || !std::filesystem::exists(folder / own_file) ? name : stem;
+}
+
 // Copied into memory, as the files go at once. Part of a value at a file's end counts as missing.
 TensorMap read_result(const Path& folder, const Network& network, const NameIndex& names) {
   TensorMap files;
@@ -58,8 +65,7 @@ TensorMap read_result(const Path& folder, const Network& network, const NameInde
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
     if (!entry.is_regular_file() || entry.path().extension() != ".raw") continue;
     const std::string stem = entry.path().lexically_relative(folder).replace_extension().string();
-    const std::optional<std::string> known = names.find(stem);
-    const std::string name = known && !files.contains(*known) ? *known : stem;
+    const std::string name = tensor_of_file(stem, folder, names);
     const MappedFile file(entry.path());
     const size_t count = file.bytes().size() / sizeof(float);
     const NetTensor* tensor = network.find(name);

@@ -207,7 +207,7 @@ void read_comparison_csv(const Path& path, Result& result) {
     if (const Figure fraction = table.number(cells, "mean_absolute_percentage_error")) {
       row.mean_abs_percent_error = 100 * *fraction;
     }
-    if (!row.mse) row.flags.emplace_back(flag::non_finite);
+    if (!row.mse || !row.max_abs_error) row.flags.emplace_back(flag::non_finite);
   }
   result.coverage.tensors = result.coverage.compared = std::ssize(result.tensors);
 }

@@ -76,6 +76,14 @@ def test_odd_names_are_harmless(board, models, tmp_path, transport):
     assert board.is_clean() and not (tmp_path / "ran").exists()
 
 
+def test_an_unlisted_file_does_not_take_a_similar_name(board, models):
+    board.misbehave(unlisted="model_0_conv_Conv_output_0")
+    result = board.inspect(models, "local", *QUICK, "--snpe-runtime", "gpu", "--snpe-args=--perf_profile burst")
+    assert_figures(result, models, 2)
+    arguments = board.log("runs")[0]["arguments"]
+    assert {"--use_gpu", "burst"} <= set(arguments) and not {"--use_dsp", "balanced"} & set(arguments)
+
+
 def test_a_name_that_leads_out_of_the_folder_is_refused(board, models, tmp_path):
     nodes = [oracle.node("Neg", "images", "../../../../up"), oracle.node("Neg", "../../../../up", "y")]
     model = oracle.save_model(tmp_path / "up.onnx", nodes, {"images": [1, 3, 8, 8]}, ["y"])
@@ -94,7 +102,7 @@ def test_a_failed_run_keeps_the_finished_samples(board, models, transport):
 
 def test_a_failure_in_the_first_batch_keeps_its_finished_samples(board, models):
     board.misbehave(fail_at=3)
-    assert_figures(board.inspect(models, "adb", status=3), models, 2)
+    assert_figures(board.inspect(models, "adb", status=3), models, 3)
 
 
 @both_transports

@@ -47,6 +47,13 @@ def test_real_dlc_info_of_two_releases(tmp_path):
     assert (new[2]["inputs"], new[0]["bits"], new[0]["attributes"]["stride"]) == (["Conv_0", "Sigmoid_1"], 32, "[2, 2]")
 
 
+def test_a_net_json_with_sorted_keys_keeps_its_order(tmp_path):
+    network = json.loads(real("qnn-metadata/mini_custom_net.json").read_text())
+    (tmp_path / "net.json").write_text(json.dumps(network, sort_keys=True))
+    layers = inspect(tmp_path / "out", tmp_path / "net.json")["layers"]
+    assert [(layer["name"], layer["inputs"]) for layer in layers] == [("_Relu", []), ("MyScale_0", ["_Relu"])]
+
+
 def test_real_diagview_text_and_csv(tmp_path):
     result = inspect(tmp_path / "text", real("diagview/wav2vec2_cpu_then_dsp_snpe2.15.txt"))
     layer = rows(result, "layers")["/wav2vec2/feature_extractor/conv_layers.0/conv/Conv_2d"]
