@@ -12,6 +12,7 @@ from stand_ins.qualcomm.converter import convert
 from support import oracle
 from support.product import layerscope, load_result
 from support.qualcomm import FIRST, SERIAL, device_values
+from support.sshd import write_script
 
 CLEANED = {FIRST: "model_0_conv_Conv", "/a/b": "a_b", "/a.b": "a_b_2", "onnx::Conv_9": "onnx::Conv_9"}
 CLEANED["output0"] = "output0"
@@ -103,6 +104,13 @@ def test_two_inputs_with_grey_images_and_arrays(board, tmp_path):
         board.run("rvc4", "analyze", *paths, *folders, f"--no-analyze-{switch}", "-o", "out")
     assert read_table(board.folder / "out" / "layer_comparison.csv")[1:] == [["y", "0.0", "0.0", "1.0", "0.0"]]
     assert len(read_table(board.folder / "out" / "layer_cycles.csv")) == 4
+
+
+def test_images_in_a_bucket_and_an_id_that_only_ssh_reaches(board, models, images):
+    write_script(board.programs / "aws", f'[ "$1 $2 $3" = "s3 sync s3://bucket/images/" ] && cp -R {images}/. "$4"')
+    device = ["--device-id", "123", "--device-ip", board.address("ssh").removeprefix("ssh:")]
+    done = analyze(board, models, "--image-dirs", "s3://bucket/images/", *device, "--no-analyze-cycles", "-o", "out")
+    assert "Using ssh" in done.stderr and load_result(board.folder / "out")["samples"] == 4
 
 
 def test_a_partial_table_has_another_name(board, models, images):
