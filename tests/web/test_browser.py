@@ -66,8 +66,9 @@ def make_reports(out):
     layerscope("report", out / "quantized", out / "simulated", "-o", out / "comparison" / "report.html")
     layerscope("fix", *digits, "--min-sqnr", 45, "-o", out / "repaired", status=None)
 
-    pair = shared("data/onnx-pairs/09_fp16_overflow")
-    inspect(out / "faulty", pair / "reference.onnx", pair / "target.onnx", "--input", pair / "inputs")
+    for name, folder in {"faulty": "09_fp16_overflow", "extreme": "16_extreme_values"}.items():
+        pair = shared(f"data/onnx-pairs/{folder}")
+        inspect(out / name, pair / "reference.onnx", pair / "target.onnx", "--input", pair / "inputs")
     inspect(out / "artifacts", shared("data/tidl/yolox-s-am62a-16bit"))
 
     names = [HOSTILE, "<!--<script>", "__proto__", '=1+1,"a"', "constructor"]

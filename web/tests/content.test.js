@@ -15,6 +15,15 @@ for (const name of ["faulty", "artifacts", "later", "bare", "format-1"]) {
   });
 }
 
+testReport("every metric can be plotted, however large, small or alike its values", "extreme", async (page) => {
+  await openTab(page, "Accuracy");
+  const metric = page.getByLabel("Metric", { exact: true });
+  for (const label of await metric.getByRole("option").allTextContents()) {
+    await metric.selectOption({ label });
+    assert.ok((await plotted(page, "Along the network")).x.length > 0, label);
+  }
+});
+
 testReport("the verdict comes first, and a finding leads to its layer", "faulty", async (page) => {
   const { diagnosis, findings } = resultOf("faulty");
   const [{ cause, tensor, evidence, advice }] = findings;

@@ -9,7 +9,7 @@ export interface Measure {
   label: string;
   axis: string;
   help: string;
-  /** How a gain is stated: as a rise in decibels, as the share of the error that went, or as the time saved. */
+  /** How a gain is stated: as a rise in decibels, as a share of the larger error, or as the time saved. */
   gainIn: "decibels" | "share" | "time";
   higherIsBetter: boolean;
   logarithmic: boolean;
@@ -89,7 +89,7 @@ export function difference(measure: Measure, baseline: Figure, other: Figure): D
   if (Number.isNaN(baseline)) return { verdict: "better", gain: Infinity };
   // A score such as the cosine crowds towards 1, so what counts is its distance from 1.
   const loss = (value: number): number => (measure.higherIsBetter ? Math.abs(1 - value) : value);
-  const share = (loss(baseline) - loss(other)) / loss(baseline);
+  const share = (loss(baseline) - loss(other)) / Math.max(loss(baseline), loss(other));
   const gain = { decibels: other - baseline, share, time: baseline - other }[measure.gainIn];
   const slight =
     measure.gainIn === "decibels" ? Math.abs(gain) < sameWithinDecibels : Math.abs(share) < sameWithinShare;

@@ -146,7 +146,7 @@ function Overlay({
         "Gain",
         (entry) => entry.gain,
         number,
-        "Positive is better: the rise in decibels, the share of the baseline's error that went, or the time saved.",
+        "Positive is better: the rise in decibels, the fall in error as a share of the larger error, or the time saved.",
       ),
       width: 120,
       show: (entry) => gainText(measure, entry.gain),

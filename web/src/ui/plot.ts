@@ -32,6 +32,7 @@ export interface Plot {
 
 const paletteSize = 7;
 const mostPointsOnALine = 150;
+const mostDecadeTicks = 7;
 const font = "12px Inter, system-ui, sans-serif";
 
 export const colourName = (index: number): string => `--series-${index % paletteSize}`;
@@ -115,7 +116,8 @@ function seriesOptions(series: Series, plot: Plot): uPlot.Series {
 
 function padded(span: [number, number] | undefined, share: number): [number, number] {
   const [low, high] = span ?? [0, 1];
-  const margin = (high - low) * share || Math.abs(low) * 0.05 || 1;
+  // Values that differ only in their last digits, as cosines near 1 do, leave no room for ticks between them.
+  const margin = Math.max((high - low) * share, Math.abs(low) * 1e-6) || 1;
   return [low - margin, high + margin];
 }
 
@@ -143,12 +145,24 @@ function yScale(plot: Plot): uPlot.Scale {
 
 function tickLabels(ticks: (number | null)[], logarithmic: boolean): string[] {
   const [low, high] = extent(ticks) ?? [1, 1];
-  const onlyDecades = logarithmic && high / low > 30;
+
   const large = Math.max(-low, high) >= 1e6 && high < 1e15 && (logarithmic || high - low > high / 10);
   return ticks.map((tick) => {
-    if (tick == null || (onlyDecades && !tick.toExponential(0).startsWith("1"))) return "";
-    return large && Math.abs(tick) >= 1 ? compact(tick) : number(tick, 7).replace(/\.?0+e/, "e");
+    if (tick == null) return "";
+    return large && Math.abs(tick) >= 1 ? compact(tick) : number(tick, 8).replace(/\.?0+e/, "e");
   });
+}
+
+/** At most a few powers of ten. uPlot's own ticks hang the page on extreme values. */
+function logarithmicTicks(low: number, high: number): number[] {
+  const first = Math.floor(Math.log10(low));
+  const decades = Math.ceil(Math.log10(high)) - first;
+  const step = Math.ceil(decades / mostDecadeTicks);
+  const powers = Array.from({ length: Math.ceil(decades / step) + 1 }, (_, at) => first + at * step);
+  const digits = decades > 2 ? [1] : [1, 2, 5];
+  return powers
+    .flatMap((power) => digits.map((digit) => Number(`${digit}e${power}`)))
+    .filter((tick) => tick >= low && tick <= high);
 }
 
 function axisOptions(label: string, logarithmic: boolean): uPlot.Axis {
@@ -159,11 +173,8 @@ function axisOptions(label: string, logarithmic: boolean): uPlot.Axis {
     labelSize: 18,
     stroke: themeColour("--muted"),
     ticks: { show: false },
-    grid: {
-      stroke: themeColour("--grid"),
-      width: 1,
-      filter: (_, ticks) => tickLabels(ticks, logarithmic).map((text, at) => (text ? (ticks[at] ?? null) : null)),
-    },
+    grid: { stroke: themeColour("--grid"), width: 1 },
+    ...(logarithmic && { splits: (_, __, low, high) => logarithmicTicks(low, high), filter: (_, ticks) => ticks }),
     values: (_, ticks) => tickLabels(ticks, logarithmic),
   };
 }
