@@ -120,7 +120,7 @@ std::optional<Match> find_match(const Specimen& specimen, const Series& weighted
   // A line passes through any two points, and close to any few.
   constexpr size_t many_values = 32;
   if (value_count(found) > (beyond_doubt ? 3 : many_values)) {
-    if (const Match line = match_gain(weighted, found); fits(line)) return line;
+    if (Match line = match_gain(weighted, found); fits(line)) return line;
   }
   if (auto shift = match_shift(weighted, found); fits(shift)) return shift;
   std::vector<int64_t> axes{1};

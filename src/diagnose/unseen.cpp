@@ -201,7 +201,8 @@ std::optional<WeightGuess> guess_weights(const Specimen& specimen, const Roundin
         return WeightGuess{bits, per_channel, name, std::move(weighted)};
       // Each bit less makes 4 times the error: stop once that is too much, and skip widths that make too little.
       if (split.weights > unexplained) break;
-      for (double error = split.weights; bits > 3 && error > 0 && error * 32 < unexplained; error *= 4) --bits;
+      const int tried = bits;
+      while (bits > 3 && split.weights > 0 && split.weights * std::pow(4, tried - bits) * 32 < unexplained) --bits;
     }
   }
   return std::nullopt;
