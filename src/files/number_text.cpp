@@ -273,7 +273,7 @@ void NumberTextReader::settle_commas(std::string_view text) {
     if (!starts_comment(trim(line))) seen.add_line(line);
   });
   const auto refuse_field = [&](std::string_view field, std::string_view why) {
-    refuse(line_ + std::count(text.data(), field.data(), '\n'), field, why);
+    refuse(line_ + std::ranges::count(text.substr(0, field.data() - text.data()), '\n'), field, why);
   };
   if (!seen.quoted_grouped.empty()) refuse_field(seen.quoted_grouped, "which has a thousands mark; save it without");
   if (!seen.grouped.empty() && !seen.lists) {

@@ -27,8 +27,8 @@ constexpr size_t additions_in_float = 16;
 // The CPU's own prefetcher stops at the end of each page. Asking for an address past the tensor's end is harmless.
 HWY_INLINE void prefetch_ahead(const float* values) {
   constexpr uintptr_t distance = 2048;
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) +
-                                                   distance));  // NOLINT(performance-no-int-to-ptr)
+  const uintptr_t address = reinterpret_cast<uintptr_t>(values) + distance;
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 HWY_INLINE hn::Vec<Doubles> add_widened(hn::Vec<Doubles> total, hn::Vec<Floats> part) {

@@ -27,7 +27,7 @@ def fuzz(name, samples, seconds):
     for index, sample in enumerate(samples):
         (corpus / f"seed-{index}").write_bytes(sample)
     flags = [f"-max_total_time={seconds}", f"-artifact_prefix={findings}/", "-timeout=120", "-print_final_stats=1"]
-    flags += ["-report_slow_units=60", "-reload=0"]
+    flags += ["-report_slow_units=60", "-reload=0", "-entropic_scale_per_exec_time=1"]
     start = time.monotonic()
     with log.open("wb") as output:
         environment = os.environ | SANITIZERS | {"LAYERSCOPE_FUZZ": name}

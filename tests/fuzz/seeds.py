@@ -134,7 +134,7 @@ def excerpts(path, markers):
     if len(content) > MOST_BYTES and path.suffix == ".onnx":
         return []
     starts = {0} | {max(content.find(marker) - 400, 0) for marker in markers}
-    return [content[start : start + MOST_BYTES] for start in sorted(starts)]
+    return [content[start : start + length] for start in sorted(starts) for length in (MOST_BYTES // 4, MOST_BYTES)]
 
 
 def seeds():
