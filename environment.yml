@@ -8,48 +8,48 @@ dependencies:
   - clang-tools=22
   - compiler-rt=22
   - lld=22
-  - cmake>=3.28
-  - ninja
+  - cmake=4.4
+  - ninja=1.13
   - ccache
   - pkg-config
   - onnxruntime-cpp=1.24.2=*cpu
-  - libonnx
-  - libprotobuf
-  - libhwy
-  - tbb-devel
-  - cli11
-  - fmt
-  - nlohmann_json
-  - yaml-cpp
-  - pugixml
-  - fast_float
-  - libjpeg-turbo
-  - libpng
+  - libonnx=1.22
+  - libprotobuf=7.35
+  - libhwy=1.4
+  - tbb-devel=2023.1
+  - cli11=2.7
+  - fmt=12.2
+  - nlohmann_json=3.12
+  - yaml-cpp=0.8
+  - pugixml=1.15
+  - fast_float=8.1
+  - libjpeg-turbo=3.2
+  - libpng=1.6
   - zlib
-  - libsndfile
-  - soxr
-  - libzip
+  - libsndfile=1.2
+  - soxr=0.1
+  - libzip=1.12
   - libcurl
   - openssl
-  - gtest
-  - rapidcheck
+  - gtest=1.17
+  - rapidcheck=2023.4
   - nodejs=22
   - python=3.12
-  - nanobind
+  - nanobind=2.12
   - wheel
-  - pandas
-  - dask-core
-  - distributed
+  - pandas=3.0
+  - dask-core=2026.8
+  - distributed=2026.8
   - pip
-  - numpy
-  - pillow
-  - pytest
-  - pytest-xdist
-  - ruff
-  - mypy
+  - numpy=2.5
+  - pillow=12.3
+  - pytest=9.1
+  - pytest-xdist=3.8
+  - ruff=0.16
+  - mypy=1.20
   - patchelf
   - openssh
-  - jsonschema
+  - jsonschema=4.26
   - pip:
       # Stock builds, which the tests use as oracles.
       - onnx==1.21.*

@@ -1,0 +1,89 @@
+"""The manual's commands run, its links lead somewhere, and the layers are as it describes them."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from support.product import BINARY, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    """The blocks that use the bundled example; the others need the reader's own files."""
+    for page in PAGES:
+        for number, block in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)):
+            if "examples/digits" in block:
+                yield pytest.param(block, id=f"{page.stem}-{number}")
+
+
+def run_in_checkout(script, folder):
+    """Runs where a reader would, with whatever it writes kept out of the real checkout."""
+    (folder / "examples" / "digits").mkdir(parents=True, exist_ok=True)
+    for path in (ROOT / "examples" / "digits").iterdir():
+        link = folder / "examples" / "digits" / path.name
+        link.unlink(missing_ok=True)
+        link.symlink_to(path)
+    environment = {**os.environ, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+    script = script.replace("/tmp/", f"{folder}/")
+    done = subprocess.run(["bash", "-euc", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("script", list(examples("sh")))
+def test_commands_succeed(script, tmp_path):
+    run_in_checkout(script, tmp_path)
+
+
+def words(text):
+    """Without the numbers, whose last digits may differ between CPUs."""
+    return re.sub(r"[\d.]*\d", "#", " ".join(text.split()))
+
+
+def test_the_readme_shows_real_output(tmp_path):
+    command, _, shown = re.search(r"```console\n\$ (.*?)```", PAGES[0].read_text(), re.S)[1].partition("\n...\n")
+    assert words(shown) in words(run_in_checkout(command, tmp_path))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+
+
+def test_each_layer_includes_only_what_it_uses():
+    folders, uses = {}, {}
+    for listing in (ROOT / "src").rglob("CMakeLists.txt"):
+        declared = re.search(r"layerscope_(?:layer|backend)\((\w+)(?:\s+USES([\w\s]*?))?\s*(?:LIBRARIES|\))", listing.read_text())
+        if declared:
+            folders[declared[1]], uses[declared[1]] = listing.parent, set((declared[2] or "").split())
+
+    def reachable(layer):
+        return {layer}.union(*(reachable(used) for used in uses[layer]))
+
+    assert len(folders) > 15
+    for layer, folder in folders.items():
+        for source in [*folder.rglob("*.cpp"), *folder.rglob("*.h")]:
+            included = set(re.findall(r'^#include "(?:backends/)?(\w+)/', source.read_text(), re.M)) - {"hwy"}
+            assert included <= reachable(layer), source
+
+
+def test_no_vendor_is_named_in_the_neutral_layers():
+    for folder in ("src/align", "src/stats", "src/diagnose", "src/engine", "web/src"):
+        for source in (ROOT / folder).rglob("*.*"):
+            assert not re.search(r"\b(qualcomm|snpe|qnn|tidl|horizon|hb_mapper)\b", source.read_text(), re.I), source
+
+
+def test_dev_says_what_to_install(tmp_path):
+    for tool in ("bash", "cksum", "cut", "dirname"):
+        (tmp_path / tool).symlink_to(subprocess.check_output(["bash", "-c", f"type -P {tool}"], text=True).strip())
+    environment = {"PATH": str(tmp_path), "LAYERSCOPE_ENV": str(tmp_path / "env")}
+    done = subprocess.run([ROOT / "dev", "demo"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "micromamba, mamba or conda" in done.stderr
