@@ -18,6 +18,7 @@ void handle_signals() {
   action.sa_flags = SA_RESETHAND;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Under nohup it stays ignored.
   std::signal(SIGXFSZ, SIG_IGN);  // The write then fails with a message.
 }
 

@@ -183,3 +183,25 @@ def test_an_unrelated_model_is_an_error(tmp_path):
     done = layerscope("inspect", reference, target, "--random", 2, "-o", tmp_path / "out", status=2)
     assert "could be paired" in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_replaced_activation_is_paired_with_its_replacement(tmp_path):
+    weights = {"w": np.random.default_rng(0).normal(0, 1, (8, 8)).astype(np.float32)}
+
+    def model(activation, names):
+        a, b, c = names
+        nodes = [node("MatMul", ["x", "w"], [a]), node(activation, [a], [b]), node("MatMul", [b, "w"], [c])]
+        return oracle.save_model(tmp_path / f"{activation}.onnx", nodes, {"x": [16, 8]}, [c], weights)
+
+    result = inspect(tmp_path / "out", model("Relu", "abc"), model("Sigmoid", "pqr"), "--random", 4)
+    assert partners(result) == {"a": "p", "b": "q", "c": "r"}
+    assert (result["findings"][0]["tensor"], result["findings"][0]["cause"]) == ("b", "mismatch")
+
+
+def test_stages_with_one_file_name_are_told_apart(block, tmp_path):
+    for folder, source in (("float", block[0]), ("optimised", block[0]), ("int8", block[1])):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "model.onnx").write_bytes(source.read_bytes())
+    stages = ["optimised/model.onnx", "int8/model.onnx"]
+    result = inspect(tmp_path / "out", "float/model.onnx", *stages, "--input", block[2], *FIGURES_ONLY, cwd=tmp_path)
+    assert [stage["name"] for stage in result["stages"]] == stages

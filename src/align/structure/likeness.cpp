@@ -76,7 +76,7 @@ double closeness(const Sketch& a, const Sketch& b) {
 Orientation orient(const Tensor& reference, const Tensor& target) {
   if (!reference.is_numeric() || !target.is_numeric() || reference.size() != target.size()) return {{}, worst_fit_db};
   const Sketch wanted = sketch_of(reference);
-  const Orientation plain{{.reshape = reference.shape() != target.shape()}, fit_db(wanted, sketch_of(target))};
+  Orientation plain{{.reshape = reference.shape() != target.shape()}, fit_db(wanted, sketch_of(target))};
   constexpr double beyond_doubt_db = 20;
   if (plain.fit_db >= beyond_doubt_db) return plain;
   Orientation best = plain;

@@ -236,12 +236,19 @@ class Matcher {
               closeness(reference_.constant_sketch(follower), target_.constant_sketch(reader)) >= same_constant);
     };
     if (std::ranges::any_of(target_.data_readers(their_value), repeats_step)) return false;
-    if (step.kind == "Relu") return !clamps_after_pooling(their_value);
+    if (step.kind == "Relu") return !clamps_after_pooling(their_value) && !is_replaced(follower, their_value);
     const double before = fit(ours, their_value);
     const double after = fit(reference_.result(follower), their_value);
     if (!has_weights) return after >= convincing_fit_db && after > before;
     if (step.kind == "Add" && host.node->input(2).empty()) return false;  // It has no bias to hold it.
     return before < convincing_fit_db || before < after + clear_margin_db;
+  }
+
+  // True if the target has another activation in this one's place.
+  bool is_replaced(int activation, int their_value) const {
+    const int theirs = target_.sole_activation(their_value);
+    const int next = reference_.sole_activation(reference_.result(activation));
+    return theirs != none && (next == none || reference_->operation(next).kind != target_->operation(theirs).kind);
   }
 
   bool clamps_after_pooling(int their_value) const {
@@ -283,6 +290,11 @@ class Matcher {
              fit_db(constants, target_.constant_sketch(theirs)) >= convincing_fit_db;
     };
     if (const auto twin = std::ranges::find_if(nearby, is_twin); twin != nearby.end()) return match(*twin, theirs);
+    if (const int input = operation.inputs.size() == 1 ? target_.input_roots(theirs).front() : none;
+        input != none && reference_of_[input] != none && target_.sole_activation(input) == theirs) {
+      const int ours = reference_.sole_activation(reference_of_[input]);
+      if (ours != none && is_open(ours)) return match(ours, theirs);  // A wrong operator, for diagnosis to name.
+    }
     for (const int output : operation.outputs) {
       if (output != none) match_by_values(output, anchors, nearby);
     }

@@ -28,6 +28,8 @@ class Side {
   std::vector<int> data_readers(int root) const;
   // True for a step with one input that converters fold into a neighbour: a scale, a shift, a BatchNorm, a clamp.
   bool is_foldable(int operation) const;
+  // The activation function that alone reads a root, or `none`.
+  int sole_activation(int root) const;
 
  private:
   const LogicalGraph* graph_;
