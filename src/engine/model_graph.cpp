@@ -1,7 +1,6 @@
 #include "engine/model_graph.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <set>
 
@@ -27,7 +26,9 @@ struct AttributeText {
   template <typename T>
   std::string operator()(const std::vector<T>& values) const {
     if (values.size() > most_items) return count_of(values.size(), "value");
-    return fmt::format("[{}]", fmt::join(values, ", "));
+    std::vector<std::string> items;
+    for (const T& value : values) items.push_back((*this)(value));
+    return "[" + join(items, ", ") + "]";
   }
 };
 

@@ -135,8 +135,10 @@ Backend onnx_backend() {
       .open =
           [](const TargetRequest& request) {
             if (!request.reference) fail("{}: an ONNX target needs a reference model before it", request.location);
-            return std::vector{make_onnx_target(load_onnx(request.location), Path(request.location).filename().string(),
-                                                request.settings, request.reference->inputs)};
+            // Conversions often keep the file's name, and differ only in their folder.
+            const Path file = Path(request.location).filename();
+            const std::string name = file == Path(request.reference->origin).filename() ? request.location : file.string();
+            return std::vector{make_onnx_target(load_onnx(request.location), name, request.settings, request.reference->inputs)};
           },
   };
 }

@@ -20,7 +20,7 @@ std::optional<Path> locate_listed_file(const Path& list, const std::string& writ
   if (std::filesystem::is_regular_file(written)) return written;
   const std::string path = replace_all(written, "\\", "/");
   for (size_t start = 0; start != std::string::npos; start = path.find('/', start + 1)) {
-    const Path candidate = list.parent_path() / Path(path.substr(start)).relative_path();
+    Path candidate = list.parent_path() / Path(path.substr(start)).relative_path();
     if (std::filesystem::is_regular_file(candidate)) return candidate;
   }
   return std::nullopt;

@@ -53,7 +53,7 @@ std::optional<Encoding> encoding_of_parameters(DType dtype, const Json& paramete
 std::optional<Permutation> order_to_source(const Json& tensor, size_t rank) {
   Permutation identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
-  const auto order = tensor.value("permute_order_to_src", Permutation{});
+  auto order = tensor.value("permute_order_to_src", Permutation{});
   if (!order.empty() && std::ranges::is_permutation(order, identity)) return order;
   const std::string formats = tensor.value("axis_format", "") + " " + tensor.value("src_axis_format", "");
   if (rank < 3 || (formats != "NSC NCS" && formats != "NFC NCF" && formats != "NDHWC NCDHW")) return std::nullopt;

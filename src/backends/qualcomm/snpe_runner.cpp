@@ -204,7 +204,7 @@ ProcessResult SnpeRunner::execute(const std::vector<std::string>& mode, size_t r
 std::string SnpeRunner::explain(const ProcessResult& result) {
   constexpr int not_found_status = 127;
   constexpr double megabyte = 1 << 20;
-  const std::string message = failure_message(result, "snpe-net-run on " + device());
+  std::string message = failure_message(result, "snpe-net-run on " + device());
   if (result.timed_out) return message + "\nIf it needs longer, raise --device-timeout or lower --device-batch.";
   if (result.status == not_found_status) {
     return message + "\nSay where the SDK is on the device with --device-env PATH=... and LD_LIBRARY_PATH=...";
