@@ -1,10 +1,10 @@
 """`fix` on planted faults, and beside NNCF's quantize_with_accuracy_control. Arguments pick parts and models."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,10 @@ GOAL_OVER_PLAIN_DB = 6
 
 
 def fix(folder: Path, *arguments: object) -> tuple[Any, float]:
-    """The repair, and the seconds that the whole command took. A missed goal is a result too."""
-    start = time.perf_counter()
+    """The repair, and the CPU seconds that the whole command took. A missed goal is a result too."""
+    start = sum(os.times()[2:4])
     done = subprocess.run([BINARY, "fix", *map(str, arguments), "-o", folder], capture_output=True, text=True)
-    seconds = time.perf_counter() - start
+    seconds = sum(os.times()[2:4]) - start
     if done.returncode not in (0, 1):
         raise RuntimeError(done.stderr)
     return json.loads((folder / "result.json").read_text())["repair"], seconds
@@ -120,7 +120,16 @@ def main() -> None:
         if "nncf" in parts:
             print_table(
                 f"The same goal, beside {NNCF}",
-                ["Model", "Plain INT8, dB", "Goal", "Tool", "Worst output, dB", "MACs in 8 bits", "Seconds", "Time"],
+                [
+                    "Model",
+                    "Plain INT8, dB",
+                    "Goal",
+                    "Tool",
+                    "Worst output, dB",
+                    "MACs in 8 bits",
+                    "CPU seconds",
+                    "Time",
+                ],
                 [row for name in names or COMPARED for row in compare_with_nncf(name, Path(scratch))],
             )
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import version_converter
+from onnx import numpy_helper, version_converter
 
 from bench.common import BINARY, SHARED, print_table
-from bench.stock_runtime import Sample, load_samples, mean_db, quantize_static, run
+from bench.stock_runtime import Outputs, Sample, load_samples, mean_db, quantize_static, run
 
 MODELS = SHARED / "data" / "models"
 FILES = (
@@ -62,6 +62,19 @@ def prepared_for_peer(model: Path, path: Path) -> Path:
     return path
 
 
+def spread(model: Path, samples: list[Sample], expected: Outputs) -> str:
+    """The lowest and highest SQNR when the activations' scales move by about a millionth, which no setting decides."""
+    random, scores = np.random.default_rng(0), []
+    for _ in range(8):
+        proto = onnx.load(model)
+        scales = {n.input[1] for n in proto.graph.node if n.op_type == "QuantizeLinear"}
+        for tensor in (t for t in proto.graph.initializer if t.name in scales):
+            moved = numpy_helper.to_array(tensor) * (1 + random.normal(0, 1e-6))
+            tensor.CopyFrom(numpy_helper.from_array(moved.astype(np.float32), tensor.name))
+        scores.append(mean_db(expected, run(proto, samples)))
+    return f"{min(scores):.1f} to {max(scores):.1f}"
+
+
 def compare(model: Path, weight_scales: str, folder: Path) -> list[object]:
     samples = samples_for(model)
     for index, sample in enumerate(samples):
@@ -78,7 +91,11 @@ def compare(model: Path, weight_scales: str, folder: Path) -> list[object]:
         theirs = mean_db(expected, run(quantized, samples))
     except Exception as error:
         return [model.parent.name, weight_scales, f"{ours:.1f}", f"fails ({type(error).__name__})", ""]
-    return [model.parent.name, weight_scales, f"{ours:.1f}", f"{theirs:.1f}", f"{ours - theirs:+.1f}"]
+    difference = f"{ours - theirs:+.1f}"
+    if ours < theirs - 0.5:
+        chance = [spread(path, samples, expected) for path in (folder / "out" / "quantized.onnx", quantized)]
+        difference += f" (by chance: {chance[0]}, against {chance[1]})"
+    return [model.parent.name, weight_scales, f"{ours:.1f}", f"{theirs:.1f}", difference]
 
 
 def main() -> None:

@@ -111,11 +111,19 @@ Result inspect_on(Job job, const std::vector<size_t>& samples, bool diagnose) {
   return run_job(job);
 }
 
+std::vector<Finding> findings_of(const FixOptions& options, const StartingPoint& start, const SampleSplit& split) {
+  if (start.device_findings) return *start.device_findings;
+  // What the built-in quantizer makes from these very inputs has no conversion fault to hunt for.
+  const bool is_sound =
+      options.target.empty() && !setting(options.settings, builtin_option::calibration) && start.job.state.empty();
+  return inspect_on(start.job, is_sound ? std::vector{split.hardest} : split.search, true).findings;
+}
+
 std::vector<std::string> method_notes(const SampleSplit& split, const Graph& target) {
   std::vector<std::string> notes = {
       split.search == split.held_out
           ? "There is one sample, so it served both the search and these figures. Give more to hold some out."
-          : fmt::format("The search used {}; the figures are from the other {}.",
+          : fmt::format("The search used {}, with the hardest among them. The table is from the other {}.",
                         count_of(split.search.size(), "sample"), split.held_out.size()),
       "Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device."};
   if (std::ranges::any_of(target.nodes, [](const Node& node) { return is_synthetic(node.name); })) {
@@ -174,8 +182,7 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   request.held_out = &held_out;
   request.known_us = start.known_us;
   request.findings_from_device = start.device_findings.has_value();
-  request.options.proposals.findings =
-      start.device_findings ? *start.device_findings : inspect_on(job, split.search, true).findings;
+  request.options.proposals.findings = findings_of(options, start, split);
   const RepairedModel repaired = repair_model(request);
 
   Job after = job;

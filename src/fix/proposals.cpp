@@ -1,9 +1,9 @@
 #include "fix/proposals.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/parallel.h"
+#include "fix/goal.h"
 #include "result/repair.h"
 
 namespace layerscope {
@@ -14,12 +14,12 @@ namespace {
 constexpr double implied_encoding_lead = 8;
 // Likewise for a range that clips nothing, which is the safer one for unseen samples.
 constexpr double whole_range_lead = 2;
-// A further change of the weights must remove at least this share of their noise.
-constexpr double least_weight_gain = 0.15;
+// A change is not worth a run unless it leaves at most this share of the error.
+constexpr double most_error_left = 0.75;
+// Weights with this many times the error of honest rounding are wrong, not just coarse.
+constexpr double wrong_weights_factor = 100;
 // Sixteen bits can spare one for values beyond those seen.
 constexpr double sixteen_bit_headroom = 2;
-
-double total(const Noise& noise) { return std::accumulate(noise.begin(), noise.end(), 0.0); }
 
 bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
 
@@ -60,77 +60,74 @@ class Proposer {
   Proposer(const EditableModel& model, const Sensitivity& sensitivity, const ProposalRules& rules)
       : model_(model), sensitivity_(sensitivity), rules_(rules) {}
 
-  Proposal best_encoding(size_t index, const Distribution& seen) const {
-    const Site& site = model_.sites[index];
-    const ActivationSite& activation = site.activation.value();
-    const Precision precision = precision_of(site.encoding);
-    std::vector<ValueRange> ranges = {seen.range(),
-                                      seen.choose_range({CalibrationMethod::Kind::mse}, precision, model_.scales)};
-    for (const Finding& finding : rules_.findings) {
-      if (finding.suggested_range && concerns(finding, site)) ranges.push_back(*finding.suggested_range);
-    }
-    std::vector<Encoding> tried;
-    std::optional<Proposal> best;
+  std::optional<Proposal> best_encoding(size_t index, const Distribution& seen) const {
+    const double error_now = sensitivity_.own_error(index, {});
+    std::optional<Edit> best;
     double least = 0;
-    const auto consider = [&](const char* kind, const Encoding& encoding, double lead) {
-      if (std::ranges::count(tried, encoding) > 0) return;
-      tried.push_back(encoding);
-      Proposal proposal = measured(index, {.kind = kind, .precision = precision, .encoding = encoding});
-      if (best && total(proposal.noise) / lead >= least) return;
-      least = total(proposal.noise) / lead;
-      best = std::move(proposal);
-    };
-    if (activation.read_back) {
-      consider(change_kind::scale, site.encoding, implied_encoding_lead);
-      if (activation.read_back->is_per_tensor()) consider(change_kind::scale, *activation.read_back, 1);
+    for (const auto& [edit, lead] : encodings_to_try(model_.sites[index], seen)) {
+      const double error = sensitivity_.own_error(index, {{index, edit}});
+      if (error > most_error_left * error_now || (best && error / lead >= least)) continue;
+      std::tie(best, least) = std::pair(edit, error / lead);
     }
-    for (const Encoding& implied : activation.implied_encodings) {
-      if (implied.dtype == site.encoding.dtype) consider(change_kind::range, implied, implied_encoding_lead);
-    }
-    for (const ValueRange& range : ranges) {
-      const double lead = &range == &ranges.front() ? whole_range_lead : 1;
-      const ValueRange widened = with_headroom(range, site.encoding, sensitivity_.sample_count());
-      consider(change_kind::range, encode_like(site, model_.scales, widened, precision), lead);
-    }
-    return best.value();
+    return best ? std::optional(measured(index, *best)) : std::nullopt;
   }
 
-  Proposal best_rounding(size_t index) const {
+  void try_range(size_t index, ValueRange range, std::optional<Proposal>& best) const {
+    const Site& site = model_.sites[index];
+    const Precision precision = precision_of(site.encoding);
+    const Encoding encoding =
+        encode_like(site, model_.scales, with_headroom(range, site.encoding, sensitivity_.sample_count()), precision);
+    Proposal proposal = measured(index, {.kind = change_kind::range, .precision = precision, .encoding = encoding});
+    if (!best || excess(proposal.noise) * implied_encoding_lead < excess(best->noise)) best = std::move(proposal);
+  }
+
+  // The weights rounded as well as their form allows. Its kind is a bias correction if they are that already.
+  Edit best_rounding(size_t index) const {
     WeightRule rule = rule_like(model_.sites[index], model_.scales);
-    Proposal best = measured(index, {.kind = change_kind::weights, .precision = rule.precision, .rule = rule});
+    Edit best{.kind = change_kind::weights, .precision = rule.precision, .rule = rule};
+    const double error = sensitivity_.own_error(index, {{index, best}});
+    if (error > most_error_left * sensitivity_.own_error(index, {})) best.kind = change_kind::bias_correction;
     if (rule.granularity == Granularity::per_channel || !rules_.per_channel) return best;
     rule.granularity = Granularity::per_channel;
-    keep_if_better(best, {.kind = change_kind::per_channel, .precision = rule.precision, .rule = rule});
-    return best;
+    const Edit finer{.kind = change_kind::per_channel, .precision = rule.precision, .rule = rule};
+    // Wrong weights get the smallest change that makes them right.
+    const bool is_enough = error < sensitivity_.own_error(index, {}) / wrong_weights_factor;
+    return !is_enough && sensitivity_.own_error(index, {{index, finer}}) < most_error_left * error ? finer : best;
   }
 
-  void correct_bias(Proposal& best, const std::vector<double>& shift) const {
-    const WeightSite& weight = model_.sites[best.site].weight.value();
-    Edit edit = best.edit;
+  std::optional<Proposal> with_bias_shift(size_t index, Edit edit, const std::vector<double>& shift) const {
+    std::optional<Proposal> plain;
+    if (edit.kind != change_kind::bias_correction) plain = measured(index, edit);
+    if (shift.empty()) return plain;
     edit.bias_shift = shift;
-    const EditedWeights edited = edited_weights(model_, {{best.site, best.edit}}, best.site);
-    if (nearly_equal(round_trip(edited.weights, edited.encoding.value()), weight.actual)) {
-      edit.kind = change_kind::bias_correction;
-    }
-    keep_if_better(best, edit);
+    const Proposal shifted = measured(index, edit);
+    return !plain || excess(shifted.noise) < most_error_left * excess(plain->noise) ? shifted : plain;
   }
 
  private:
-  // True if next to no weight was rounded another way.
-  static bool nearly_equal(const Tensor& left, const Tensor& right) {
-    OutputSums part;
-    part.add(left.reshaped({static_cast<int64_t>(left.size()), 1}),
-             right.reshaped({static_cast<int64_t>(right.size()), 1}));
-    return part.noise() < 1e-6;
+  // Each with the factor by which it is preferred.
+  std::vector<std::pair<Edit, double>> encodings_to_try(const Site& site, const Distribution& seen) const {
+    const ActivationSite& activation = site.activation.value();
+    const Precision precision = precision_of(site.encoding);
+    std::vector<std::pair<Edit, double>> edits;
+    const auto add = [&](const char* kind, const Encoding& encoding, double lead) {
+      edits.emplace_back(Edit{.kind = kind, .precision = precision, .encoding = encoding}, lead);
+    };
+    const auto add_range = [&](ValueRange range, double lead) {
+      const ValueRange widened = with_headroom(range, site.encoding, sensitivity_.sample_count());
+      add(change_kind::range, encode_like(site, model_.scales, widened, precision), lead);
+    };
+    if (activation.read_back) add(change_kind::scale, site.encoding, implied_encoding_lead);
+    for (const Encoding& implied : activation.implied_encodings) {
+      if (implied.dtype == site.encoding.dtype) add(change_kind::range, implied, implied_encoding_lead);
+    }
+    add_range(seen.range(), whole_range_lead);
+    add_range(seen.choose_range({CalibrationMethod::Kind::mse}, precision, model_.scales), 1);
+    return edits;
   }
 
   Proposal measured(size_t site, const Edit& edit) const {
     return {site, edit, sensitivity_.noise_of(site, {{site, edit}})};
-  }
-
-  void keep_if_better(Proposal& best, const Edit& edit) const {
-    Proposal other = measured(best.site, edit);
-    if (total(other.noise) < (1 - least_weight_gain) * total(best.noise)) best = std::move(other);
   }
 
   const EditableModel& model_;
@@ -157,22 +154,31 @@ WeightRule rule_like(const Site& site, Scales model_scales) {
 std::vector<Proposal> propose_free_repairs(const EditableModel& model, const Sensitivity& sensitivity,
                                            const std::vector<size_t>& sites, const ProposalRules& rules) {
   const std::map<size_t, Distribution> seen = sensitivity.distributions(sites, true);
-  std::vector<Proposal> proposals;
-  for (const size_t site : sites) {
-    if (can_be_repaired(model.sites[site]) && (model.sites[site].weight || seen.contains(site)))
-      proposals.push_back({site});
-  }
   const Proposer proposer(model, sensitivity, rules);
-  parallel_for(proposals.size(), [&](size_t i) {
-    const size_t site = proposals[i].site;
-    proposals[i] = seen.contains(site) ? proposer.best_encoding(site, seen.at(site)) : proposer.best_rounding(site);
+  Edits roundings;
+  for (const size_t site : sites) {
+    if (model.sites[site].weight && can_be_repaired(model.sites[site])) roundings[site] = proposer.best_rounding(site);
+  }
+  const std::map<size_t, std::vector<double>> shifts = sensitivity.bias_corrections(roundings);
+  std::vector<std::optional<Proposal>> found(sites.size());
+  parallel_for(sites.size(), [&](size_t i) {
+    const size_t site = sites[i];
+    if (roundings.contains(site)) {
+      found[i] = proposer.with_bias_shift(site, roundings.at(site),
+                                          shifts.contains(site) ? shifts.at(site) : std::vector<double>{});
+    } else if (seen.contains(site) && can_be_repaired(model.sites[site])) {
+      found[i] = proposer.best_encoding(site, seen.at(site));
+      // A finding's range may clip on purpose, as with a mask. Only the outputs can show what that gains.
+      for (const Finding& finding : rules.findings) {
+        if (finding.suggested_range && concerns(finding, model.sites[site]))
+          proposer.try_range(site, *finding.suggested_range, found[i]);
+      }
+    }
   });
-  Edits edits;
-  for (const Proposal& proposal : proposals) edits[proposal.site] = proposal.edit;
-  const std::map<size_t, std::vector<double>> shifts = sensitivity.bias_corrections(edits);
-  parallel_for(proposals.size(), [&](size_t i) {
-    if (shifts.contains(proposals[i].site)) proposer.correct_bias(proposals[i], shifts.at(proposals[i].site));
-  });
+  std::vector<Proposal> proposals;
+  for (const std::optional<Proposal>& proposal : found) {
+    if (proposal) proposals.push_back(*proposal);
+  }
   return proposals;
 }
 

@@ -16,6 +16,7 @@ namespace {
 constexpr int most_rounds = 6;
 constexpr double aim_margin_db = 0.3;
 constexpr double agreement_step_db = 3;
+constexpr double least_surplus_db = 1.5;
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
 
@@ -39,7 +40,8 @@ class Repairer {
         model_(*request.model),
         costs_(model_, *request.profile, request.known_us),
         search_(model_, *request.search, costs_, request.options, *request.progress),
-        held_out_(request.held_out->measure(model_.graph)) {}
+        held_out_(request.held_out->measure(model_.graph)),
+        all_before_(repair_point("", pooled(held_out_, search_.accuracy()), costs_, {})) {}
 
   RepairedModel run() && {
     Repair& repair = result_.repair;
@@ -136,6 +138,21 @@ class Repairer {
     return aim;
   }
 
+  // The search may have aimed higher than the goal turned out to need.
+  void trim_surplus() {
+    const Goal& goal = request_.goal;
+    const Figure reached = search_.accuracy().sqnr_db();
+    const Figure judged_db = judged().sqnr_db();
+    if (!goal.min_sqnr_db || !reached || !judged_db || *judged_db - *goal.min_sqnr_db < least_surplus_db) return;
+    const Search::State before = search_.state();
+    const Accuracy held_out_before = held_out_;
+    search_.trim({*reached - (*judged_db - *goal.min_sqnr_db) + aim_margin_db, goal.min_agreement});
+    measure_held_out();
+    if (is_done()) return;
+    search_.go_back(before);
+    held_out_ = held_out_before;
+  }
+
   void search_in_rounds() {
     Search::State best = search_.state();
     Accuracy best_held_out = held_out_;
@@ -147,7 +164,7 @@ class Repairer {
       search_.reach(aim);
       search_.trim(aim);
       measure_held_out();
-      if (is_done()) return;
+      if (is_done()) return trim_surplus();
       if (judged().worst_noise() < least_noise) {
         std::tie(best, best_held_out, least_noise) = std::tuple(search_.state(), held_out_, judged().worst_noise());
       }
@@ -159,20 +176,21 @@ class Repairer {
 
   std::string verdict() const {
     const Repair& repair = result_.repair;
-    const std::string after = figure_text(repair.after, request_.goal);
-    const std::string change =
-        repair.changes.empty() ? after + " with no change"
-                               : fmt::format("from {} to {}, by changing {}", figure_text(repair.before, request_.goal),
-                                             after, count_of(static_cast<size_t>(repair.layers_changed), "layer"));
-    if (repair.goal_met) return fmt::format("The goal is met: {}.", change);
+    const auto progress = [&](const RepairPoint& from, const RepairPoint& to) {
+      const std::string reached = figure_text(to, request_.goal);
+      return repair.changes.empty() ? reached : fmt::format("from {} to {}", figure_text(from, request_.goal), reached);
+    };
+    const std::string change = fmt::format(
+        "{} changed: {} on the held-out samples, and {} on all",
+        count_of(static_cast<size_t>(repair.layers_changed), "layer"), progress(repair.before, repair.after),
+        progress(all_before_, repair_point("", pooled(held_out_, search_.accuracy()), costs_, result_.edits)));
+    if (repair.goal_met) return fmt::format("The goal is met with {}.", change);
     const std::vector<Precision>& wider = request_.options.wider_precisions;
     const char* why = "No further change gains, short of the float model itself.";
     if (wider.empty() || wider.back() != Precision::float32)
       why = "No further change is allowed by the profile and --max-bits.";
     if (repair.budget_spent) why = "The budget is spent; raise --budget to go on.";
-    const RepairPoint all = repair_point("", pooled(held_out_, search_.accuracy()), costs_, result_.edits);
-    return fmt::format("The goal was missed. The best so far: {}; {} over all samples. {}", change,
-                       figure_text(all, request_.goal), why);
+    return fmt::format("The goal was missed. The best so far has {}. {}", change, why);
   }
 
   void check_default_run() {
@@ -214,6 +232,7 @@ class Repairer {
   Search search_;
   Accuracy held_out_;        // Of the search's edits...
   int64_t measured_at_ = 0;  // ...after this many evaluations.
+  RepairPoint all_before_;
   RepairedModel result_;
 };
 

@@ -24,44 +24,19 @@ constexpr double least_finding_gain_db = 1;
 constexpr size_t most_findings_followed = 8;
 // Free repairs are sought for the sites with at least this share of an output's noise.
 constexpr double least_noise_share = 0.015;
+// Every change is also a conversion and a line to review. This is its price, as a share of the average site's cost.
+constexpr double change_price = 0.5;
 // Eight more bits, less the one kept as headroom, at 6 dB each.
 constexpr double sixteen_bit_noise_factor = 1.0 / (1 << 14);
 // A wider precision is passed over for the next if all of its moves together gain less than this.
 constexpr double least_precision_gain_db = 1;
 constexpr int most_failed_trims = 3;
-constexpr double no_noise = 1e-30;
-
-double decibels(double ratio) { return 10 * std::log10(std::max(ratio, no_noise)); }
-
-// The outputs' noise, where one that meets the goal counts as just meeting it.
-double excess(const Noise& noise, const Goal& goal) {
-  const double allowed = goal.allowed_noise();
-  double sum = 0;
-  for (const double part : noise) sum += std::max(part, allowed);
-  return sum;
-}
-
-double gain_towards(const Goal& goal, const Noise& before, const Noise& after) {
-  return decibels(excess(before, goal)) - decibels(excess(after, goal));
-}
-
-// With the SQNR reached and only agreement missing, every output's noise counts again.
-Goal steering_goal(const Goal& goal, const Accuracy& accuracy) {
-  return accuracy.worst_noise() <= goal.allowed_noise() ? Goal{} : goal;
-}
 
 double gap_db(const Goal& goal, const Noise& noise) {
   return goal.min_sqnr_db ? gain_towards(goal, noise, Noise(noise.size())) : most_step_db;
 }
 
 }  // namespace
-
-double Goal::allowed_noise() const { return min_sqnr_db ? std::pow(10, -*min_sqnr_db / 10) : 0; }
-
-bool Goal::is_met_by(const Accuracy& accuracy) const {
-  return (!min_sqnr_db || accuracy.worst_noise() <= allowed_noise()) &&
-         (!min_agreement || accuracy.agreement >= min_agreement);
-}
 
 RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const Edits& edits) {
   return {std::move(label),   costs.cost(edits),           accuracy.sqnr_db(),
@@ -84,6 +59,10 @@ bool Search::budget_spent() const {
 
 Figure Search::gain_db(size_t site) const {
   return state_.gains.contains(site) ? Figure(state_.gains.at(site)) : std::nullopt;
+}
+
+double Search::price_of_change() const {
+  return change_price * costs_.cost({}) / static_cast<double>(model_.sites.size());
 }
 
 Accuracy Search::evaluate(const Edits& edits) {
@@ -158,6 +137,7 @@ Noise Search::predict(const Noise& new_total) const {
 std::vector<Search::Move> Search::choose_step(std::vector<Move>& moves, const Goal& goal) const {
   const double wanted_db =
       std::clamp(step_share_of_gap * gap_db(goal, state_.accuracy.noise), least_step_db, most_step_db);
+  const double unit_price = price_of_change();
   State planned = state_;
   Noise total = measured_total_;
   std::vector<Move> step;
@@ -171,7 +151,8 @@ std::vector<Search::Move> Search::choose_step(std::vector<Move>& moves, const Go
       if (removed <= 0) continue;
       Edits edits = planned.edits;
       for (const Proposal& proposal : *move) edits[proposal.site].precision = proposal.edit.precision;
-      const double value = removed / (std::max(costs_.cost(edits) - cost_now, 0.0) + 1e-3);
+      const double price = unit_price * static_cast<double>(move->size());
+      const double value = removed / (std::max(costs_.cost(edits) - cost_now, 0.0) + price);
       if (value > best_value) std::tie(best, best_value) = std::pair(move, value);
     }
     if (best == moves.end()) break;
@@ -192,6 +173,7 @@ bool Search::take_step(const std::vector<Move>& step, const Goal& goal, double l
   for (const Move& move : step) {
     for (const Proposal& proposal : move) {
       next.edits[proposal.site] = proposal.edit;
+      next.noise[proposal.site] = proposal.noise;
       shares[proposal.site] = no_noise;
     }
   }
@@ -202,8 +184,9 @@ bool Search::take_step(const std::vector<Move>& step, const Goal& goal, double l
   double all_shares = 0;
   for (auto& [site, share] : shares) {
     if (!unedited_noise_.empty()) {
-      next.noise[site] = sensitivity().noise_of(site, next.edits);
-      share += std::max(excess(site_noise(state_, site), {}) - excess(next.noise[site], {}), 0.0);
+      if (next.edits.at(site).kind == change_kind::sixteen_bits)
+        next.noise[site] = noise_when_widened(site, next.edits);
+      share += std::max(excess(site_noise(state_, site)) - excess(next.noise[site]), 0.0);
     }
     all_shares += share;
   }
@@ -218,6 +201,14 @@ bool Search::take_step(const std::vector<Move>& step, const Goal& goal, double l
   record(fmt::format("{} for {}", replace_all(first.edit.kind, "_", " "),
                      shares.size() == 1 ? model_.sites[first.site].tensor : count_of(shares.size(), "tensor")));
   return true;
+}
+
+// A finer step leaves the error's pattern much as it was, so the noise shrinks as the site's own error does.
+Noise Search::noise_when_widened(size_t site, const Edits& edits) {
+  const double factor = sensitivity().own_error(site, edits) / (sensitivity().own_error(site, state_.edits) + no_noise);
+  Noise noise = site_noise(state_, site);
+  for (double& part : noise) part *= std::min(factor, 1.0);
+  return noise;
 }
 
 void Search::adopt(State state) {
@@ -238,8 +229,8 @@ void Search::follow_findings(const Goal& goal) {
     std::optional<Proposal> best;
     double most_removed = 0;
     for (const Proposal& proposal : propose_free_repairs(model_, sensitivity(), sites, options_.proposals)) {
-      const double before = excess(sensitivity().noise_of(proposal.site, {}), {});
-      const double after = excess(proposal.noise, {});
+      const double before = excess(sensitivity().noise_of(proposal.site, {}));
+      const double after = excess(proposal.noise);
       if (after < before / 2 && before - after > most_removed)
         std::tie(best, most_removed) = std::pair(proposal, before - after);
     }
@@ -259,7 +250,7 @@ void Search::repair_freely(const Goal& goal) {
   std::vector<Move> moves;
   for (const Proposal& proposal : propose_free_repairs(model_, sensitivity(), sites, options_.proposals))
     moves.push_back({proposal});
-  const double noise_before = excess(state_.accuracy.noise, {});
+  const double noise_before = excess(state_.accuracy.noise);
   while (!goal.is_met_by(state_.accuracy) && !budget_spent()) {
     const Goal steering = steering_goal(goal, state_.accuracy);
     std::vector<Move> worthwhile;
@@ -272,7 +263,7 @@ void Search::repair_freely(const Goal& goal) {
     take_step(step, steering, least_gain_db);
   }
   // With the largest errors gone, other sites have come to matter.
-  const bool halved = excess(state_.accuracy.noise, {}) < noise_before / 2;
+  const bool halved = excess(state_.accuracy.noise) < noise_before / 2;
   if (halved && !goal.is_met_by(state_.accuracy) && !budget_spent()) repair_freely(goal);
 }
 
@@ -387,9 +378,9 @@ void Search::trim(const Goal& goal) {
       const Noise noise = predict(total_after(measured_total_, state_, {{site, {}, site_noise(*state, site)}}));
       const double slack_db = goal.min_sqnr_db ? least_step_db / 2 : most_step_db;
       const double limit = goal.min_sqnr_db ? goal.allowed_noise() : state_.accuracy.worst_noise();
-      if (decibels(std::ranges::max(noise)) > decibels(limit) + slack_db) continue;
-      const double saved = costs_.cost(state_.edits) - costs_.cost(state->edits) + 1e-3;
-      const double value = saved / (std::max(excess(noise, {}) - excess(state_.accuracy.noise, {}), 0.0) + no_noise);
+      if (noise_db(std::ranges::max(noise)) > noise_db(limit) + slack_db) continue;
+      const double saved = costs_.cost(state_.edits) - costs_.cost(state->edits) + price_of_change();
+      const double value = saved / (std::max(excess(noise) - excess(state_.accuracy.noise), 0.0) + no_noise);
       if (value > best_value) std::tie(best, best_site, best_value) = std::tuple(std::move(state), site, value);
     }
     if (!best) return;

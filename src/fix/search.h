@@ -8,19 +8,11 @@
 
 #include "base/progress.h"
 #include "fix/cost.h"
+#include "fix/goal.h"
 #include "fix/proposals.h"
 #include "result/repair.h"
 
 namespace layerscope {
-
-struct Goal {
-  Figure min_sqnr_db;
-  Figure min_agreement;
-
-  // The most noise that an output may have; 0 if only agreement counts.
-  double allowed_noise() const;
-  bool is_met_by(const Accuracy& accuracy) const;
-};
 
 // An evaluation is one run of a changed model over the search samples.
 struct Budget {
@@ -82,7 +74,9 @@ class Search {
   Noise total_after(Noise total, const State& state, const Move& move) const;
   std::vector<Move> choose_step(std::vector<Move>& moves, const Goal& goal) const;
   bool take_step(const std::vector<Move>& step, const Goal& goal, double least_db);
+  Noise noise_when_widened(size_t site, const Edits& edits);
   void adopt(State state);
+  double price_of_change() const;
   Accuracy evaluate(const Edits& edits);
   void record(const std::string& label);
 

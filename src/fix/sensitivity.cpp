@@ -1,6 +1,8 @@
 #include "fix/sensitivity.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "hardware/operators.h"
@@ -10,7 +12,7 @@ namespace layerscope {
 namespace {
 
 // A site's noise is known well enough once it was seen on this many output values.
-constexpr size_t wanted_output_values = 64;
+constexpr size_t wanted_output_values = 512;
 constexpr size_t most_probe_samples = 4;
 constexpr int64_t most_kept_elements = int64_t{1} << 26;
 // A mean is of no use for other samples unless it rests on at least this much.
@@ -22,6 +24,12 @@ Tensor difference(const Tensor& left, const Tensor& right) {
   std::ranges::transform(left.values<float>(), right.values<float>(), result.mutable_values<float>().begin(),
                          [](float a, float b) { return a == b ? 0 : a - b; });
   return result;
+}
+
+double energy(const Tensor& tensor) {
+  double sum = 0;
+  for (const float value : tensor.values<float>()) sum += static_cast<double>(value) * value;
+  return std::isfinite(sum) ? sum : std::numeric_limits<float>::max();
 }
 
 Node& probe_node(Graph& graph, const std::string& name) { return *std::ranges::find(graph.nodes, name, &Node::name); }
@@ -130,8 +138,8 @@ void Sensitivity::keep_samples(const Accuracy& accuracy) {
   std::iota(worst.begin(), worst.end(), 0);
   std::ranges::stable_sort(worst, std::greater(), [&](size_t position) { return accuracy.sample_shares[position]; });
   const size_t smallest_output = std::max<size_t>(judge_.smallest_output(), 1);
-  const size_t wanted = std::min({(wanted_output_values + smallest_output - 1) / smallest_output + 1,
-                                  most_probe_samples, static_cast<size_t>(most_kept_elements / elements) + 1});
+  const size_t wanted = std::min({(wanted_output_values + smallest_output - 1) / smallest_output, most_probe_samples,
+                                  static_cast<size_t>(most_kept_elements / elements) + 1});
   worst.resize(std::min(worst.size(), wanted));
 
   // A sample of a stream needs the state that the samples before it leave.
@@ -156,6 +164,26 @@ TensorMap Sensitivity::weight_inputs(size_t site, const Edits& edits) const {
   return inputs;
 }
 
+Tensor Sensitivity::rounding_error(size_t index, const Edits& edits, const TensorMap& sample) const {
+  const Site& site = model_.sites[index];
+  const Tensor& value = sample.at(ports_[index].value);
+  if (edits.contains(index)) return difference(round_trip(value, edits.at(index).encoding.value()), value);
+  const std::optional<Encoding>& read_back = site.activation.value().read_back;
+  return difference(
+      read_back ? dequantize(quantize(value, site.encoding), *read_back) : round_trip(value, site.encoding), value);
+}
+
+double Sensitivity::own_error(size_t site, const Edits& edits) const {
+  if (ports_[site].input.empty() || precision_at(model_, edits, site) == Precision::float32) return 0;
+  double error = 0;
+  if (model_.sites[site].weight) {
+    for (const auto& [name, value] : weight_inputs(site, edits)) error += energy(difference(value, neutral_.at(name)));
+  } else {
+    for (const TensorMap& sample : samples_) error += energy(rounding_error(site, edits, sample));
+  }
+  return error;
+}
+
 Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
   const Site& site = model_.sites[index];
   const Port& port = ports_[index];
@@ -166,14 +194,7 @@ Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
   std::vector<OutputSums> sums(outputs.size());
   for (const TensorMap& sample : samples_) {
     for (const ValueInfo& input : graph_.inputs) inputs[input.name] = sample.at(input.name);
-    if (site.activation) {
-      const Tensor& value = sample.at(port.value);
-      const Encoding& encoding = edits.contains(index) ? edits.at(index).encoding.value() : site.encoding;
-      const bool misread = site.activation->read_back && !edits.contains(index);
-      const Tensor rounded =
-          misread ? dequantize(quantize(value, encoding), *site.activation->read_back) : round_trip(value, encoding);
-      inputs[port.input] = difference(rounded, value);
-    }
+    if (site.activation) inputs[port.input] = rounding_error(index, edits, sample);
     const TensorMap results = session_.value().run(inputs);
     for (size_t i = 0; i < outputs.size(); ++i)
       sums[i].add(sample.at(outputs[i].target), results.at(outputs[i].target));

@@ -19,6 +19,8 @@ class Sensitivity {
 
   // The site as `edits` leave it. May be called from several threads at once.
   Noise noise_of(size_t site, const Edits& edits) const;
+  // The squared error of the site's own values, with a weight site's bias. It needs no run.
+  double own_error(size_t site, const Edits& edits) const;
 
   // The float values of activations over all of the judge's samples, by site.
   std::map<size_t, Distribution> distributions(const std::vector<size_t>& sites, bool histograms) const;
@@ -38,6 +40,7 @@ class Sensitivity {
   void add_activation_port(size_t site, NameMaker& names, NameSet& identities);
   void add_weight_port(size_t site, NameMaker& names);
   void keep_samples(const Accuracy& accuracy);
+  Tensor rounding_error(size_t site, const Edits& edits, const TensorMap& sample) const;
   TensorMap weight_inputs(size_t site, const Edits& edits) const;
 
   const EditableModel& model_;

@@ -42,7 +42,7 @@ std::vector<size_t> draw_by_hardness(const std::vector<double>& now, const std::
   }
   const size_t groups = wanted - drawn.size();
   for (size_t group = 1; group <= groups; ++group) drawn.push_back(order[group * order.size() / groups - 1]);
-  std::ranges::sort(drawn);
+
   return drawn;
 }
 
@@ -56,6 +56,8 @@ SampleSplit split_samples(const EditableModel& model, const Judge& judge, size_t
   if (judge.stream().state.empty()) {
     split.search = draw_by_hardness(error_shares(judge, model.graph),
                                     error_shares(judge, with_only_weights_rounded(model)), split.search.size());
+    split.hardest = split.search.front();
+    std::ranges::sort(split.search);
   }
   for (size_t position = 0; position < count; ++position) {
     if (!std::ranges::binary_search(split.search, position)) split.held_out.push_back(position);

@@ -12,6 +12,7 @@ namespace layerscope {
 struct SampleSplit {
   std::vector<size_t> search;
   std::vector<size_t> held_out;
+  size_t hardest = 0;  // One of the search's.
 };
 
 // Gives the search up to half of the judge's samples. Those of a stream are its beginning. Others are drawn evenly

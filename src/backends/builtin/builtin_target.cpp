@@ -39,7 +39,9 @@ void add_measured_times(Deployment& simulated, const Deployment& measured) {
   simulated.totals.insert(simulated.totals.end(), measured.totals.begin(), measured.totals.end());
   simulated.notes.insert(simulated.notes.end(), measured.notes.begin(), measured.notes.end());
   if (!measured.totals.empty()) {
-    simulated.notes.emplace_back("Measured times are this computer's, not the simulated device's.");
+    simulated.notes.emplace_back(
+        "Measured times, and the layers marked as far above their roofline, are this computer's, not the simulated "
+        "device's.");
   }
   mark_roofline_outliers(simulated.layers);
 }

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "fix/accuracy.h"
+
+namespace layerscope {
+
+// Keeps ratios and logarithms finite where there is no error at all.
+inline constexpr double no_noise = 1e-30;
+
+struct Goal {
+  Figure min_sqnr_db;
+  Figure min_agreement;
+
+  // The most noise that an output may have; 0 if only agreement counts.
+  double allowed_noise() const;
+  bool is_met_by(const Accuracy& accuracy) const;
+};
+
+double noise_db(double noise);
+// The sum of the outputs' noise, where one that meets the goal counts as just meeting it.
+double excess(const Noise& noise, const Goal& goal = {});
+// In decibels.
+double gain_towards(const Goal& goal, const Noise& before, const Noise& after);
+// The goal to rank edits by. With the SQNR reached and only agreement missing, every output's noise counts again.
+Goal steering_goal(const Goal& goal, const Accuracy& accuracy);
+
+}  // namespace layerscope
