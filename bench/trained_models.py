@@ -155,9 +155,8 @@ def build_dinov2(weights: dict[str, Array], patches: int) -> Any:
 
     positions = weights["embeddings.position_embeddings"][0]
     planes = (Image.fromarray(plane.reshape(37, 37).copy()) for plane in positions[1:].T)
-    grid = np.stack(
-        [np.asarray(plane.resize((patches, patches), Image.Resampling.BICUBIC)).ravel() for plane in planes], 1
-    )
+    resized = (plane.resize((patches, patches), Image.Resampling.BICUBIC) for plane in planes)
+    grid = np.stack([np.asarray(plane).ravel() for plane in resized], 1)
     x = layer("Conv", "embeddings.patch_embeddings.projection", "image", strides=[14, 14])
     x = add("Transpose", "patches", add("Reshape", "planes", x, [width, -1]))
     x = add(
