@@ -163,10 +163,11 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     const Suspect& suspect = weighing.suspects[i];
     if (suspect.impact) ranking.impacts[suspect.site->name] = *suspect.impact;
     if (suspect.survey->finding) continue;
-    // Later clipping can hide most of an offset, but not 12 dB of other errors. No conversion intends two encodings.
+    // Later clipping can hide most of an offset, but not 12 dB of other errors. It also caps any error at a total loss.
+    // No conversion intends two encodings.
     const bool unintended = suspect.site->pair->read_back || (explained[i] && explained[i]->pattern == pattern::offset);
-    const bool undone =
-        !unintended && suspect.impact && weighing.total && *suspect.impact > 16 * *weighing.total + negligible_share;
+    const bool undone = !unintended && suspect.impact && weighing.total &&
+                        std::min(*suspect.impact, total_loss) > 16 * *weighing.total + negligible_share;
     if (undone && (!explained[i] || !keep_undone(subject, *explained[i], ranking))) continue;
     sum += suspect.estimate;
     suspects.push_back(suspect);

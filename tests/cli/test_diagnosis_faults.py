@@ -183,6 +183,12 @@ def test_rescaling_across_layers_is_no_fault(tmp_path):
     assert any("later layers undo" in note for note in result["notes"])
 
 
+def test_a_fault_that_later_layers_saturate_is_still_listed(tmp_path):
+    net = small_cnn(tmp_path)
+    codes, scale = weight_codes(net.constants["b_w"])
+    first(net.inspect(net.quantized(net.calibrate(LAYERS), {"b_w": (codes, scale * 100)})), "mismatch", "b")
+
+
 def test_noise_that_could_be_either_is_unknown(tmp_path):
     net = small_cnn(tmp_path)
     noisy = {"rb": lambda value, values: value * (1 + normal(values["sample"], *value.shape, scale=0.06))}
