@@ -75,7 +75,9 @@ void Flags::toggle(const std::string& names, bool& value, const std::string& hel
   for (const std::string_view name : parts) {
     const bool clears = name.starts_with('!');
     const std::string text = name == parts.front() ? help : "The opposite";
-    app_->add_flag_callback(std::string(name.substr(clears ? 1 : 0)), [&value, clears] { value = !clears; }, text)->group(group_);
+    app_->add_flag_callback(
+            std::string(name.substr(clears ? 1 : 0)), [&value, clears] { value = !clears; }, text)
+        ->group(group_);
   }
 }
 

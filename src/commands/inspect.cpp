@@ -16,7 +16,8 @@
 namespace layerscope {
 namespace {
 
-void finish_result(const char* command, InspectOptions options, const Job& job, const InspectHooks& hooks, Result& result) {
+void finish_result(const char* command, InspectOptions options, const Job& job, const InspectHooks& hooks,
+                   Result& result) {
   const std::vector<std::string> unused = unused_settings(job, options.settings);
   result.notes.insert(result.notes.begin(), unused.begin(), unused.end());
   add_roofline(result, options.settings);

@@ -107,7 +107,8 @@ std::vector<std::string> unused_settings(const Job& job, const Settings& setting
   NameSet used = {"device-profile"};  // It gives any target a roofline.
   std::map<std::string, std::string> owners;
   for (const Backend& backend : all_backends()) {
-    const bool is_open = std::ranges::any_of(job.targets, [&](const auto& target) { return target->info().kind == backend.kind; });
+    const bool is_open =
+        std::ranges::any_of(job.targets, [&](const auto& target) { return target->info().kind == backend.kind; });
     for (const OptionSpec& option : backend.options) {
       owners[option.name] = backend.kind;
       if (is_open || (backend.samples && option.name.starts_with("input"))) used.insert(option.name);

@@ -31,7 +31,8 @@ def test_gates_pass_and_fail_by_name(tmp_path):
 
 def test_coverage_counts_unpaired_tensors(tmp_path):
     (tmp_path / "map").write_text("conv2,-\n")
-    assert set(failed(inspect(tmp_path, *HEALTHY, "--map", tmp_path / "map", "--min-coverage", 0.9, status=1))) == {"min-coverage"}
+    result = inspect(tmp_path, *HEALTHY, "--map", tmp_path / "map", "--min-coverage", 0.9, status=1)
+    assert set(failed(result)) == {"min-coverage"}
 
 
 def test_a_baseline_catches_lost_accuracy_within_its_tolerance(tmp_path):
@@ -49,7 +50,8 @@ def test_a_baseline_catches_a_fallback_and_a_slower_estimate(tmp_path):
     (tmp_path / "before" / "result.json").write_text(json.dumps(before))
     baseline = ("--baseline", tmp_path / "before")
     assert not failed(inspect(tmp_path / "now", *simulated, *baseline))
-    assert "conv2/Conv" in failed(inspect(tmp_path / "now", *simulated, *baseline, "--deny", "conv2/Conv", status=1))["baseline placement"]
+    denied = inspect(tmp_path / "now", *simulated, *baseline, "--deny", "conv2/Conv", status=1)
+    assert "conv2/Conv" in failed(denied)["baseline placement"]
 
     before["total_times"][0]["time_us"] /= 2
     (tmp_path / "before" / "result.json").write_text(json.dumps(before))
@@ -120,5 +122,7 @@ def test_merge_refuses_missing_repeated_and_foreign_shards(shards, tmp_path):
 
 def test_a_stream_is_never_split(tmp_path):
     model = oracle.save_model(tmp_path / "m.onnx", [node("Add", "x s", "y")], {"x": [4], "s": [4]}, ["y"])
-    done = layerscope("inspect", model, model, "--random", 4, "--state", "y=s", "--shard", "1/2", "-o", tmp_path, status=2)
+    done = layerscope(
+        "inspect", model, model, "--random", 4, "--state", "y=s", "--shard", "1/2", "-o", tmp_path, status=2
+    )
     assert "stream" in done.stderr

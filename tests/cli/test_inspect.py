@@ -136,7 +136,9 @@ def test_an_interruption_at_the_progress_bar_leaves_earlier_results_whole(earlie
 
 
 def test_names_do_not_become_spreadsheet_formulas(tmp_path):
-    model = oracle.save_model(tmp_path / "m.onnx", [node("Relu", ["x"], ["=1+cmd()"], name="@a")], {"x": [4]}, ["=1+cmd()"])
+    model = oracle.save_model(
+        tmp_path / "m.onnx", [node("Relu", ["x"], ["=1+cmd()"], name="@a")], {"x": [4]}, ["=1+cmd()"]
+    )
     inspect(tmp_path, model, model, "--random", 1)
     cells = [cell for line in csv.reader((tmp_path / "layers.csv").open()) for cell in line]
     assert "'=1+cmd()" in cells
@@ -212,7 +214,9 @@ def test_a_hugging_face_cache_with_its_links_loads(tmp_path):
 def test_recurrent_state_is_each_sides_own(tmp_path):
     def accumulator(name, gain):
         nodes = [node("Mul", "state gain", "kept"), node("Add", "kept x", "next")]
-        return oracle.save_model(tmp_path / name, nodes, {"x": [1, 4], "state": [1, 4]}, ["next"], {"gain": np.float32(gain)})
+        return oracle.save_model(
+            tmp_path / name, nodes, {"x": [1, 4], "state": [1, 4]}, ["next"], {"gain": np.float32(gain)}
+        )
 
     np.save(tmp_path / "ones.npy", np.ones((20, 4), np.float32))
     models = accumulator("a.onnx", 1), accumulator("b.onnx", 0.5)

@@ -60,7 +60,9 @@ def test_links_lead_somewhere(page):
 def test_each_layer_includes_only_what_it_uses():
     folders, uses = {}, {}
     for listing in (ROOT / "src").rglob("CMakeLists.txt"):
-        declared = re.search(r"layerscope_(?:layer|backend)\((\w+)(?:\s+USES([\w\s]*?))?\s*(?:LIBRARIES|\))", listing.read_text())
+        declared = re.search(
+            r"layerscope_(?:layer|backend)\((\w+)(?:\s+USES([\w\s]*?))?\s*(?:LIBRARIES|\))", listing.read_text()
+        )
         if declared:
             folders[declared[1]], uses[declared[1]] = listing.parent, set((declared[2] or "").split())
 

@@ -109,18 +109,24 @@ def test_an_optimised_float_model_with_fused_operators(block, tmp_path):
     assert rows(result)["gelu"]["target"]
 
 
-@pytest.mark.parametrize("model", ["ppocr_cls/ch_ppocr_mobile_v2.0_cls_infer", "mlperf_resnet8/pretrainedResnet", "mnist/mnist-12"])
+@pytest.mark.parametrize(
+    "model", ["ppocr_cls/ch_ppocr_mobile_v2.0_cls_infer", "mlperf_resnet8/pretrainedResnet", "mnist/mnist-12"]
+)
 def test_trained_models_against_their_optimised_selves(model, tmp_path):
     reference = shared(f"data/models/{model}.onnx")
     target = optimise(reference, tmp_path / "fused.onnx", ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED)
-    result = inspect(tmp_path / "out", reference, target, "--input", reference.parent / "inputs", "--limit", 2, "--no-timing")
+    result = inspect(
+        tmp_path / "out", reference, target, "--input", reference.parent / "inputs", "--limit", 2, "--no-timing"
+    )
     assert_only_float_noise(result)
 
 
 def test_dynamically_quantized_convolutions_pair_after_their_bias(tmp_path):
     reference = shared("data/models/mlperf_resnet8/pretrainedResnet.onnx")
     quantization.quantize_dynamic(reference, tmp_path / "dynamic.onnx", weight_type=quantization.QuantType.QUInt8)
-    result = inspect(tmp_path / "out", reference, tmp_path / "dynamic.onnx", "--input", reference.parent / "inputs", "--limit", 4)
+    result = inspect(
+        tmp_path / "out", reference, tmp_path / "dynamic.onnx", "--input", reference.parent / "inputs", "--limit", 4
+    )
     assert all(row["target"] == row["name"] for row in result["tensors"] if row["op"] == "Conv")
     assert result["coverage"]["share"] == 1
     assert min(row["sqnr_db"] for row in result["weights"]) > 25
@@ -166,7 +172,9 @@ def test_a_map_overrides_the_pairing(block, form, tmp_path):
 def test_a_wrong_map_is_refused(block, text, message, tmp_path):
     reference, target, inputs = block
     (tmp_path / "map").write_text(text)
-    done = layerscope("inspect", reference, target, "--input", inputs, "--map", tmp_path / "map", "-o", tmp_path, status=2)
+    done = layerscope(
+        "inspect", reference, target, "--input", inputs, "--map", tmp_path / "map", "-o", tmp_path, status=2
+    )
     assert message in done.stderr
 
 

@@ -62,8 +62,9 @@ bool Side::is_foldable(int operation) const {
 }
 
 int Side::sole_activation(int root) const {
-  static const NameSet activations = {"Relu", "LeakyRelu", "PRelu", "Elu",  "Selu",     "Celu",     "Sigmoid", "HardSigmoid",
-                                      "HardSwish", "Swish", "Mish", "Gelu", "FastGelu", "Softplus", "Softsign", "Tanh"};
+  static const NameSet activations = {"Relu",     "LeakyRelu",   "PRelu",     "Elu",   "Selu", "Celu",
+                                      "Sigmoid",  "HardSigmoid", "HardSwish", "Swish", "Mish", "Gelu",
+                                      "FastGelu", "Softplus",    "Softsign",  "Tanh"};
   const std::vector<int> readers = data_readers(root);
   return readers.size() == 1 && activations.contains(graph_->operation(readers.front()).kind) ? readers.front() : none;
 }

@@ -137,8 +137,10 @@ Backend onnx_backend() {
             if (!request.reference) fail("{}: an ONNX target needs a reference model before it", request.location);
             // Conversions often keep the file's name, and differ only in their folder.
             const Path file = Path(request.location).filename();
-            const std::string name = file == Path(request.reference->origin).filename() ? request.location : file.string();
-            return std::vector{make_onnx_target(load_onnx(request.location), name, request.settings, request.reference->inputs)};
+            const std::string name =
+                file == Path(request.reference->origin).filename() ? request.location : file.string();
+            return std::vector{
+                make_onnx_target(load_onnx(request.location), name, request.settings, request.reference->inputs)};
           },
   };
 }
