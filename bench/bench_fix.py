@@ -49,12 +49,12 @@ def repair_faults(name: str, folder: Path) -> list[int]:
             return True
         kinds = sorted({change["kind"] for change in repair["changes"]})
         print(
-            f"{name} {fault.name} {flags}: {decibels - case.healthy_db:+.1f} dB, {repair['layers_changed']} layers, {kinds}"
+            name, fault.name, *flags, f"{decibels - case.healthy_db:+.1f} dB", repair["layers_changed"], "layers", kinds
         )
         return False
 
     failed = [fault.model for fault in case.faults if not comes_back(fault.model)]
-    # A run that raised nothing is the same run under the limit.
+    # A run that came back raised nothing, so it is not repeated under the limit.
     failed_when_limited = [fault for fault in failed if not comes_back(fault, "--max-bits", 8)]
     return [len(case.faults), len(case.faults) - len(failed), len(case.faults) - len(failed_when_limited)]
 

@@ -68,9 +68,13 @@ ValueRange Distribution::percentile_range(double percentile) const {
   // The share that may be clipped is split between the ends, unless one of them is at zero.
   const double ends = range_.min < 0 && range_.max > 0 ? 2 : 1;
   const double tail = std::accumulate(bins_.begin(), bins_.end(), zeros_) * (100 - percentile) / 100 / ends;
-  const auto width_of_tail = [&](auto bin, auto end) {
+  const auto width_of_tail = [&](auto bin, const auto& end) {
     double width = 0;
-    for (double dropped = *bin; dropped <= tail && ++bin != end; dropped += *bin) width += bin_width();
+    double dropped = *bin;
+    while (dropped <= tail && ++bin != end) {
+      dropped += *bin;
+      width += bin_width();
+    }
     return width;
   };
   const ValueRange kept = {std::min(range_.min + width_of_tail(bins_.begin(), bins_.end()), 0.0),
