@@ -7,7 +7,7 @@ import pytest
 from onnx import version_converter
 from support.dumps import BREAKS, Trial
 from support.oracle import load_samples, quantize_static, save_samples
-from support.product import inspect, shared
+from support.product import inspect, load_result, shared
 
 MODELS = {
     "resnet8": ("mlperf_resnet8", "pretrainedResnet.onnx", 4),
@@ -47,13 +47,17 @@ def test_nearly_all_files_are_paired_and_none_wrongly(tmp_path, name, kinds):
 def test_pairing_over_many_faults(tmp_path, name, trials):
     """Prints the figures of docs/dumps.md; run with -s."""
     prepared = prepare(name, tmp_path)
-    files = paired = mistakes = 0
+    files = paired = mistakes = unflagged = 0
     for seed in range(trials):
         kind = BREAKS[seed % len(BREAKS)]
         trial, right, wrong = run_trial(tmp_path, prepared, kind, seed)
         files, paired, mistakes = files + len(trial.truth), paired + len(right), mistakes + len(wrong)
+        for row in load_result(tmp_path / "out")["tensors"]:
+            if row["target"] in wrong and not any(text.startswith("ambiguous") for text in row["inferences"]):
+                unflagged += 1
         if len(right) < len(trial.truth):
             print(f"seed {seed}, {kind} at {trial.broken}: {len(right)} of {len(trial.truth)} right; wrong: {wrong}")
     print(f"{name}: {trials} trials, {files} files, {paired} paired rightly, {mistakes} wrongly")
     assert paired >= 0.95 * files
-    assert mistakes == 0
+    # Noise that nothing reads, beside a missing dump of its size, can be either tensor. That must be said.
+    assert unflagged == 0

@@ -33,7 +33,11 @@ std::optional<Bid> make_bid(Board& board, size_t index, Demand demand) {
   Bid bid{index};
   for (const Candidate& candidate : dump.candidates) {
     if (!board.slots[candidate.slot].is_free()) continue;
-    if (fits_as_well(board, candidate, best)) {
+    // Tensors that differ by less than the noise, such as by a tiny bias, are left to the order in the end.
+    constexpr double within_noise = 1.3;
+    const bool near = demand == Demand::close && candidate.fit.misfit <= within_noise * best.fit.misfit &&
+                      board.slots[best.slot].is_free();
+    if (near || fits_as_well(board, candidate, best)) {
       bid.tied.push_back(candidate);
     } else if (!bid.runner_up && board.slots[candidate.slot].content != board.slots[best.slot].content) {
       bid.runner_up = candidate;
@@ -85,10 +89,11 @@ Match value_match(const Board& board, const Bid& bid, const Candidate& chosen) {
 }
 
 // What decides between dumps and slots that values cannot tell apart. Any pair is worth more than every preference.
-double worth(const Board& board, size_t dump, const Candidate& candidate, bool rounded) {
+double worth(const Board& board, const Bid& bid, const Candidate& candidate, bool rounded) {
   constexpr double any_pair = 100;
-  const std::vector<size_t>& named = board.dumps[dump].name.slots;
+  const std::vector<size_t>& named = board.dumps[bid.dump].name.slots;
   double worth = any_pair + board.conformity(candidate.form, candidate.slot);
+  if (!fits_as_well(board, candidate, bid.tied.front())) worth -= 3;
   if (rounded) worth += 8;
   if (std::ranges::count(named, candidate.slot) > 0) worth += 4;
   if (!candidate.codes) worth += 2;
@@ -115,9 +120,8 @@ size_t assign_in_order(Board& board, const std::vector<Bid>& bids) {
     for (size_t column = columns; column-- > 0;) {
       const double without = std::max(best[row + 1][column], best[row][column + 1]);
       const Candidate*& candidate = chosen[row][column];
-      const double with = candidate == nullptr
-                              ? 0
-                              : worth(board, bid.dump, *candidate, rounded) + closeness + best[row + 1][column + 1];
+      const double with =
+          candidate == nullptr ? 0 : worth(board, bid, *candidate, rounded) + closeness + best[row + 1][column + 1];
       constexpr double indifference = 0.05;  // Within this, the earlier dump and slot win.
       if (with + indifference < without) candidate = nullptr;
       best[row][column] = std::max(with, without);
