@@ -55,7 +55,7 @@ std::optional<Encoding> estimated_encoding(const Board& board, size_t dump, cons
   const DType type = is_integer(candidate.form.dtype) ? candidate.form.dtype : type_of_codes(codes);
   // Scales fitted to replayed values would hand their errors on, so the reference is preferred while it is close.
   const bool far = candidate.replayed && slot.replayed && !measure_fit(slot.reference.picks, codes, true).is_close();
-  const Encoding encoding = recover_encoding(far ? slot.replayed->picks : slot.reference.picks, codes, type);
+  Encoding encoding = recover_encoding(far ? slot.replayed->picks : slot.reference.picks, codes, type);
   if (candidate.fit.is_close() && holds_whole_numbers(slot.reference.picks) &&
       std::abs(encoding.scale.front() - 1) < 1e-6 && encoding.zero_point.front() == 0) {
     return std::nullopt;

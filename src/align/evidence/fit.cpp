@@ -17,13 +17,13 @@ constexpr double few_values = 32;      // Below this, distance is better evidenc
 constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
 
 template <typename T>
-T load(const char* bytes, int64_t offset) {
+T load(std::string_view bytes, int64_t offset) {
   T value;
-  std::memcpy(&value, bytes + offset * static_cast<int64_t>(sizeof(T)), sizeof(T));
+  std::memcpy(&value, &bytes[static_cast<size_t>(offset) * sizeof(T)], sizeof(T));
   return value;
 }
 
-float value_at(const char* bytes, DType dtype, int64_t offset) {
+float value_at(std::string_view bytes, DType dtype, int64_t offset) {
   switch (dtype) {
     case DType::f32:
       return load<float>(bytes, offset);
@@ -154,21 +154,21 @@ Picks pick(const std::vector<Tensor>& samples, std::span<const Place> places) {
   for (const Place& place : places) {
     const Tensor& value = samples[place.sample];
     const bool present = value.is_numeric() && std::cmp_less(place.index, value.size());
-    picks.push_back(present ? value_at(value.bytes().data(), value.dtype(), place.index) : no_value);
+    picks.push_back(present ? value_at(value.bytes(), value.dtype(), place.index) : no_value);
   }
   return picks;
 }
 
 Picks pick(const std::vector<Tensor>& samples, size_t bytes, const Form& form, std::span<const Place> places) {
-  std::vector<const char*> starts;
+  std::vector<std::string_view> contents;
   for (const Tensor& value : samples) {
-    starts.push_back(value.is_numeric() && value.bytes().size() == bytes ? value.bytes().data() : nullptr);
+    contents.push_back(value.is_numeric() && value.bytes().size() == bytes ? value.bytes() : std::string_view());
   }
   Picks picks;
   picks.reserve(places.size());
   for (const Place& place : places) {
-    const char* start = starts[place.sample];
-    picks.push_back(start != nullptr ? value_at(start, form.dtype, form.offset(place.index)) : no_value);
+    const std::string_view content = contents[place.sample];
+    picks.push_back(!content.empty() ? value_at(content, form.dtype, form.offset(place.index)) : no_value);
   }
   return picks;
 }
