@@ -78,12 +78,22 @@ bool is_same_place(const Finding& a, const Finding& b) {
   return a.tensor == b.tensor || holds(a, b) || holds(b, a);
 }
 
+// A stage whose outputs equal those of the stage before adds no harm, however its inner tensors were paired.
+bool repeats_previous_stage(const Subject& subject) {
+  const auto& changes = subject.stage().against_previous;
+  const auto same_output = [&](const ValueInfo& output) {
+    return changes.contains(output.name) && changes.at(output.name).identical();
+  };
+  const auto same_site = [&](const Site& site) {
+    return changes.contains(site.name) ? changes.at(site.name).identical() : site.figures->identical();
+  };
+  return !changes.empty() && (std::ranges::all_of(subject.regions().graph().outputs, same_output) ||
+                              std::ranges::all_of(subject.sites(), same_site));
+}
+
 // Keeps what this stage adds to the stages before, and says how it departs from them.
 void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found, std::vector<RankedFinding>& all) {
-  const auto& changes = subject.stage().against_previous;
-  const bool unchanged = !changes.empty() && std::ranges::all_of(subject.sites(), [&](const Site& site) {
-    return changes.contains(site.name) ? changes.at(site.name).identical() : site.figures->identical();
-  });
+  const bool unchanged = repeats_previous_stage(subject);
   std::erase_if(found, [&](const RankedFinding& ranked) {
     if (unchanged && ranked.finding.cause != cause::runtime && ranked.harm > 0) return true;
     return std::ranges::any_of(all, [&](const RankedFinding& earlier) {

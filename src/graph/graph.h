@@ -39,7 +39,7 @@ struct Node {
   template <typename T>
   T get(const std::string& attribute, T fallback) const {
     const T* value = find<T>(attribute);
-    return value != nullptr ? *value : fallback;
+    return value != nullptr ? *value : std::move(fallback);
   }
   // "" where the node has no such input.
   const std::string& input(size_t index) const;

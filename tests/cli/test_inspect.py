@@ -245,3 +245,18 @@ def test_conversions_are_charged_to_their_layer(tmp_path):
 
 def test_a_flag_for_another_kind_of_target_is_pointed_out(tmp_path):
     assert "--bits had no effect" in inspect(tmp_path, *PAIR, "--limit", 1, "--bits", 16)["notes"][0]
+
+
+def test_a_stage_that_repeats_the_one_before_is_not_blamed(tmp_path):
+    model = onnx.load(FLOAT)
+    place = [n.name for n in model.graph.node].index("conv2/Relu")
+    model.graph.node[place].output[0] = "before"
+    model.graph.node.insert(place + 1, node("Mul", "before gain", "conv2"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1.5), "gain"))
+    onnx.save(model, tmp_path / "wrong.onnx")
+    samples = [{"image": image[None]} for image in np.load(INPUTS)]
+    quantized = oracle.quantize_static(tmp_path / "wrong.onnx", tmp_path / "int8.onnx", samples)
+    inputs = ("--input", INPUTS, "--limit", 8)
+    layerscope("dump", quantized, *inputs, "-o", tmp_path / "board")
+    result = inspect(tmp_path / "out", FLOAT, tmp_path / "wrong.onnx", quantized, tmp_path / "board", *inputs)
+    assert {finding["stage"] for finding in result["findings"]} == {"wrong.onnx"}

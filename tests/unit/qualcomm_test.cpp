@@ -15,9 +15,8 @@ using Numbers = std::vector<double>;
 using Codes = std::vector<int64_t>;
 
 TEST(QualcommEncodings, RealFiles) {
-  const Path root = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path().parent_path();
-  const Path data = root.parent_path() / "shared/data/qualcomm";
-  if (!std::filesystem::exists(data)) GTEST_SKIP() << "../shared is absent";
+  const Path data = Path(LAYERSCOPE_SHARED) / "data/qualcomm";
+  if (!std::filesystem::exists(data) && std::getenv("CI") == nullptr) GTEST_SKIP() << "../shared is absent";
 
   const EncodingsFile activations = read_encodings(data / "encodings/activations_unversioned.json");
   EXPECT_EQ(activations.tensors.at("output0").dtype, DType::u16);

@@ -15,6 +15,14 @@
 namespace layerscope::qualcomm {
 namespace {
 
+// A member of whole numbers. The JSON library would cast a fraction or a huge number to one unchecked.
+template <typename T>
+T integer_member(const Json& object, const char* key, std::optional<T> fallback = std::nullopt) {
+  T value = fallback.value_or(T{});
+  if (!fallback || object.contains(key)) layerscope::from_json(object.at(key), value, key);
+  return value;
+}
+
 // The high byte is the family, and the low byte's hexadecimal digits spell the width: 0x0416 is 16-bit unsigned.
 std::optional<DType> data_type_of_code(uint64_t code) {
   constexpr std::array families = {"int", "uint", "float", "sfxp", "ufxp", "bool"};
@@ -35,11 +43,11 @@ std::optional<Encoding> encoding_of_pair(DType dtype, const Json& pair) {
 
 std::optional<Encoding> encoding_of_parameters(DType dtype, const Json& parameters) {
   if (dtype == DType::f16) return Encoding{.dtype = dtype};
-  const int64_t kind = parameters.value("encoding", int64_t{-1});
+  const auto kind = integer_member<int64_t>(parameters, "encoding", -1);
   if (kind == 0) return encoding_of_pair(dtype, parameters.at("scale_offset"));
   if (kind != 1) return std::nullopt;
   const Json& channels = parameters.at("axis_scale_offset");
-  Encoding encoding{.dtype = dtype, .axis = channels.at("axis").get<int64_t>()};
+  Encoding encoding{.dtype = dtype, .axis = integer_member<int64_t>(channels, "axis")};
   for (const Json& pair : channels.at("scale_offsets")) {
     const std::optional<Encoding> channel = encoding_of_pair(dtype, pair);
     if (!channel) return std::nullopt;
@@ -53,7 +61,7 @@ std::optional<Encoding> encoding_of_parameters(DType dtype, const Json& paramete
 std::optional<Permutation> order_to_source(const Json& tensor, size_t rank) {
   Permutation identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
-  auto order = tensor.value("permute_order_to_src", Permutation{});
+  auto order = integer_member<Permutation>(tensor, "permute_order_to_src", Permutation{});
   if (!order.empty() && std::ranges::is_permutation(order, identity)) return order;
   const std::string formats = tensor.value("axis_format", "") + " " + tensor.value("src_axis_format", "");
   if (rank < 3 || (formats != "NSC NCS" && formats != "NFC NCF" && formats != "NDHWC NCDHW")) return std::nullopt;
@@ -62,9 +70,9 @@ std::optional<Permutation> order_to_source(const Json& tensor, size_t rank) {
 }
 
 void read_net_tensor(NetTensor& tensor, const Json& json) {
-  tensor.role = role_of_code(json.at("type").get<int64_t>());
-  tensor.dtype = data_type_of_code(json.at("data_type").get<uint64_t>());
-  tensor.shape = json.at("dims").get<Shape>();
+  tensor.role = role_of_code(integer_member<int64_t>(json, "type"));
+  tensor.dtype = data_type_of_code(integer_member<uint64_t>(json, "data_type"));
+  tensor.shape = integer_member<Shape>(json, "dims");
   tensor.to_source = order_to_source(json, tensor.shape->size());
   if (tensor.dtype && json.contains("quant_params")) {
     tensor.encoding = encoding_of_parameters(*tensor.dtype, json["quant_params"]);
@@ -118,7 +126,7 @@ void read_run_tensors(Network& network, const Json& listed, Role role) {
     NetTensor& tensor = network.tensor(name.is_string() ? name.get<std::string>() : dump_json(name));
     tensor.role = role;
     tensor.dtype = parse_data_type(json.at("datatype").get<std::string>());
-    tensor.shape = json.at("dimensions").get<Shape>();
+    tensor.shape = integer_member<Shape>(json, "dimensions");
     if (tensor.dtype == DType::f16) tensor.encoding = Encoding{.dtype = DType::f16};
   }
 }
