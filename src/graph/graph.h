@@ -37,9 +37,9 @@ struct Node {
     return found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
   }
   template <typename T>
-  T get(const std::string& attribute, T fallback) const {
+  T get(const std::string& attribute, const T& fallback) const {
     const T* value = find<T>(attribute);
-    return value != nullptr ? *value : std::move(fallback);
+    return value != nullptr ? *value : fallback;
   }
   // "" where the node has no such input.
   const std::string& input(size_t index) const;

@@ -17,7 +17,7 @@ namespace {
 
 // A member of whole numbers. The JSON library would cast a fraction or a huge number to one unchecked.
 template <typename T>
-T integer_member(const Json& object, const char* key, std::optional<T> fallback = std::nullopt) {
+T integer_member(const Json& object, const char* key, const std::optional<T>& fallback = std::nullopt) {
   T value = fallback.value_or(T{});
   if (!fallback || object.contains(key)) layerscope::from_json(object.at(key), value, key);
   return value;
