@@ -1,16 +1,27 @@
 // The page can be worked with the mouse and with the keyboard.
 import assert from "node:assert/strict";
 import { card, openTab, plotted } from "./browser.js";
-import { activationsOf, assertPlotted, assertShows, exportedLines, resultOf, testReport } from "./reports.js";
+import {
+  activationsOf,
+  assertPlotted,
+  assertSelected,
+  assertShows,
+  exportedLines,
+  resultOf,
+  settle,
+  testReport,
+} from "./reports.js";
 
-const selection = (page, kind) => new URLSearchParams(new URL(page.url()).hash.slice(1)).get(kind);
-const viewBox = async (page) => (await page.locator(".drawing").getAttribute("viewBox")).split(" ").map(Number);
+async function viewBox(page) {
+  await settle(page);
+  return (await page.locator(".drawing").getAttribute("viewBox")).split(" ").map(Number);
+}
 
 testReport("the selection carries across tabs, reloads and the back button", "quantized", async (page) => {
   const node = resultOf("quantized").graph.nodes.find(({ op }) => op === "MaxPool");
   await page.getByRole("button", { name: "Fit" }).click();
   await page.locator(".box", { hasText: node.name }).first().click();
-  assert.equal(selection(page, "node"), node.name);
+  await assertSelected(page, "node", node.name);
   await assertShows(page.getByLabel("Details"), node.name, "kernel_shape", node.attributes.kernel_shape);
   await openTab(page, "Accuracy");
   await page.reload();
@@ -43,24 +54,29 @@ testReport("the keyboard reaches tabs, rows and nodes", "quantized", async (page
   await page.getByRole("tab", { name: "Model Summary" }).press("ArrowRight");
   await page.getByRole("tab", { name: "Subgraphs", selected: true }).press("ArrowRight");
   await card(page, "Tensors and weights").getByRole("table").press("Home");
-  assert.equal(selection(page, "tensor"), rows[0].name);
+  await assertSelected(page, "tensor", rows[0].name);
   await page.keyboard.press("ArrowDown");
-  assert.equal(selection(page, "tensor"), rows[1].name);
+  await assertSelected(page, "tensor", rows[1].name);
   await page.keyboard.press("ArrowUp");
   await openTab(page, "Model Summary");
   await page.getByRole("application").press("j");
-  assert.equal(selection(page, "node"), graph.nodes[0].name);
+  await assertSelected(page, "node", graph.nodes[0].name);
 });
 
 testReport("a chart selects, zooms and hides a series", "quantized", async (page) => {
   const rows = activationsOf(resultOf("quantized"));
   await openTab(page, "Accuracy");
   const chart = card(page, "Along the network");
-  const state = () =>
-    chart.locator(".plot").evaluate(({ chart }) => ({ max: chart.scales.x.max, shown: chart.series[1].show }));
+  const state = async () => {
+    await settle(page);
+    return chart.locator(".plot").evaluate(({ chart }) => ({ max: chart.scales.x.max, shown: chart.series[1].show }));
+  };
+  await settle(page);
   const { x, y, width } = await chart.locator(".u-over").boundingBox();
+  await page.mouse.move(x + width - 4, y + 50, { steps: 2 });
+  await settle(page);
   await page.mouse.click(x + width - 4, y + 50);
-  assert.equal(selection(page, "tensor"), rows.at(-1).name);
+  await assertSelected(page, "tensor", rows.at(-1).name);
   await page.mouse.move(x + 10, y + 50);
   await page.mouse.down();
   await page.mouse.move(x + width / 2, y + 50, { steps: 3 });
@@ -76,6 +92,7 @@ testReport("scopes open and close, and the graph pans and zooms", "deep", async 
   const { graph, tensors } = resultOf("deep");
   const boxes = async () => {
     await page.getByRole("button", { name: "Fit" }).click();
+    await settle(page);
     return page.locator(".box").count();
   };
   const ends = 2;

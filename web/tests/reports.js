@@ -43,7 +43,21 @@ export function assertPlotted(actual, expected) {
   }
 }
 
+/** The page answers an event over the next frames: a new fragment, then a render, then the charts' sizes. */
+export async function settle(page) {
+  for (let frame = 0; frame < 3; frame++) {
+    await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+  }
+}
+
+/** Asks the page itself, as Playwright learns of a new fragment only later. */
+export async function assertSelected(page, kind, name) {
+  await settle(page);
+  assert.equal(await page.evaluate((key) => new URLSearchParams(location.hash.slice(1)).get(key), kind), name);
+}
+
 export async function assertShows(locator, ...texts) {
+  await settle(locator.page());
   // Quoted names and commands are shown as links and code.
   const unquoted = (text) => text.replace(/['`]/g, "");
   const shown = unquoted(await locator.textContent());
