@@ -37,7 +37,6 @@ std::vector<Kernel> read_kernels(const Path& file, size_t runs) {
     if (is_new) {
       kernels.push_back({.name = name.substr(0, name.size() - suffix.size()),
                          .op = event["args"].value("op_name", ""),
-                         .on_provider = event["args"].value("provider", "") != "CPUExecutionProvider",
                          .times_us = std::vector<double>(runs)});
     }
     kernels[place->second].times_us[run - 1] += event.value("dur", 0.0);
@@ -71,7 +70,7 @@ class SourceFinder {
   const Node* source_of(const Node& node) const {
     if (const Node* named = by_name(node.name, node.op)) return named;
     // A Transpose or Reorder of the runtime's own may end in one of the model's tensors.
-    if (node.op == "Transpose" || node.op.starts_with("Reorder")) return nullptr;
+    if (changes_layout(node.op)) return nullptr;
     if (const Node* last = model_.producer(node.outputs.front())) return head_of_group(last, node.op);
     for (const Node* reader : model_.consumers(node.input(0))) {
       if (node.op.ends_with(reader->op)) return reader;
@@ -81,8 +80,7 @@ class SourceFinder {
 
   // Fusions add endings such as "_token_3", "/MatMulAddFusion" or "_nchwc" to a node's or a tensor's name.
   const Node* by_name(std::string name, const std::string& op) const {
-    if (op == "Transpose" || op.starts_with("Reorder"))
-      return model_nodes_.contains(name) ? model_nodes_.at(name) : nullptr;
+    if (changes_layout(op)) return model_nodes_.contains(name) ? model_nodes_.at(name) : nullptr;
     constexpr int most_endings = 5;
     if (name.starts_with("fused ")) name.erase(0, name.find(' ') + 1);
     const bool named_after_tensor = name.find("_nchwc") != std::string::npos;

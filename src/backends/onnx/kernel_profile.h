@@ -22,9 +22,11 @@ struct Kernel {
   // The model's node whose layer pays for it. Null for layout work that the runtime inserted, or if unknown.
   const Node* source = nullptr;
   bool is_conversion = false;
-  bool on_provider = false;
   std::vector<double> times_us;  // One for each run.
 };
+
+// True for the operators that ONNX Runtime inserts to change a layout.
+inline bool changes_layout(const std::string& op) { return op == "Transpose" || op.starts_with("Reorder"); }
 
 struct KernelProfile {
   std::vector<Kernel> kernels;

@@ -104,8 +104,7 @@ class LayerTable {
 
   // A kernel that belongs to no layer is still shown.
   size_t stray_layer(const Kernel& kernel) {
-    const bool is_layout = kernel.op == "Transpose" || kernel.op.starts_with("Reorder");
-    const std::string name = is_layout ? layout_layer : "(" + kernel.name + ")";
+    const std::string name = changes_layout(kernel.op) ? layout_layer : "(" + kernel.name + ")";
     const auto found =
         std::find_if(layers_.rbegin(), layers_.rend(), [&](const Layer& layer) { return layer.name == name; });
     if (found != layers_.rend()) return static_cast<size_t>(layers_.rend() - found - 1);
