@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/c_locale.h"
 #include "base/json.h"
 #include "bridge/host_target.h"
 #include "commands/backends.h"
@@ -135,6 +136,7 @@ const BridgedCommand& find_command(const std::string& name) {
 }  // namespace
 
 std::string run_command(const std::string& command, const std::string& request, Host& host, Session& session) {
+  const CLocaleScope locale;
   return find_command(command).run(Call(request, host, session));
 }
 

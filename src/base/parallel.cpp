@@ -8,6 +8,7 @@
 #include <atomic>
 #include <exception>
 
+#include "base/c_locale.h"
 #include "base/progress.h"
 
 namespace layerscope {
@@ -23,10 +24,14 @@ void with_threads(int threads, const std::function<void()>& work) {
 int thread_count() { return tbb::this_task_arena::max_concurrency(); }
 
 void parallel_for(size_t count, const std::function<void(size_t)>& body) {
+  const auto work = [&](size_t index) {
+    const CLocaleScope locale;
+    body(index);
+  };
   // Isolation keeps a waiting thread from picking up an outer item, whose tensors would add to the peak memory.
   tbb::this_task_arena::isolate([&] {
     tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(size_t{0}, count, body, context);
+    tbb::parallel_for(size_t{0}, count, work, context);
   });
 }
 
@@ -40,6 +45,7 @@ void ordered_pipeline(size_t count, size_t in_flight, const std::function<std::f
     return next++;
   };
   const auto work = [&](size_t index) -> Consumer {
+    const CLocaleScope locale;
     try {
       throw_if_cancelled();
       return produce(index);
@@ -50,6 +56,7 @@ void ordered_pipeline(size_t count, size_t in_flight, const std::function<std::f
   };
   const auto consume = [&](const Consumer& consumer) {
     if (first_failure) return;
+    const CLocaleScope locale;
     try {
       consumer();
     } catch (...) {

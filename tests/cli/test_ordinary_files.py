@@ -1,10 +1,11 @@
-"""Every kind of text file gives the clean file's result when it is saved again as editors and other systems do."""
+"""Every kind of text file gives the clean file's result when it is saved again as editors and other systems do,
+and read in a locale with a decimal comma."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
+from support.locales import decimal_comma
 from support.oracle import node, save_model
 from support.product import ROOT, inspect, layerscope, shared
 
@@ -15,7 +16,6 @@ FORMS = {
     "blank_lines": lambda text: ("\n" + text + "\n\n").encode(),
     "no_last_newline": lambda text: text.rstrip("\n").encode(),
 }
-LOCALE = os.environ | {"LC_ALL": "de_DE.UTF-8"}
 
 
 def save_again(folder, form):
@@ -30,12 +30,13 @@ def save_again(folder, form):
 def results(tmp_path, fill, arguments):
     """The result for each form, with "clean" first. Paths are relative, so that they read the same in each."""
     fill(tmp_path / "clean" / "files")
+    comma = decimal_comma(tmp_path / "locales")
     for form in ["clean", *FORMS]:
         folder = tmp_path / "clean"
         if form != "clean":
             folder = shutil.copytree(folder, tmp_path / f"données {form}", copy_function=shutil.copyfile)
             save_again(folder, form)
-        result = inspect(tmp_path / f"out {form}", *arguments, cwd=folder, env=LOCALE)
+        result = inspect(tmp_path / f"out {form}", *arguments, cwd=folder, env=None if form == "clean" else comma)
         del result["run"]
         yield form, result
 
