@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/json.h"
+#include "seeded.h"
 #include "stats/kernel.h"
 #include "stats/pair_stats.h"
 #include "tensor/convert.h"
@@ -63,14 +64,15 @@ TEST(Stats, MatchesFiguresWorkedByHand) {
 
 // Float64 tensors take the scalar loop.
 TEST(Stats, EverySimdTargetMatchesTheScalarLoop) {
-  const std::vector<Shape> shapes = {{1, 1},      {1, 15},     {1, 16},      {1, 17},     {3, 1001},
-                                     {2, 50, 49}, {1, 700, 3}, {2, 3, 2500}, {1, 2, 2048}};
+  std::vector<Shape> shapes = {{1, 1},      {1, 15},     {1, 16},      {1, 17},     {3, 1001},
+                               {2, 50, 49}, {1, 700, 3}, {2, 3, 2500}, {1, 2, 2048}};
+  for_seeds(16, [&](Draw& draw) { shapes.push_back({draw.between(1, 2), draw.between(1, 9), draw.between(1, 300)}); });
   for (const int64_t simd : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(simd);
     for (const Shape& shape : shapes) {
       for (const float size : {1.0F, 1e20F, 1e-25F}) {
         SCOPED_TRACE(std::string(hwy::TargetName(simd)) + " " + to_string(shape) + " " + std::to_string(size));
-        const auto [reference, target] = noisy_pair(shape, 7, size);
+        const auto [reference, target] = noisy_pair(shape, static_cast<uint32_t>(element_count(shape)), size);
         const StatsPlan plan = full_plan();
         const Json fast = to_json(compare(reference, target, plan));
         const Json slow = to_json(compare(convert(reference, DType::f64), convert(target, DType::f64), plan));
