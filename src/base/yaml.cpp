@@ -200,9 +200,11 @@ Json parse_yaml(std::string_view bytes, const std::string& origin) {
     }
     return document;
   } catch (const YAML::Exception& error) {
-    const bool has_tabs = text.find("\n\t") != std::string::npos;
-    fail("{}: line {}: not valid YAML: {}{}", origin, std::max(error.mark.line, 0) + 1, error.msg.substr(0, 200),
-         has_tabs ? "; indent with spaces, not tabs" : "");
+    const char* hint = "";
+    if (text.find("\xC2\xA0") != std::string::npos) hint = "; replace its no-break spaces with plain ones";
+    if (text.find("```") != std::string::npos) hint = "; remove the lines of backticks";
+    if (text.find("\n\t") != std::string::npos) hint = "; indent with spaces, not tabs";
+    fail("{}: line {}: not valid YAML: {}{}", origin, std::max(error.mark.line, 0) + 1, error.msg.substr(0, 200), hint);
   }
 }
 

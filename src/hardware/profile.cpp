@@ -26,6 +26,17 @@ bool parse_listed(const std::array<std::string_view, count>& names, std::string_
   return found != names.end();
 }
 
+// A misspelt operator would stay on the accelerator.
+void refuse_idle_removals(const Json& given, const Json& base, const std::string& origin, const std::string& name) {
+  if (!given.contains("operators") || !given["operators"].is_object()) return;
+  for (const auto& item : given["operators"].items()) {
+    if (item.value().is_null() && !(base.contains("operators") && base["operators"].contains(item.key()))) {
+      fail("{}: operators: cannot remove '{}', as the {} profile does not list it. To add it, give it limits or {{}}",
+           origin, item.key(), name);
+    }
+  }
+}
+
 // The file's content laid over the built-in profile that it is based on.
 Json resolve_profile(std::string_view bytes, const std::string& origin) {
   Json given = parse_yaml(bytes, origin);
@@ -50,6 +61,7 @@ Json resolve_profile(std::string_view bytes, const std::string& origin) {
   Json merged = resolve_profile(base->second, base->first);
   for (const char* own_key : {"name", "description"}) merged.erase(own_key);
   if (listed) merged.erase("operators");
+  refuse_idle_removals(given, merged, origin, base->first);
   given.erase("based_on");
   merged.merge_patch(given);
   return merged;
@@ -79,10 +91,25 @@ void refuse_unknown_keys(const Json& given, const Json& known, const std::string
     if (!known.contains(item.key())) {
       std::vector<std::string> keys;
       for (const auto& other : known.items()) keys.push_back(other.key());
-      fail("{}: found the key '{}', expected one of {}", where, item.key(), join(keys, ", "));
+      const bool is_digits = item.value().is_null() && parse_double(item.key());  // As from "{int8: 2,048}".
+      fail("{}: found the key '{}', expected one of {}{}", where, item.key(), join(keys, ", "),
+           is_digits ? ". Write numbers without commas" : "");
     }
     refuse_unknown_keys(item.value(), known[item.key()], where + ": " + item.key());
   }
+}
+
+// What the file itself says about the profile's fields. Merging drops the keys without a value, known or not.
+Json own_keys(std::string_view bytes, const std::string& origin) {
+  Json given = parse_yaml(bytes, origin);
+  given.erase("based_on");
+  if (!given.contains("operators") || !given["operators"].is_object()) return given;
+  Json kept = Json::object();
+  for (const auto& item : given["operators"].items()) {
+    if (!item.value().is_null()) kept[item.key()] = item.value();
+  }
+  given["operators"] = std::move(kept);
+  return given;
 }
 
 void check_figure(double figure, const std::string& origin, const std::string& key) {
@@ -156,7 +183,7 @@ DeviceProfile parse_profile(std::string_view bytes, const std::string& origin) {
   spell_allowed_values(json);
   DeviceProfile profile;
   from_json(json, profile, origin + ": profile");
-  refuse_unknown_keys(json, to_json(profile), origin);
+  refuse_unknown_keys(own_keys(bytes, origin), to_json(profile), origin);
   check_profile(profile, origin);
   if (profile.name.empty()) profile.name = Path(origin).stem().string();
   return profile;

@@ -154,6 +154,9 @@ MAPS = {
     "plain": b"q,k_DequantizeLinear_Output\nv,-\n",
     "spreadsheet": "My pairs;\r\nReference;Target\r\n\r\nq;k_DequantizeLinear_Output\r\nv;-\r\n".encode("utf-16"),
     "typed": b"# a comment\nq -> k_DequantizeLinear_Output\nv  -\n",
+    "other_columns": b"note,Target,Reference\nchecked,k_DequantizeLinear_Output,q\n,-,v\n",
+    "fenced": b"```\nq,k_DequantizeLinear_Output\nv,-\n```\n",
+    "json_with_a_dash": json.dumps({"q": "k_DequantizeLinear_Output", "v": "-"}).encode(),
     "json": json.dumps({"q": "k_DequantizeLinear_Output", "v": None}).encode(),
 }
 

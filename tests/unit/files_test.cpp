@@ -41,6 +41,8 @@ TEST(Yaml, RefusalsNameTheCause) {
                                     {std::string(200, '[') + std::string(200, ']'), "nested deeper"},
                                     {"a: 1\n---\nb: 2", "several YAML documents"},
                                     {"a:\n\tb: [1", "not tabs"},
+                                    {"a: 1\nb:\u00A0x\nc: 2", "no-break spaces"},
+                                    {"```yaml\na: 1\n```", "backticks"},
                                     {"a: 1\nb: [", "a.yaml: line "}}) {
     EXPECT_NE(yaml_refusal(text).find(cause), std::string::npos) << yaml_refusal(text);
   }

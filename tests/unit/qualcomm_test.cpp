@@ -120,6 +120,26 @@ De-Init Stats:
   EXPECT_EQ(profile.total_us, (Numbers{30, 10}));
 }
 
+TEST(QualcommProfile, TablesThatWereSavedAgain) {
+  const std::string head = "Msg Timestamp;Message;Layer Id;Time;Runtime\n1;FORWARD_PROPAGATE_LAYER;";
+  const Profile profile = parse_profile(head + "8.0;1186.0;CPU\n", "a.csv");
+  ASSERT_EQ(profile.layers.size(), 1);
+  EXPECT_EQ(profile.layers[0].id, 8);
+  EXPECT_EQ(profile.layers[0].times, Numbers{1186});
+  for (const char* row : {"8;1.186;CPU\n", "8;1,186;CPU\n", "8;1 186;CPU\n"}) {
+    EXPECT_THROW(parse_profile(head + row, "a.csv"), Error) << row;
+  }
+}
+
+TEST(QualcommNetJson, ARefusalNamesTheFile) {
+  try {
+    parse_net_json(R"({"graph": {"tensors": {"t": {"type": 0.5}}, "nodes": {}}})", "a_net.json");
+    ADD_FAILURE() << "accepted";
+  } catch (const Error& error) {
+    EXPECT_TRUE(std::string_view(error.what()).starts_with("a_net.json: ")) << error.what();
+  }
+}
+
 TEST(QualcommNames, AnAmbiguousSpellingFindsNothing) {
   NameIndex index;
   for (const char* name : {"/a/b", "/a.b", "/c/d:0"}) index.add(name);

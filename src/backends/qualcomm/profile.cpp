@@ -24,6 +24,11 @@ std::optional<double> parse_time(std::string_view text) {
   return time && *time >= 0 && *time < longest ? time : std::nullopt;
 }
 
+// pandas saves a column of whole numbers as 3.0 once a cell in it is empty.
+std::optional<int64_t> parse_layer_id(std::string_view text) {
+  return parse_int(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
+}
+
 // Gathers each layer's times over the inferences.
 class ProfileBuilder {
  public:
@@ -66,6 +71,11 @@ class ProfileTable {
     const std::optional<double> value = parse_time(cell(row, "Time"));
     if (!value && is_layer)
       fail("{}: expected a time, but found '{}' in: {}", origin, cell(row, "Time"), join(row, ","));
+    // The tools count whole microseconds and cycles, so 1.186 is a spreadsheet's 1186.
+    if (is_layer && *value != std::floor(*value) && !cell(row, "Message").starts_with("AVG")) {
+      fail("{}: expected whole numbers, but found {} in: {}; was the file saved with thousands separators?", origin,
+           cell(row, "Time"), join(row, ","));
+    }
     return value;
   }
 
@@ -80,7 +90,7 @@ Profile read_diagview_table(const ProfileTable& table, const std::string& origin
   ProfileBuilder averages;
   for (const ProfileTable::Row& row : table.rows()) {
     const std::string message = table.cell(row, "Message");
-    const std::optional<int64_t> id = parse_int(table.cell(row, "Layer Id"));
+    const std::optional<int64_t> id = parse_layer_id(table.cell(row, "Layer Id"));
     const bool is_layer = id && *id >= 0;
     const std::optional<double> time = table.time(row, is_layer, origin);
     ProfileBuilder& builder = message.starts_with("AVG") ? averages : each;
@@ -107,10 +117,6 @@ Profile read_qnn_table(const ProfileTable& table, const std::string& origin) {
                           table.cell(row, "Event Level") == "SUB-EVENT";
     const std::optional<double> time = table.time(row, is_layer, origin);
     if (!time) continue;
-    if (is_layer && *time != std::floor(*time)) {
-      fail("{}: expected whole numbers, but '{}' took {}; was the file saved with thousands separators?", origin, event,
-           *time);
-    }
     if (is_layer) builder.add({.label = event, .unit = unit}, *time);
     if (event == total_cycles_event) builder.profile.total_cycles.push_back(*time);
     if (event == "QNN (execute) time") backend_us.push_back(*time);

@@ -131,10 +131,7 @@ void read_run_tensors(Network& network, const Json& listed, Role role) {
   }
 }
 
-}  // namespace
-
-Network parse_net_json(std::string_view text, const std::string& origin) try {
-  const Json root = parse_json(text, origin);
+Network read_net_json(const Json& root, const std::string& origin) try {
   const std::string command = root.value("converter_command", "");
   Network network;
   network.converter = command.substr(0, command.find_first_of(" ;"));
@@ -143,12 +140,11 @@ Network parse_net_json(std::string_view text, const std::string& origin) try {
   for (const auto& [name, json] : graph.at("nodes").items()) network.ops.push_back(read_net_node(name, json));
   network.ops = in_execution_order(network.ops);
   return network;
-} catch (const Json::exception& error) {
+} catch (const std::exception& error) {
   fail("{}: expected the graph that a QNN converter writes, but: {}", origin, error.what());
 }
 
-Network parse_execution_metadata(std::string_view text, const std::string& origin) try {
-  const Json root = parse_yaml(text, origin);
+Network read_execution_metadata(const Json& root, const std::string& origin) try {
   Network network;
   network.command = root.value("command", "");
   const Json& graphs = root.at("graphs");
@@ -158,8 +154,18 @@ Network parse_execution_metadata(std::string_view text, const std::string& origi
   read_run_tensors(network, graphs.at(0).at("input_tensors"), Role::input);
   read_run_tensors(network, graphs.at(0).at("output_tensors"), Role::output);
   return network;
-} catch (const Json::exception& error) {
+} catch (const std::exception& error) {
   fail("{}: expected the execution_metadata.yaml that qnn-net-run writes, but: {}", origin, error.what());
+}
+
+}  // namespace
+
+Network parse_net_json(std::string_view text, const std::string& origin) {
+  return read_net_json(parse_json(text, origin), origin);
+}
+
+Network parse_execution_metadata(std::string_view text, const std::string& origin) {
+  return read_execution_metadata(parse_yaml(text, origin), origin);
 }
 
 }  // namespace layerscope::qualcomm
