@@ -62,6 +62,9 @@ std::string advice_for(std::string_view form) {
   }
   if (form == pattern::channel_gain) return "Check the bias, the per-channel scales and any BatchNorm folded in here. ";
   if (form == pattern::channel_order) return "Check the layout of this layer's weights and output in the conversion. ";
+  if (form == pattern::missing_relu) {
+    return "The Relu was dropped here, or this tensor is taken from before it. Check how the conversion fused it. ";
+  }
   if (form == pattern::shift) return "Check this layer's padding, and the coordinate mode of a Resize. ";
   return "Export this layer in another form, run it on the CPU, or try another version of the converter. ";
 }
@@ -120,7 +123,10 @@ std::optional<Match> find_match(const Specimen& specimen, const Series& weighted
   // A line passes through any two points, and close to any few.
   constexpr size_t many_values = 32;
   if (value_count(found) > (beyond_doubt ? 3 : many_values)) {
-    if (Match line = match_gain(weighted, found); fits(line)) return line;
+    Match line = match_gain(weighted, found);
+    // The line ignores what a Relu hid, so with a gain of 1 it fits a missing Relu too.
+    if (auto relu = match_missing_relu(weighted, found); fits(relu) && relu->residual <= 2 * line.residual) return relu;
+    if (fits(line)) return line;
   }
   if (auto shift = match_shift(weighted, found); fits(shift)) return shift;
   std::vector<int64_t> axes{1};

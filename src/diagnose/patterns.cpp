@@ -128,6 +128,15 @@ Match match_gain(const Series& expected, const Series& found) {
   return match;
 }
 
+std::optional<Match> match_missing_relu(const Series& expected, const Series& found) {
+  const Interval seen = extent(found);
+  if (extent(expected).low != 0 || seen.low >= 0 || seen.high <= 0) return std::nullopt;
+  return Match{
+      .pattern = pattern::missing_relu,
+      .words = fmt::format("the expected ones, but negative (down to {}) where zeros are due", number(seen.low)),
+      .residual = residual_of(expected, clamped(found, {0, seen.high}))};
+}
+
 std::optional<Match> match_channel_gains(const Series& expected, const Series& found, int64_t axis) {
   const std::optional<int64_t> count = channel_count(found, axis);
   if (!count) return std::nullopt;

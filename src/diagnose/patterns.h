@@ -2,6 +2,10 @@
 
 #include "diagnose/series.h"
 
+namespace layerscope::pattern {
+inline constexpr const char* missing_relu = "missing_relu";
+}  // namespace layerscope::pattern
+
 namespace layerscope::diagnosis {
 
 // A simple change that turns the expected values into those found.
@@ -16,6 +20,7 @@ struct Match {
 
 // Each finds the best change of its kind. Where `found` stops at the ends of its range, it is taken to be saturated.
 Match match_gain(const Series& expected, const Series& found);
+std::optional<Match> match_missing_relu(const Series& expected, const Series& found);
 std::optional<Match> match_channel_gains(const Series& expected, const Series& found, int64_t axis);
 std::optional<Match> match_channel_order(const Series& expected, const Series& found, int64_t axis);
 std::optional<Match> match_shift(const Series& expected, const Series& found);

@@ -143,6 +143,17 @@ def test_the_form_of_a_mismatch_is_named(tmp_path, pattern):
     assert words in finding["evidence"]
 
 
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_dropped_relu_is_no_gain_of_one(tmp_path, quantized):
+    net = small_cnn(tmp_path)
+    nodes = [step for step in net.nodes if step.output[0] != "rb"]
+    nodes[2:] = [node("Conv", "ra b_w b_b", "rb", pads=[1] * 4), nodes[3]]
+    encodings = net.calibrate(["x", "ra", "y"]) | {"rb": net.calibrate(["b"])["b"]}
+    finding = first(net.inspect(net.quantized(encodings if quantized else {}, nodes=nodes)), "mismatch", "rb")
+    assert finding["pattern"] == "missing_relu"
+    assert "where zeros are due" in finding["evidence"] and finding["gain"] is None
+
+
 def test_gain_in_the_first_layer_is_not_blamed_on_the_input(tmp_path):
     net = Net(tmp_path, [node("MatMul", "x w", "y")], [{"x": normal(0, 8, 16)}], ["y"], {"w": normal(1, 16, 16)})
     result = net.inspect(net.dumps([{"y": net.values[0]["y"] * 1.5}]))
@@ -332,6 +343,8 @@ def test_a_fault_is_traced_to_its_stage(tmp_path, bad):
 
 def test_results_do_not_depend_on_threads(tmp_path):
     net = small_cnn(tmp_path, samples=40)
-    twin = net.quantized(net.calibrate(LAYERS))
+    encodings = net.calibrate(LAYERS)
+    twin = net.quantized(encodings | {"rb": (encodings["rb"][0] / 4, 0)})
     one, four = (net.inspect(twin, "--threads", threads) for threads in (1, 4))
-    assert one["findings"] and one["findings"] == four["findings"]
+    first(one, "clipping", "rb")
+    assert one["findings"] == four["findings"]
