@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
@@ -25,6 +27,29 @@ std::map<const CLI::App*, std::vector<std::string>*>& unknown_sinks() {
 template <typename T>
 constexpr bool is_vector = requires(T value) { value.emplace_back(); };
 
+// CLI11 alone would read "30,5" as 305 and "010" as 8.
+std::string respell_whole(std::string& text) {
+  const std::optional<int64_t> value = parse_int(text);
+  if (!value) return fmt::format("found '{}', expected a whole number", text);
+  text = std::to_string(*value);
+  return "";
+}
+
+std::string check_real(const std::string& text) {
+  return parse_double(text) ? "" : fmt::format("found '{}', expected a number such as 30 or 0.95", text);
+}
+
+template <typename T>
+void check_numbers(CLI::Option& option) {
+  if constexpr (std::is_floating_point_v<T>) {
+    option.check(check_real);
+  } else if constexpr (std::is_integral_v<T>) {
+    option.transform(CLI::Validator(respell_whole, ""));
+  } else if constexpr (!std::is_same_v<T, std::string>) {
+    check_numbers<typename T::value_type>(option);
+  }
+}
+
 void add_standard_flags(CLI::App& app) {
   app.get_help_ptr()->group("Options");
   app.set_version_flag("--version", std::string("layerscope ") + version())->group("Options");
@@ -47,6 +72,7 @@ CLI::App& add_subcommand(CLI::App& root, const Command& command) {
 template <typename T>
 void Flags::option(const std::string& names, T& value, const std::string& value_name, const std::string& help) {
   CLI::Option* added = app_->add_option(names, value, help)->type_name(value_name);
+  check_numbers<T>(*added);
   if (!names.starts_with('-')) return;
   added->group(group_);
   if constexpr (is_vector<T>) added->allow_extra_args(false);

@@ -16,10 +16,26 @@
 namespace layerscope {
 namespace {
 
+bool quantizes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.ends_with("QuantizeLinear"); });
+}
+
+bool seems_swapped(const Job& job) {
+  const auto is_float_model = [](const auto& target) {
+    return target->info().graph && !quantizes(*target->info().graph);
+  };
+  return job.reference && quantizes(*job.reference) && std::ranges::all_of(job.targets, is_float_model);
+}
+
 void finish_result(const char* command, InspectOptions options, const Job& job, const InspectHooks& hooks,
                    Result& result) {
   const std::vector<std::string> unused = unused_settings(job, options.settings);
   result.notes.insert(result.notes.begin(), unused.begin(), unused.end());
+  if (seems_swapped(job)) {
+    result.notes.insert(result.notes.begin(),
+                        "The reference is quantized and the target is not. The float model should come first: in this "
+                        "order, rounding is taken for a fault.");
+  }
   add_roofline(result, options.settings);
   result.run.command = command;
   options.model = public_form(options.model);

@@ -63,21 +63,18 @@ SampleOptions config_samples(const TidlConfig& config, const Graph& model) {
 std::string why_simulated(const TidlInspectOptions& options, const TidlConfig& config) {
   if (options.simulate) return "--simulate was given";
   return config.offload ? fmt::format("{} is not on PATH", ti_runner)
-                        : "tidl_offload is false, so there is nothing to compile";
+                        : "tidl_offload is false, which leaves nothing to compile";
 }
 
-TidlPlan plan_simulation(const TidlInspectOptions& options, const TidlConfig& config, Progress& progress) {
+TidlPlan plan_simulation(const TidlInspectOptions& options, const TidlConfig& config) {
   std::error_code ignored;
   if (!std::filesystem::exists(config.model, ignored)) {
     fail("{}: no such model. Download it (TI's configs keep its address in a .link file), or name it with --model_path",
          config.model.string());
   }
   TidlPlan plan;
-  plan.notes = {
-      fmt::format("SIMULATION, not TI's result: {}. layerscope's own quantizer and its {} profile stand in for "
-                  "TI's compiler, whose placement, accuracy and time will differ.",
-                  why_simulated(options, config), config.device)};
-  progress.message(plan.notes[0]);
+  plan.notes = {fmt::format("Simulated because {}. TI's own placement, accuracy and time will differ.",
+                            why_simulated(options, config))};
   std::vector<std::string> ignored_names = config.unread;
   std::ranges::copy_if(options.other_arguments, std::back_inserter(ignored_names),
                        [](const std::string& argument) { return argument.starts_with("--"); });
@@ -183,7 +180,7 @@ TidlInspection tidl_inspect(const TidlInspectOptions& options, Progress& progres
         config.model.string(), ti_runner);
   }
   const bool simulate = options.simulate.value_or(!config.offload || !find_program(ti_runner));
-  TidlPlan plan = simulate ? plan_simulation(options, config, progress) : plan_from_ti_tools(options, config, progress);
+  TidlPlan plan = simulate ? plan_simulation(options, config) : plan_from_ti_tools(options, config, progress);
   const Path folder = config.run_dir / "inspect";
   plan.options.output = folder.string();
   plan.hooks.amend = [&](Result& result) {

@@ -140,7 +140,6 @@ Deployment simulate(const Partition& parts, const ModelView& model, const Device
   deployment.acceleration = acceleration;
   deployment.subgraphs = simulator.subgraphs(deployment.layers);
   if (const auto total = total_roofline(deployment.layers)) deployment.totals.push_back(*total);
-  deployment.notes.push_back(roofline_note(profile));
   return deployment;
 }
 

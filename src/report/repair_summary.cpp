@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/terminal_text.h"
 
 namespace layerscope {
 namespace {
@@ -21,13 +22,13 @@ std::string point_line(const RepairPoint& point) {
                      share_cell(point.int8_mac_share), point.cost);
 }
 
-std::string change_lines(const std::vector<Change>& changes) {
+std::string change_lines(const std::vector<Change>& changes, const ShortNames& names) {
   if (changes.empty()) return "";
   std::string text = fmt::format("\nChanges\n  {:>9} {:>7}\n", "gain", "time");
   for (size_t i = 0; i < std::min(changes.size(), most_changes_listed); ++i) {
     const Change& change = changes[i];
-    text += fmt::format("  {:>+6.1f} dB {:>+6.1f}%  {}: {}\n", change.gain_db.value_or(0), change.cost,
-                        printable(change.tensor), printable(change.description));
+    text += wrapped(fmt::format("  {:>+6.1f} dB {:>+6.1f}%  ", change.gain_db.value_or(0), change.cost),
+                    names.of(change.tensor) + ": " + names.within(change.description));
   }
   if (changes.size() > most_changes_listed)
     text += fmt::format("  and {} more in the report\n", changes.size() - most_changes_listed);
@@ -38,14 +39,16 @@ std::string change_lines(const std::vector<Change>& changes) {
 
 std::string format_repair_summary(const Result& result) {
   const Repair& repair = result.repair.value();
-  std::string text =
+  const ShortNames names(result);
+  std::string text = result.run.simulated ? simulation_banner : "";
+  text +=
       fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>14}\n", "", "worst output", "top-1", "MACs in 8 bits", "est. time");
   text += point_line(repair.before) + point_line(repair.after);
   if (repair.default_run) text += point_line(*repair.default_run);
-  text += change_lines(repair.changes) + "\nNotes\n";
-  for (const std::string& note : result.notes) text += "  - " + printable(note) + "\n";
-  return text + fmt::format("\n{} ({})\n", printable(repair.verdict),
-                            count_of(static_cast<size_t>(repair.evaluations), "evaluation"));
+  text += change_lines(repair.changes, names) + "\nNotes\n";
+  for (const std::string& note : result.notes) text += wrapped("  - ", names.within(note));
+  const std::string spent = count_of(static_cast<size_t>(repair.evaluations), "evaluation");
+  return printable(text + "\n" + wrapped("", fmt::format("{} ({})", names.within(repair.verdict), spent)));
 }
 
 }  // namespace layerscope

@@ -5,39 +5,15 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/terminal_text.h"
 
 namespace layerscope {
 namespace {
 
-constexpr size_t line_width = 100;
-constexpr size_t name_width = 44;
 constexpr size_t most_rows = 5;
 constexpr size_t most_outputs = 6;
 
 using Table = std::vector<std::vector<std::string>>;
-
-// Long names differ at their ends.
-std::string shortened(const std::string& name) {
-  if (name.size() <= name_width) return name;
-  size_t start = name.size() - (name_width - 3);
-  while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;  // Not inside a UTF-8 character.
-  return "..." + name.substr(start);
-}
-
-std::string wrapped(const std::string& lead, std::string_view text) {
-  std::string lines = lead;
-  size_t column = lead.size();
-  for (const std::string_view word : split_words(text)) {
-    if (column > lead.size() && column + 1 + word.size() > line_width) {
-      lines += "\n" + std::string(lead.size(), ' ');
-      column = lead.size();
-    }
-    const std::string_view gap = column > lead.size() ? " " : "";
-    lines.append(gap).append(word);
-    column += gap.size() + word.size();
-  }
-  return lines + "\n";
-}
 
 // The first row is the header. Columns without data are left out; the first and any "Note" are left-aligned.
 std::string format_table(const Table& table) {
@@ -86,13 +62,12 @@ std::string heading(const Result& result) {
     text = Path(result.run.models.front().path).filename().string() + " against " + text;
   }
   text = wrapped("", text + ": " + (result.samples > 0 ? count_of(result.samples, "sample") : "no values to compare"));
-  if (result.run.simulated)
-    text += "SIMULATION: layerscope's own quantizer and device profile, not a vendor's result.\n";
+  if (result.run.simulated) text += simulation_banner;
   if (result.run.partial) text += "PARTIAL: this run did not cover all that it was given.\n";
   return text;
 }
 
-std::string outputs_section(const Result& result) {
+std::string outputs_section(const Result& result, const ShortNames& names) {
   if (result.samples == 0) return "";
   std::vector<const TensorRow*> shown;
   for (const TensorRow& row : result.outputs) shown.push_back(&row);
@@ -104,7 +79,7 @@ std::string outputs_section(const Result& result) {
       {shown.size() < result.outputs.size() ? fmt::format("Worst of {} outputs", result.outputs.size()) : "Output",
        "SQNR", "Cosine", "Top-1 agreement", "Top-1 accuracy", "Note"}};
   for (const TensorRow* row : shown) {
-    table.push_back({shortened(row->name), decibels(row->sqnr_db),
+    table.push_back({names.of(row->name), decibels(row->sqnr_db),
                      row->cosine ? fmt::format("{:.6f}", *row->cosine) : "", percent(row->top1_agreement),
                      row->reference_top1 ? percent(row->reference_top1) + " -> " + percent(row->target_top1) : "",
                      remark(*row)});
@@ -117,14 +92,14 @@ std::string stages_section(const Result& result) {
   Table table = {{"Stage", "Against reference", "Against previous", "Note"}};
   for (const Stage& stage : result.stages) {
     const bool is_first_bad = result.diagnosis && result.diagnosis->first_bad_stage == stage.name;
-    table.push_back({shortened(stage.name), stage.identical ? "identical" : decibels(stage.sqnr_db),
+    table.push_back({stage.name, stage.identical ? "identical" : decibels(stage.sqnr_db),
                      stage.previous_identical ? "identical" : decibels(stage.previous_sqnr_db),
                      is_first_bad ? "first to go wrong" : ""});
   }
   return format_table(table);
 }
 
-std::string tensors_section(const Result& result) {
+std::string tensors_section(const Result& result, const ShortNames& names) {
   if (result.samples == 0) return "";
   std::vector<const TensorRow*> worst;
   for (const TensorRow& row : result.tensors) {
@@ -135,7 +110,7 @@ std::string tensors_section(const Result& result) {
   Table table = {{"Worst tensors", "Operator", "SQNR", "Own SQNR", "Note"}};
   for (const TensorRow* row : worst) {
     table.push_back(
-        {shortened(row->name), row->op.value_or(""), decibels(row->sqnr_db), decibels(row->own_sqnr_db), remark(*row)});
+        {names.of(row->name), row->op.value_or(""), decibels(row->sqnr_db), decibels(row->own_sqnr_db), remark(*row)});
   }
   const Coverage& coverage = result.coverage;
   return format_table(table) +
@@ -144,7 +119,7 @@ std::string tensors_section(const Result& result) {
                      coverage.not_comparable);
 }
 
-std::string placement_section(const Result& result) {
+std::string placement_section(const Result& result, const ShortNames& names) {
   std::string text;
   if (const auto& acceleration = result.acceleration) {
     text = wrapped(
@@ -154,29 +129,33 @@ std::string placement_section(const Result& result) {
                     acceleration->mac_share ? " (" + percent(acceleration->mac_share) + " of the MACs)" : "",
                     count_of(result.subgraphs.size(), "subgraph")));
   }
+  if (text.empty() && result.samples == 0 && !result.layers.empty()) {
+    text = fmt::format("The report shows its {}.\n", count_of(result.layers.size(), "layer"));
+  }
   constexpr size_t most_fallbacks = 3;
   size_t fallbacks = 0;
   for (const Layer& layer : result.layers) {
     if (layer.placement != placement::cpu || ++fallbacks > most_fallbacks) continue;
-    text += wrapped("  on the CPU: ", shortened(layer.name) + (layer.reason ? ": " + *layer.reason : ""));
+    text += wrapped("  on the CPU: ", names.of(layer.name) + (layer.reason ? ": " + *layer.reason : ""));
   }
   if (fallbacks > most_fallbacks) text += fmt::format("  and {} more\n", fallbacks - most_fallbacks);
-  if (result.float_mac_share) text += fmt::format("Left in float: {} of the MACs.\n", percent(result.float_mac_share));
+  if (result.float_mac_share > 0)
+    text += fmt::format("Left in float: {} of the MACs.\n", percent(result.float_mac_share));
   return text;
 }
 
-std::string time_section(const Result& result) {
+std::string time_section(const Result& result, const ShortNames& names) {
   std::string text;
   for (const Timing& total : result.total_times) {
     if (total.side != "target") continue;
     const Timing* before =
         total.source == time_source::measured ? best_timing(result.total_times, "reference") : nullptr;
-    const char* label = total.source == time_source::roofline            ? "roofline, a rough bound"
+    const char* label = total.source == time_source::roofline            ? "roofline, a rough lower bound"
                         : total.source == time_source::compiler_estimate ? "the compiler's estimate"
                         : before != nullptr                              ? "measured on this CPU, one thread"
                                                                          : "measured";
-    std::string line =
-        fmt::format("{}{}.", duration(&total), before != nullptr ? " against the reference's " + duration(before) : "");
+    const std::string line = fmt::format("Time ({}): {}{}.", label, duration(&total),
+                                         before != nullptr ? " against the reference's " + duration(before) : "");
     const Layer* slowest = nullptr;
     double most = 0;
     for (const Layer& layer : result.layers) {
@@ -186,9 +165,11 @@ std::string time_section(const Result& result) {
         most = *timing.share;
       }
     }
-    if (slowest != nullptr) line += fmt::format(" Slowest: {} ({}).", shortened(slowest->name), percent(most));
-    text += wrapped("", fmt::format("Time ({}): {}", label, line));
+    const std::string more =
+        slowest != nullptr ? fmt::format(" Slowest: {} ({}).", names.of(slowest->name), percent(most)) : "";
+    text += line + (line.size() + more.size() > terminal_width ? "\n " : "") + more + "\n";
   }
+  if (result.run.simulated) return text;  // This CPU's slow layers say nothing of the simulated device's.
   std::vector<const Layer*> slow;
   for (const Layer& layer : result.layers) {
     if (layer.over_roofline) slow.push_back(&layer);
@@ -197,51 +178,52 @@ std::string time_section(const Result& result) {
     const Timing* timing = best_timing(layer->times, "target");
     return timing != nullptr ? timing->share : std::nullopt;
   });
-  std::vector<std::string> names;
-  for (const Layer* layer : slow) names.push_back(shortened(layer->name));
-  return names.empty() ? text : text + wrapped("", "Far above their roofline: " + list_some(names, 3) + ".");
+  std::vector<std::string> listed;
+  for (const Layer* layer : slow) listed.push_back(names.of(layer->name));
+  return listed.empty() ? text : text + wrapped("", "Far above their roofline: " + list_some(listed, 3) + ".", 2);
 }
 
-std::string notes_section(const Result& result) {
+std::string notes_section(const Result& result, const ShortNames& names) {
   std::string text;
   for (size_t index = 0; index < std::min(result.notes.size(), most_rows); ++index)
-    text += wrapped("Note: ", result.notes[index]);
+    text += wrapped("Note: ", names.within(result.notes[index]));
   if (result.notes.size() > most_rows)
     text += fmt::format("Note: {} more in the report.\n", result.notes.size() - most_rows);
   return text.empty() ? text : "\n" + text;
 }
 
-std::string findings_section(const Result& result) {
+std::string findings_section(const Result& result, const ShortNames& names) {
   if (!result.diagnosis) return "";
-  std::string text = "\n" + wrapped("", result.diagnosis->verdict);
+  std::string text = "\n" + wrapped("", names.within(result.diagnosis->verdict));
   for (size_t index = 0; index < std::min(result.findings.size(), most_rows); ++index) {
     const Finding& finding = result.findings[index];
-    text += fmt::format("\n{}. {}{}", index + 1, finding.tensor ? *finding.tensor + "  " : "", finding.cause);
+    text += fmt::format("\n{}. {}{}", index + 1, finding.tensor ? names.of(*finding.tensor) + "  " : "", finding.cause);
     if (finding.cost_db) text += "  costs the output " + decibels(finding.cost_db);
     if (result.stages.size() > 1) text += "  in " + finding.stage;
-    text += "\n" + wrapped("   ", finding.evidence);
+    text += "\n" + wrapped("   ", names.within(finding.evidence));
     if (!finding.consequences.empty())
-      text += wrapped("   ", "It also pushes " + list_some(finding.consequences, 3) + " out of range.");
-    text += wrapped("   ", finding.advice);
+      text += wrapped("   ", "It also pushes " + names.within(list_some(finding.consequences, 3)) + " out of range.");
+    text += wrapped("   ", names.within(finding.advice));
   }
   if (result.findings.size() > most_rows)
     text += fmt::format("\n{} more in the report.\n", result.findings.size() - most_rows);
   return text;
 }
 
-std::string gates_section(const Result& result) {
+std::string gates_section(const Result& result, const ShortNames& names) {
   std::string text;
   for (const Gate& gate : result.gates)
-    text += wrapped(gate.passed ? "PASS " : "FAIL ", gate.name + ": " + gate.detail);
+    text += wrapped(gate.passed ? "PASS " : "FAIL ", gate.name + ": " + names.within(gate.detail));
   return text.empty() ? text : "\n" + text;
 }
 
 }  // namespace
 
 std::string format_summary(const Result& result) {
-  return printable(heading(result) + outputs_section(result) + stages_section(result) + tensors_section(result) +
-                   placement_section(result) + time_section(result) + notes_section(result) + findings_section(result) +
-                   gates_section(result));
+  const ShortNames names(result);
+  return printable(heading(result) + outputs_section(result, names) + stages_section(result) +
+                   tensors_section(result, names) + placement_section(result, names) + time_section(result, names) +
+                   notes_section(result, names) + findings_section(result, names) + gates_section(result, names));
 }
 
 }  // namespace layerscope

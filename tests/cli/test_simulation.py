@@ -159,7 +159,7 @@ def test_calibration_methods_and_data(tmp_path):
         return np.mean((np.clip(np.round(values / step), 0, 255) * step - values) ** 2)
 
     highest, notes = top()
-    assert highest == pytest.approx(40) and "of the inputs themselves" in notes
+    assert highest == pytest.approx(40) and "1 sample of the inputs" in notes
     assert top("--calibration-method", "percentile:99")[0] == pytest.approx(np.percentile(values, 99), rel=0.01)
     assert error(top("--calibration-method", "mse")[0]) < 1.02 * min(map(error, np.linspace(5, 40, 70)))
     other = save_samples(tmp_path / "other", [{"x": values / 2}, {"x": values * 2}])
@@ -208,7 +208,6 @@ def test_a_profile_sets_limits_and_the_roofline(tmp_path, network):
     (time,) = last["times"]
     assert time["source"] == "roofline" and time["memory_bytes"] == {"SRAM": 658, "Flash": 146}
     assert (time["kernel_cycles"], time["io_cycles"], time["cycles"]) == pytest.approx((64, 292, 292))
-    assert any("not a prediction" in note for note in result["notes"])
 
 
 @pytest.mark.parametrize(
@@ -216,6 +215,10 @@ def test_a_profile_sets_limits_and_the_roofline(tmp_path, network):
     [
         (PROFILE.replace("max_kernel", "max_kernal"), [], "max_kernal"),
         (PROFILE.replace("clock_mhz: 100", "clock_mhz: 0"), [], "accelerator.clock_mhz"),
+        ("based_on: generic\naccelerator: {macs_per_cycle: {int8: 2,048}}", [], "without commas"),
+        ("based_on: generic\naccelerator: {clock_mhz: 1200,5}", [], "without commas"),
+        ("based_on: generic\nacelerator: null", [], "found the key 'acelerator'"),
+        ("based_on: generic\noperators: {Sofmax: null}", [], "cannot remove 'Sofmax'"),
         ("- Conv", [], "expected a device profile"),
         ("based_on: nothing", [], "generic"),
         ("based_on: AM62A", ["--bits", "fp16"], "has only 8, 16, float"),

@@ -89,8 +89,8 @@ def test_gcrn_goes_from_wav_files_to_one_subgraph(speech, stand_in, source):
     done = tidl_inspect(speech, "--target_device", "AM62D", stand_in=stand_in)
     folder = speech / "work_dirs/compile/AM62D/16bits/ase-0200_tvmrt_models_set_gcrn_fixed_4sec_onnx/inspect"
     result, simulated = load_result(folder), stand_in is None
-    assert result["run"]["simulated"] == simulated == ("SIMULATION" in result["notes"][0])
-    assert ("simulation" in done.stdout.lower()) == simulated
+    assert result["run"]["simulated"] == simulated == result["notes"][0].startswith("Simulated because")
+    assert (done.stdout + done.stderr).count("SIMULATION") == simulated
     assert "modelinspector.html" in done.stdout + done.stderr
     assert (folder / "modelinspector.html").read_bytes() == (folder / "report.html").read_bytes()
     assert [subgraph["bits"] for subgraph in result["subgraphs"]] == [16] and result["device"] == "AM62D"

@@ -38,13 +38,11 @@ void add_measured_times(Deployment& simulated, const Deployment& measured) {
   }
   simulated.totals.insert(simulated.totals.end(), measured.totals.begin(), measured.totals.end());
   simulated.notes.insert(simulated.notes.end(), measured.notes.begin(), measured.notes.end());
-  if (!measured.totals.empty()) {
-    simulated.notes.emplace_back(
-        "Measured times, and the layers marked as far above their roofline, are this computer's, not the simulated "
-        "device's.");
-  }
   mark_roofline_outliers(simulated.layers);
 }
+
+// The producer's name is the second field of an ONNX file.
+bool was_saved_by_layerscope(const Path& model) { return read_head(model, 14).ends_with("\x12\nlayerscope"); }
 
 // It has no deployed run: what this computer's fused kernels make of the model says nothing about the device.
 class BuiltinTarget : public Target {
@@ -70,7 +68,13 @@ class BuiltinTarget : public Target {
   }
 
   void save(const Path& folder, FileTransaction& transaction) const override {
-    save_onnx(model_.graph, folder / "quantized.onnx", transaction);
+    const Path file = folder / "quantized.onnx";
+    // Many people give their own conversion this name.
+    if (std::error_code ignored; std::filesystem::exists(file, ignored) && !was_saved_by_layerscope(file)) {
+      fail("{}: layerscope did not write this file, and would overwrite it; choose another folder with -o",
+           file.string());
+    }
+    save_onnx(model_.graph, file, transaction);
   }
 
  private:
@@ -82,7 +86,7 @@ class BuiltinTarget : public Target {
 SampleStream calibration_stream(const TargetRequest& request) {
   const std::vector<std::string> paths = setting_list(request.settings, builtin_option::calibration);
   auto source = paths.empty() ? request.samples : request.open_samples(paths);
-  if (!source) fail("found no data to calibrate with: give --input PATH");
+  if (!source) fail("found no data to calibrate with: add --input PATH, or --random N for a first look");
   size_t count = std::numeric_limits<size_t>::max();
   if (const auto text = setting(request.settings, builtin_option::calibration_samples)) {
     const int64_t wanted = parse_int(*text).value_or(0);
@@ -96,8 +100,7 @@ SampleStream calibration_stream(const TargetRequest& request) {
 std::string calibration_note(const TargetRequest& request, const SampleStream& stream, const QuantizeOptions& options) {
   const std::vector<std::string> paths = setting_list(request.settings, builtin_option::calibration);
   return fmt::format("Calibrated by {} on {} {}.", to_string(options.method), count_of(stream.indices.size(), "sample"),
-                     paths.empty() ? "of the inputs themselves; use --calibration to keep the two apart"
-                                   : "from " + list_some(paths, 3));
+                     paths.empty() ? "of the inputs; --calibration takes other data" : "from " + list_some(paths, 1));
 }
 
 std::string precision_label(Precision precision) {
@@ -111,17 +114,15 @@ std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const 
   const SampleStream stream = calibration_stream(request);
   QuantizedModel model = quantize_model(*request.reference, stream, options, *request.progress);
   const std::string precision = precision_label(options.placement.precision);
-  std::vector<std::string> notes = {
-      fmt::format("This is a simulation, not a vendor's result: the built-in quantizer made {} for the {} profile.",
-                  precision, options.profile.name)};
+  std::vector<std::string> notes;
   if (std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op == "QuantizeLinear"; })) {
     notes.push_back(calibration_note(request, stream, options));
   }
   if (stream.source != request.samples) {
-    for (const std::string& note : stream.source->notes()) notes.push_back("Calibration data: " + note);
-  }
-  if (const Figure share = model.deployment.float_mac_share) {
-    notes.push_back(fmt::format("{:.3g}% of the MACs are left in float.", 100 * *share));
+    const std::vector<std::string> said = request.samples ? request.samples->notes() : std::vector<std::string>();
+    for (const std::string& note : stream.source->notes()) {
+      if (std::ranges::count(said, note) == 0) notes.push_back("Calibration data: " + note);
+    }
   }
   model.notes.insert(model.notes.begin(), notes.begin(), notes.end());
   return std::make_shared<BuiltinTarget>(std::move(model),
