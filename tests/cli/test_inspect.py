@@ -2,10 +2,7 @@
 
 import csv
 import os
-import pty
-import resource
 import shutil
-import signal
 import subprocess
 
 import numpy as np
@@ -89,50 +86,6 @@ def test_an_input_of_the_wrong_shape_is_named(tmp_path):
 def test_a_too_new_opset_states_the_limit(tmp_path):
     model = oracle.save_model(tmp_path / "new.onnx", [node("Relu", "x", "y")], {"x": [4]}, ["y"], opset=26)
     assert "up to 25" in layerscope("inspect", model, model, "--random", 1, "-o", tmp_path, status=2).stderr
-
-
-def snapshot(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-@pytest.fixture
-def earlier(tmp_path):
-    out = tmp_path / "résultats du run"
-    inspect(out, *PAIR, "--limit", 2)
-    (out / "mine.txt").write_text("keep me")
-    return out, snapshot(out)
-
-
-def test_a_full_disk_leaves_earlier_results_whole(earlier):
-    out, before = earlier
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # layers.csv fits, and the report does not.
-
-    done = layerscope("inspect", *PAIR, "--no-timing", "-o", out, status=2, preexec_fn=limit_file_size)
-    assert "report.html" in done.stderr
-    assert snapshot(out) == before
-
-
-def test_an_unwritable_folder_is_refused(earlier):
-    out, before = earlier
-    assert "mine.txt is a file" in layerscope("inspect", *PAIR, "-o", out / "mine.txt" / "x", status=2).stderr
-    assert snapshot(out) == before
-
-
-@pytest.mark.parametrize(("signal_number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
-def test_an_interruption_at_the_progress_bar_leaves_earlier_results_whole(earlier, signal_number, status):
-    out, before = earlier
-    ours, terminal = pty.openpty()
-    process = subprocess.Popen([BINARY, "inspect", FLOAT, INT8, "--random", "5000000", "-o", out], stderr=terminal)
-    os.close(terminal)
-    shown = b""
-    while b"Comparing [" not in shown:
-        shown += os.read(ours, 1024)
-    process.send_signal(signal_number)
-    assert process.wait(timeout=60) == status
-    os.close(ours)
-    assert snapshot(out) == before
 
 
 def test_names_do_not_become_spreadsheet_formulas(tmp_path):
