@@ -13,6 +13,7 @@
 #include "commands/rvc4.h"
 #include "graph/onnx_file.h"
 #include "report/html.h"
+#include "report/repair_summary.h"
 #include "report/summary.h"
 
 namespace layerscope::bridge {
@@ -86,7 +87,10 @@ std::string call_rvc4_cycles(const Call& call) {
   return result_to_json(analyzer_of(call).analyze_layer_cycles(call.host()));
 }
 
-std::string call_summary(const Call& call) { return format_summary(call.result()); }
+std::string call_summary(const Call& call) {
+  const Result result = call.result();
+  return result.repair ? format_repair_summary(result) : format_summary(result);
+}
 
 std::string call_diff(const Call& call) {
   return dump_json(to_json(diff(call.get<DiffOptions>("options"), call.host())));

@@ -61,8 +61,9 @@ CLI::App& add_subcommand(CLI::App& root, const Command& command) {
   if (words.size() > 1) {
     const std::string group(words.front());
     parent = root.get_subcommand_no_throw(group);
-    if (parent == nullptr) parent = root.add_subcommand(group, "Drop-in:")->require_subcommand(1);
-    parent->description(parent->get_description() + " " + std::string(words.back()));
+    const std::string lead = parent == nullptr ? "In place of a vendor's tool: " : parent->get_description() + ", ";
+    if (parent == nullptr) parent = root.add_subcommand(group)->require_subcommand(1);
+    parent->description(lead + std::string(words.back()));
   }
   return *parent->add_subcommand(std::string(words.back()), command.help);
 }

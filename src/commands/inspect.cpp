@@ -80,8 +80,8 @@ Result run_shard(const InspectOptions& options, const Job& job, const InspectHoo
   shard.totals = comparison.accumulate(shard.plan.plan, boundary(shard.number - 1), boundary(shard.number));
   Result result = comparison.conclude(shard.plan.plan, shard.totals, false);
   shard.complete = !result.run.failure;
-  result.notes.push_back("this is shard " + options.shard +
-                         "; `layerscope merge` gives the diagnosis, times and gates");
+  result.notes.push_back("This is shard " + options.shard +
+                         "; `layerscope merge` gives the diagnosis, times and gates.");
   finish_result("inspect", options, job, hooks, result);
   FileTransaction transaction;
   transaction.write(Path(options.output) / shard_file_name, shard_to_json(shard));

@@ -98,6 +98,18 @@ def test_names_do_not_become_spreadsheet_formulas(tmp_path):
     assert not any(cell.startswith(("=", "@")) for cell in cells)
 
 
+def test_names_of_test_cases_never_escape_or_collide(tmp_path):
+    names = ["../../up", "/root", "a/b", "A_B", "层", "x" * 300, "x" * 301]
+    nodes = [node("Tanh", [before], [after]) for before, after in zip(["x", *names], names)]
+    model = oracle.save_model(tmp_path / "m.onnx", nodes, {"x": [4]}, names[-1:])
+    out = tmp_path / "deep" / "down"
+    inspect(out, model, model, "--random", 1, "--no-timing", *(f"--reproduce={name}" for name in names))
+    cases = list(tmp_path.rglob("model.onnx"))
+    assert {case.parent.parent for case in cases} == {out / "reproduce"}
+    assert len({case.parent.name.lower() for case in cases}) == len(names)
+    assert sorted(onnx.load(case).graph.output[0].name for case in cases) == sorted(names)
+
+
 def peak_memory(*arguments):
     process = subprocess.Popen([BINARY, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

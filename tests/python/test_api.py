@@ -126,6 +126,7 @@ def test_a_dump_is_a_target(tmp_path, model):
 def test_fix_writes_a_model_that_meets_the_goal(tmp_path, model):
     result = layerscope.fix(model, inputs=iter(DATA), min_sqnr=50, budget=40, output=tmp_path / "out")
     assert result.passed and result.repair.before.sqnr_db < 45 and result.repair.changes
+    assert f"{result.repair.changes[0].tensor}: " in str(result).partition("Changes")[2]
     samples = [{"x": x[None]} for x in DATA]
     want, got = ([s["y"] for s in run_model(path, samples)] for path in (model, tmp_path / "out/fixed.onnx"))
     assert sqnr_db(want, got) > 50
