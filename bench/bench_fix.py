@@ -1,9 +1,9 @@
-"""`fix` on planted faults, and beside NNCF's quantize_with_accuracy_control. Arguments pick parts and models."""
+"""`fix` on planted faults, and beside NNCF's quantize_with_accuracy_control."""
 
+import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,12 +14,14 @@ import onnx
 from bench.common import BINARY, ROOT, peer_python, print_table
 from bench.planted_faults import planted
 from bench.stock_runtime import code_types, int8_mac_share, load_samples, mean_db, run, worst_db
-from bench.trained_models import TRAINED
+from bench.trained_models import TRAINED, random_crops
 
 NNCF = "nncf==3.4.0"
 COMPARED = ("resnet8", "ppocr_cls", "resnet18", "yunet")
 # The goal lies this far above plain INT8, which halves the error's size.
 GOAL_OVER_PLAIN_DB = 6
+ANY_MODEL_DB = -100
+SAMPLES = 32
 
 
 def fix(folder: Path, *arguments: object) -> tuple[Any, float]:
@@ -32,15 +34,15 @@ def fix(folder: Path, *arguments: object) -> tuple[Any, float]:
     return json.loads((folder / "result.json").read_text())["repair"], seconds
 
 
-def repair_faults(name: str, folder: Path) -> list[int]:
-    """Counts the faults, and those that came back: with the default flags, and with `--max-bits 8`."""
-    case = planted(name)
+def repair_faults(name: str, seed: int, folder: Path) -> list[int]:
+    """Counts the faults, and those that came back."""
+    case = planted(name, seed)
     samples = load_samples(case.inputs)
     expected = run(case.reference, samples)
     goal = worst_db(expected, run(case.healthy, samples)) - 1
 
-    def comes_back(fault: Path, *flags: object) -> bool:
-        repair, _ = fix(folder, case.reference, fault, "--input", case.inputs, "--min-sqnr", goal, *flags)
+    def comes_back(fault: Path) -> bool:
+        repair, _ = fix(folder, case.reference, fault, "--input", case.inputs, "--min-sqnr", goal)
         fixed = onnx.load(folder / "fixed.onnx")
         types = code_types(fixed)
         still_narrow = len(types) >= len(code_types(onnx.load(fault))) and all(t.itemsize != 2 for t in types)
@@ -48,89 +50,62 @@ def repair_faults(name: str, folder: Path) -> list[int]:
         if decibels >= case.healthy_db - 1 and repair["layers_changed"] <= 3 and still_narrow:
             return True
         kinds = sorted({change["kind"] for change in repair["changes"]})
-        print(
-            name, fault.name, *flags, f"{decibels - case.healthy_db:+.1f} dB", repair["layers_changed"], "layers", kinds
-        )
+        print(name, fault.name, f"{decibels - case.healthy_db:+.1f} dB", repair["layers_changed"], "layers", kinds)
         return False
 
-    failed = [fault.model for fault in case.faults if not comes_back(fault.model)]
-    # A run that came back raised nothing, so it is not repeated under the limit.
-    failed_when_limited = [fault for fault in failed if not comes_back(fault, "--max-bits", 8)]
-    return [len(case.faults), len(case.faults) - len(failed), len(case.faults) - len(failed_when_limited)]
+    return [len(case.faults), sum(comes_back(fault.model) for fault in case.faults)]
 
 
-def bench_faults(names: Sequence[str], folder: Path) -> None:
-    counts = {name: repair_faults(name, folder) for name in names}
-    total = [sum(column) for column in zip(*counts.values())]
+def bench_faults(names: Sequence[str], seed: int, folder: Path) -> None:
+    counts = {name: repair_faults(name, seed, folder) for name in names}
+    faults, repaired = (sum(column) for column in zip(*counts.values()))
     print_table(
         "Planted faults brought to within 1 dB of the healthy model, with at most 3 layers changed and all in 8 bits",
-        ["Model", "Faults", "Default flags", "With --max-bits 8"],
-        [
-            *([name, *row] for name, row in counts.items()),
-            ["All", total[0], *(f"{n} ({n / total[0]:.0%})" for n in total[1:])],
-        ],
+        ["Model", "Faults", "Repaired"],
+        [*([name, *row] for name, row in counts.items()), ["All", faults, f"{repaired} ({repaired / faults:.0%})"]],
     )
 
 
-def compare_with_nncf(name: str, folder: Path) -> list[list[object]]:
-    case = planted(name)
-    inputs = TRAINED[name]().inputs
-    samples = load_samples(inputs)
-    expected = run(case.reference, samples)
-    plain = worst_db(expected, run(case.healthy, samples))
+def compare_with_nncf(name: str, seed: int, folder: Path) -> list[object]:
+    reference = planted(name).reference
+    inputs = random_crops(name, SAMPLES, 2 * seed)
+    given, unseen = load_samples(inputs), load_samples(random_crops(name, SAMPLES, 2 * seed + 1))
+    expected, expected_unseen = run(reference, given), run(reference, unseen)
+    fix(folder, reference, "--input", inputs, "--min-sqnr", ANY_MODEL_DB)
+    plain = worst_db(expected, run(folder / "fixed.onnx", given))
     goal = round(plain + GOAL_OVER_PLAIN_DB)
-    _, our_seconds = fix(folder, case.reference, "--input", inputs, "--min-sqnr", goal)
-    command: list[Any] = [
-        peer_python("nncf", [NNCF]),
-        "-m",
-        "bench.nncf_peer",
-        case.reference,
-        inputs,
-        str(goal),
-        folder / "nncf.onnx",
-    ]
+    _, our_seconds = fix(folder, reference, "--input", inputs, "--min-sqnr", goal)
+    models = [folder / "fixed.onnx", folder / "nncf.onnx"]
+    command: list[Any] = [peer_python("nncf", [NNCF]), "-m", "bench.nncf_peer", reference, inputs, str(goal), models[1]]
     peer = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
-    rows: list[list[object]] = []
-    for tool, file, seconds in (
-        ("layerscope", "fixed.onnx", our_seconds),
-        ("NNCF", "nncf.onnx", float(peer.stdout.split()[-1])),
-    ):
-        decibels, share = worst_db(expected, run(folder / file, samples)), int8_mac_share(folder / file, samples[0])
-        rows.append(
-            [
-                name,
-                f"{plain:.1f}",
-                goal,
-                tool,
-                f"{decibels:.1f}",
-                f"{share:.1%}",
-                f"{seconds:.1f}",
-                f"{seconds / our_seconds:.1f}x",
-            ]
-        )
-    return rows
+    their_seconds = float(peer.stdout.split()[-1])
+    return [
+        name,
+        f"{plain:.1f}",
+        goal,
+        " / ".join(f"{worst_db(expected, run(model, given)):.1f}" for model in models),
+        " / ".join(f"{worst_db(expected_unseen, run(model, unseen)):.1f}" for model in models),
+        " / ".join(f"{int8_mac_share(model, given[0]):.0%}" for model in models),
+        f"{our_seconds:.1f} / {their_seconds:.1f}",
+        f"{their_seconds / our_seconds:.1f}x",
+    ]
 
 
 def main() -> None:
-    parts = [word for word in sys.argv[1:] if word not in TRAINED] or ["faults", "nncf"]
-    names = [word for word in sys.argv[1:] if word in TRAINED]
+    parser = argparse.ArgumentParser(prog="./dev bench fix", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=["faults", "nncf"], default=["faults", "nncf"])
+    parser.add_argument("--models", nargs="+", choices=TRAINED)
+    parser.add_argument("--seed", type=int, default=0, help="picks the faults, and the inputs beside NNCF")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if "faults" in parts:
-            bench_faults(names or list(TRAINED), Path(scratch))
-        if "nncf" in parts:
+        if "faults" in arguments.parts:
+            bench_faults(arguments.models or list(TRAINED), arguments.seed, Path(scratch))
+        if "nncf" in arguments.parts:
+            names = [name for name in COMPARED if name in (arguments.models or COMPARED)]
             print_table(
-                f"The same goal, beside {NNCF}",
-                [
-                    "Model",
-                    "Plain INT8, dB",
-                    "Goal",
-                    "Tool",
-                    "Worst output, dB",
-                    "MACs in 8 bits",
-                    "CPU seconds",
-                    "Time",
-                ],
-                [row for name in names or COMPARED for row in compare_with_nncf(name, Path(scratch))],
+                f"The same goal for the worst output on {SAMPLES} samples: fix / {NNCF}",
+                ["Model", "Plain INT8", "Goal", "dB", "dB on new samples", "MACs in 8 bits", "CPU seconds", "Faster"],
+                [compare_with_nncf(name, arguments.seed, Path(scratch)) for name in names],
             )
 
 

@@ -229,6 +229,22 @@ def shared_model(name: str, file: str, samples: int, per_channel: bool = True) -
     return Trained(MODELS / name / file, save_inputs(name, (dict(np.load(path)) for path in paths)), per_channel)
 
 
+def random_crops(name: str, count: int, seed: int) -> Path:
+    """More inputs for one of TRAINED that takes images: parts of its own, at 70% to 100% of each side."""
+    rng = np.random.default_rng(seed)
+    originals = [dict(np.load(path)) for path in sorted(TRAINED[name]().inputs.glob("*.npz"))]
+
+    def crop(image: Array) -> Array:
+        size = np.array(image.shape[:1:-1])
+        side = size * rng.uniform(0.7, 1)
+        corner = (size - side) * rng.random(2)
+        planes = (Image.fromarray(plane) for plane in image[0])
+        return np.array([[p.resize(tuple(size), Image.Resampling.BILINEAR, (*corner, *corner + side)) for p in planes]])
+
+    samples = ({key: crop(value) for key, value in originals[i % len(originals)].items()} for i in range(count))
+    return save_inputs(f"{name}_crops_{count}_{seed}", samples)
+
+
 TRAINED: dict[str, Callable[[], Trained]] = {
     "mnist": lambda: shared_model("mnist", "mnist-12.onnx", 32, per_channel=False),
     "resnet8": lambda: shared_model("mlperf_resnet8", "pretrainedResnet.onnx", 16),

@@ -173,13 +173,17 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   const EditableModel model =
       find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
                  pair_weights(reference, *info.graph, alignment));
+  const Accuracy before = all.measure(model.folded);
   const SampleSplit split =
-      split_samples(model, all, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
+      split_samples(model, all, before, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
   const Judge search = all.part(split.search);
   const Judge held_out = all.part(split.held_out);
   request.model = &model;
   request.search = &search;
   request.held_out = &held_out;
+  request.search_start = part_of(before, split.search);
+  // The second part of a stream starts afresh.
+  request.held_out_start = job.state.empty() ? part_of(before, split.held_out) : held_out.measure(model.folded);
   request.known_us = start.known_us;
   request.findings_from_device = start.device_findings.has_value();
   request.options.proposals.findings = findings_of(options, start, split);

@@ -32,7 +32,31 @@ void add_choices(OutputSums& part, std::span<const float> reference, std::span<c
   }
 }
 
+Accuracy accuracy_of(std::vector<std::vector<OutputSums>> samples) {
+  Accuracy accuracy{.samples = std::move(samples)};
+  std::vector<OutputSums> totals(accuracy.samples.front().size());
+  for (const std::vector<OutputSums>& sums : accuracy.samples) {
+    for (size_t i = 0; i < totals.size(); ++i) totals[i].merge(sums[i]);
+  }
+  for (const OutputSums& output : totals) {
+    accuracy.noise.push_back(output.noise());
+    if (output.choices > 0)
+      accuracy.agreement = std::min(accuracy.agreement.value_or(1), output.agreed / output.choices);
+  }
+  for (const std::vector<OutputSums>& sums : accuracy.samples) {
+    double& share = accuracy.sample_shares.emplace_back();
+    for (size_t i = 0; i < totals.size(); ++i) share += OutputSums{totals[i].signal, sums[i].error}.noise();
+  }
+  return accuracy;
+}
+
 }  // namespace
+
+Noise sum_of(const std::vector<Noise>& parts) {
+  Noise total(parts.front().size());
+  for (const Noise& part : parts) std::ranges::transform(total, part, total.begin(), std::plus());
+  return total;
+}
 
 void OutputSums::add(const Tensor& reference, const Tensor& target) {
   const Tensor left = convert(reference, DType::f32);
@@ -72,20 +96,17 @@ Figure Accuracy::sqnr_db() const {
   return worst > 0 && worst < broken_noise ? Figure(-10 * std::log10(worst)) : std::nullopt;
 }
 
-Accuracy accuracy_of(std::vector<OutputSums> sums) {
-  Accuracy accuracy{.sums = std::move(sums)};
-  for (const OutputSums& output : accuracy.sums) {
-    accuracy.noise.push_back(output.noise());
-    if (output.choices > 0)
-      accuracy.agreement = std::min(accuracy.agreement.value_or(1), output.agreed / output.choices);
-  }
-  return accuracy;
+Accuracy part_of(const Accuracy& accuracy, const std::vector<size_t>& positions) {
+  std::vector<std::vector<OutputSums>> samples;
+  samples.reserve(positions.size());
+  for (const size_t position : positions) samples.push_back(accuracy.samples.at(position));
+  return accuracy_of(std::move(samples));
 }
 
 Accuracy pooled(const Accuracy& first, const Accuracy& second) {
-  std::vector<OutputSums> sums = first.sums;
-  for (size_t i = 0; i < sums.size(); ++i) sums[i].merge(second.sums[i]);
-  return accuracy_of(std::move(sums));
+  std::vector<std::vector<OutputSums>> samples = first.samples;
+  samples.insert(samples.end(), second.samples.begin(), second.samples.end());
+  return accuracy_of(std::move(samples));
 }
 
 Judge::Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream,
@@ -135,30 +156,29 @@ size_t Judge::smallest_output() const {
   return least;
 }
 
+Session Judge::session_for(const Graph& target, const SessionOptions& options) const {
+  return Session(target, with_state_outputs(target_names(), target_stream_), options);
+}
+
 Accuracy Judge::measure(const Graph& target, const SessionOptions& options) const {
-  const Session session(target, with_state_outputs(target_names(), target_stream_), options);
+  return measure(session_for(target, options));
+}
+
+Accuracy Judge::measure(const Session& target) const {
   std::vector<std::vector<OutputSums>> samples;
   StreamRunner runner(*reference_, reference_stream_);
-  std::vector<OutputSums> totals(outputs_.size());
-  run_stream(session, target_stream_, [&](size_t position, const TensorMap& values) {
+  run_stream(target, target_stream_, [&](size_t position, const TensorMap& values) {
     const TensorMap reference = expected_.size() == target_stream_.indices.size() ? expected_[position] : runner.next();
     std::vector<OutputSums>& sums = samples.emplace_back(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor& expected = reference.at(outputs_[i].reference);
       sums[i].add(expected, apply_reading(outputs_[i].reading, values.at(outputs_[i].target), expected.shape()));
-      totals[i].merge(sums[i]);
+      // Recurrent state holds no classes.
+      if (std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) > 0)
+        sums[i].choices = 0;
     }
   });
-  for (size_t i = 0; i < totals.size(); ++i) {
-    if (std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) > 0)
-      totals[i].choices = 0;
-  }
-  Accuracy accuracy = accuracy_of(totals);
-  for (const std::vector<OutputSums>& sums : samples) {
-    double& share = accuracy.sample_shares.emplace_back();
-    for (size_t i = 0; i < totals.size(); ++i) share += OutputSums{totals[i].signal, sums[i].error}.noise();
-  }
-  return accuracy;
+  return accuracy_of(std::move(samples));
 }
 
 }  // namespace layerscope

@@ -10,6 +10,7 @@ namespace layerscope {
 
 // For each output, the energy of its error over that of its signal.
 using Noise = std::vector<double>;
+Noise sum_of(const std::vector<Noise>& parts);
 
 // The sums behind one output's figures.
 struct OutputSums {
@@ -24,7 +25,7 @@ struct OutputSums {
 };
 
 struct Accuracy {
-  std::vector<OutputSums> sums;  // For each output.
+  std::vector<std::vector<OutputSums>> samples;  // For each sample and output.
   Noise noise;
   Figure agreement;                   // Of the worst output that holds scores.
   std::vector<double> sample_shares;  // Each sample's part in the outputs' error.
@@ -34,7 +35,8 @@ struct Accuracy {
   Figure sqnr_db() const;
 };
 
-Accuracy accuracy_of(std::vector<OutputSums> sums);
+// Over some of the samples.
+Accuracy part_of(const Accuracy& accuracy, const std::vector<size_t>& positions);
 // Over the samples of both.
 Accuracy pooled(const Accuracy& first, const Accuracy& second);
 
@@ -47,6 +49,9 @@ class Judge {
   // The judge of some of this one's samples.
   Judge part(const std::vector<size_t>& positions) const;
 
+  // Fit for this judge, and for those of its parts.
+  Session session_for(const Graph& target, const SessionOptions& options = {}) const;
+  Accuracy measure(const Session& target) const;
   Accuracy measure(const Graph& target, const SessionOptions& options = {}) const;
   const std::vector<Pair>& outputs() const { return outputs_; }
   const SampleStream& stream() const { return target_stream_; }

@@ -12,6 +12,13 @@ std::string range_text(const Encoding& encoding) {
   return fmt::format("{:.4g} to {:.4g}", encoding.range().first, encoding.range().second);
 }
 
+bool meets_wide_weights(const EditableModel& model, const Edits& edits, size_t site) {
+  return std::ranges::any_of(model.products, [&](const Product& product) {
+    return product.input.site == site && product.weights.site && model.sites[*product.weights.site].weight &&
+           precision_at(edits, product.weights) > product.weights.precision;
+  });
+}
+
 std::string describe(const Site& site, const Edit& edit) {
   const char* subject = site.weight ? "Weights" : "Values";
   if (edit.precision == Precision::float32) return fmt::format("{} kept in float.", subject);
@@ -40,7 +47,10 @@ std::vector<Change> describe_changes(const EditableModel& model, const Search& s
     const Site& site = model.sites[index];
     const double cost_before = costs.cost(so_far);
     so_far[index] = edit;
-    changes.push_back({edit.kind, site.tensor, site.node, describe(site, edit), search.gain_db(index),
+    std::string words = describe(site, edit);
+    if (edit.precision > precision_of(site.encoding) && meets_wide_weights(model, search.edits(), index))
+      words += " The raised weights that multiply them need that.";
+    changes.push_back({edit.kind, site.tensor, site.node, words, search.gain_db(index),
                        costs.cost(so_far) - cost_before});
   }
   std::ranges::stable_sort(changes, std::greater(), &Change::gain_db);

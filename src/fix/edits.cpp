@@ -173,6 +173,17 @@ EditedWeights edited_weights(const EditableModel& model, const Edits& edits, siz
   return edited;
 }
 
+std::vector<size_t> changed_sites(const Edits& first, const Edits& second) {
+  std::vector<size_t> sites;
+  for (const auto& [site, edit] : first) {
+    if (!second.contains(site) || second.at(site).precision != edit.precision) sites.push_back(site);
+  }
+  for (const auto& [site, edit] : second) {
+    if (!first.contains(site)) sites.push_back(site);
+  }
+  return sites;
+}
+
 void bypass_identities(Graph& graph, const NameSet& nodes) {
   std::unordered_map<std::string, std::string> sources;
   const auto is_bypassed = [&](const Node& node) {
@@ -188,7 +199,7 @@ void bypass_identities(Graph& graph, const NameSet& nodes) {
 }
 
 Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders) {
-  return Editor(model, edits, model.graph).edit(keep_encoders);
+  return Editor(model, edits, model.folded).edit(keep_encoders);
 }
 
 Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits) {
@@ -197,14 +208,15 @@ Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edit
     if (edit.precision == Precision::int16) needed = sixteen_bit_opset;
     if (edit.precision == Precision::int8 && model.sites[site].weight) needed = std::max(needed, per_channel_opset);
   }
-  if (model.graph.opset() >= needed) return apply_edits(model, edits);
+  const auto at_own_opset = [&] { return Editor(model, edits, model.graph).edit(false); };
+  if (model.graph.opset() >= needed) return at_own_opset();
   try {
     Graph graph = Editor(model, edits, convert_opset(model.graph, needed)).edit(false);
     const Session loads(graph);
     return graph;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::input) throw;
-    return apply_edits(model, edits);
+    return at_own_opset();
   }
 }
 

@@ -35,11 +35,15 @@ struct EditedWeights {
 };
 EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site);
 
-// The model with the edits made. Everything else in it stays as it was, but for the biases whose scale must follow
-// an edited input's. With `keep_encoders`, each encoder that became float stays as a node of the same name.
+// The sites whose precision differs, or that only one of the two edits.
+std::vector<size_t> changed_sites(const Edits& first, const Edits& second);
+
+// The model with the edits made, to be run. With `keep_encoders`, each encoder that became float stays as a node of
+// the same name.
 Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders = false);
 
-// The same in ONNX's own operators, at a later opset if the edits need one and the model can be converted.
+// The same, to be saved: in ONNX's own operators, at a later opset if the edits need one and the model can be
+// converted. All else in it stays as it was, but for the biases whose scale must follow an edited input's.
 Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits);
 
 // Removes those of the named nodes that are an Identity, unless they make an output.

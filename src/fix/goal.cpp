@@ -4,12 +4,24 @@
 #include <cmath>
 
 namespace layerscope {
+namespace {
+
+double judged_noise(const Goal& goal, const Noise& noise, size_t output) {
+  return noise[output] * (goal.factors.empty() ? 1 : goal.factors[output]);
+}
+
+}  // namespace
 
 double Goal::allowed_noise() const { return min_sqnr_db ? std::pow(10, -*min_sqnr_db / 10) : 0; }
 
+double Goal::shortfall_db(const Noise& noise) const {
+  double worst = 0;
+  for (size_t i = 0; i < noise.size(); ++i) worst = std::max(worst, judged_noise(*this, noise, i));
+  return noise_db(worst) - noise_db(allowed_noise());
+}
+
 bool Goal::is_met_by(const Accuracy& accuracy) const {
-  return (!min_sqnr_db || accuracy.worst_noise() <= allowed_noise()) &&
-         (!min_agreement || accuracy.agreement >= min_agreement);
+  return (!min_sqnr_db || shortfall_db(accuracy.noise) <= 0) && (!min_agreement || accuracy.agreement >= min_agreement);
 }
 
 double noise_db(double ratio) { return 10 * std::log10(std::max(ratio, no_noise)); }
@@ -17,7 +29,7 @@ double noise_db(double ratio) { return 10 * std::log10(std::max(ratio, no_noise)
 double excess(const Noise& noise, const Goal& goal) {
   const double allowed = goal.allowed_noise();
   double sum = 0;
-  for (const double part : noise) sum += std::max(part, allowed);
+  for (size_t i = 0; i < noise.size(); ++i) sum += std::max(judged_noise(goal, noise, i), allowed);
   return sum;
 }
 
@@ -26,7 +38,7 @@ double gain_towards(const Goal& goal, const Noise& before, const Noise& after) {
 }
 
 Goal steering_goal(const Goal& goal, const Accuracy& accuracy) {
-  return accuracy.worst_noise() <= goal.allowed_noise() ? Goal{} : goal;
+  return goal.min_sqnr_db && goal.shortfall_db(accuracy.noise) > 0 ? goal : Goal{.factors = goal.factors};
 }
 
 }  // namespace layerscope

@@ -10,9 +10,13 @@ inline constexpr double no_noise = 1e-30;
 struct Goal {
   Figure min_sqnr_db;
   Figure min_agreement;
+  // Where some samples stand for all: for each output, its noise on all over its noise on those. May be empty.
+  Noise factors;
 
   // The most noise that an output may have; 0 if only agreement counts.
   double allowed_noise() const;
+  // By how many decibels the worst output misses the SQNR. Negative if it has some to spare.
+  double shortfall_db(const Noise& noise) const;
   bool is_met_by(const Accuracy& accuracy) const;
 };
 

@@ -153,7 +153,7 @@ WeightRule rule_like(const Site& site, Scales model_scales) {
 
 std::vector<Proposal> propose_free_repairs(const EditableModel& model, const Sensitivity& sensitivity,
                                            const std::vector<size_t>& sites, const ProposalRules& rules) {
-  const std::map<size_t, Distribution> seen = sensitivity.distributions(sites, true);
+  const std::map<size_t, Distribution> seen = sensitivity.distributions(sites);
   const Proposer proposer(model, sensitivity, rules);
   Edits roundings;
   for (const size_t site : sites) {

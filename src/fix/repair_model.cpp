@@ -12,11 +12,14 @@
 namespace layerscope {
 namespace {
 
-// While the goal is missed, each round of the search aims higher by what is lacking and a little more.
-constexpr int most_rounds = 6;
-constexpr double aim_margin_db = 0.3;
-constexpr double agreement_step_db = 3;
-constexpr double least_surplus_db = 1.5;
+// The held-out samples are run once the search samples come this near to the goal.
+constexpr double near_db = 1.5;
+// A step must gain this much to be worth its cost in a search that misses its goal.
+constexpr double least_progress_db = 0.25;
+// Agreement tells nothing of how much accuracy there is to spare, so this much is tried.
+constexpr double agreement_surplus_db = 1.5;
+constexpr int most_failed_trims = 2;
+constexpr int most_trims = 5;
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
 
@@ -39,9 +42,9 @@ class Repairer {
       : request_(request),
         model_(*request.model),
         costs_(model_, *request.profile, request.known_us),
-        search_(model_, *request.search, costs_, request.options, *request.progress),
-        held_out_(request.held_out->measure(model_.graph)),
-        all_before_(repair_point("", pooled(held_out_, search_.accuracy()), costs_, {})) {}
+        search_(model_, *request.search, request.search_start, costs_, request.options, *request.progress),
+        held_out_(request.held_out_start),
+        all_before_(repair_point("", all(), costs_, {})) {}
 
   RepairedModel run() && {
     Repair& repair = result_.repair;
@@ -62,24 +65,40 @@ class Repairer {
     repair.evaluations = search_.evaluations();
     repair.budget_spent = search_.budget_spent();
     repair.verdict = obstacle ? *obstacle : verdict();
+    if (repair.goal_met && !request_.goal.is_met_by(held_out_)) note_held_out_shortfall();
     check_default_run();
     return std::move(result_);
   }
 
  private:
-  // The held-out samples lack the hardest ones, so the goal must hold for all samples together as well.
-  Accuracy judged() const {
-    const Accuracy all = pooled(held_out_, search_.accuracy());
-    Accuracy worse = all.worst_noise() > held_out_.worst_noise() ? all : held_out_;
-    worse.agreement = std::min(all.agreement, held_out_.agreement);
-    return worse;
+  struct Checkpoint {
+    SearchState search;
+    Accuracy held_out;
+  };
+
+  // These four hold only while the held-out samples have been run with the search's present edits.
+  Accuracy all() const { return pooled(held_out_, search_.accuracy()); }
+  bool is_done() const { return request_.goal.is_met_by(all()); }
+  Checkpoint checkpoint() const { return {search_.state(), held_out_}; }
+  // The goal for the search samples, as they stand for all.
+  Goal aim() const {
+    Goal aim = request_.goal;
+    const Noise noise = all().noise;
+    for (size_t i = 0; i < noise.size(); ++i)
+      aim.factors.push_back((noise[i] + no_noise) / (search_.accuracy().noise[i] + no_noise));
+    return aim;
   }
-  bool is_done() const { return request_.goal.is_met_by(judged()); }
 
   void measure_held_out() {
-    if (search_.evaluations() == measured_at_) return;
-    measured_at_ = search_.evaluations();
-    held_out_ = request_.held_out->measure(apply_edits(model_, search_.edits()));
+    if (changed_sites(measured_edits_, search_.edits()).empty()) return;
+    measured_edits_ = search_.edits();
+    held_out_ = search_.measure_with(*request_.held_out);
+  }
+
+  void restore(const Checkpoint& checkpoint) {
+    search_.go_back(checkpoint.search);
+    measured_edits_ = search_.edits();
+    held_out_ = checkpoint.held_out;
   }
 
   std::optional<std::string> obstacle_in_findings() const {
@@ -112,66 +131,56 @@ class Repairer {
   // Returns why the goal cannot be met, if that comes out.
   std::optional<std::string> improve() {
     if (is_done()) return std::nullopt;
-    search_.follow_findings(next_aim());
+    search_.follow_findings(aim());
     measure_held_out();
     if (is_done()) return std::nullopt;
     if (model_.sites.empty() || std::ranges::any_of(request_.options.proposals.findings, is_kernel_fault)) {
       if (auto obstacle = obstacle_in_float()) return obstacle;
     }
-    search_in_rounds();
+    if (reach_goal()) trim();
     return std::nullopt;
   }
 
-  // What the search samples must reach for the goal to be met: where they are, plus what is lacking.
-  Goal next_aim() const {
-    Goal aim = request_.goal;
-    const Figure reached = search_.accuracy().sqnr_db();
-    const Figure judged_db = judged().sqnr_db();
-    if (!reached || !judged_db) return aim;
-    if (aim.min_sqnr_db > judged_db) {
-      aim.min_sqnr_db = *reached + aim.min_sqnr_db.value_or(0) - *judged_db + aim_margin_db;
-    } else if (search_.accuracy().agreement >= aim.min_agreement) {
-      aim.min_sqnr_db = *reached + agreement_step_db;
-    } else {
-      aim.min_sqnr_db.reset();
-    }
-    return aim;
-  }
-
-  // The search may have aimed higher than the goal turned out to need.
-  void trim_surplus() {
-    const Goal& goal = request_.goal;
-    const Figure reached = search_.accuracy().sqnr_db();
-    const Figure judged_db = judged().sqnr_db();
-    if (!goal.min_sqnr_db || !reached || !judged_db || *judged_db - *goal.min_sqnr_db < least_surplus_db) return;
-    const Search::State before = search_.state();
-    const Accuracy held_out_before = held_out_;
-    search_.trim({*reached - (*judged_db - *goal.min_sqnr_db) + aim_margin_db, goal.min_agreement});
-    measure_held_out();
-    if (is_done()) return;
-    search_.go_back(before);
-    held_out_ = held_out_before;
-  }
-
-  void search_in_rounds() {
-    Search::State best = search_.state();
-    Accuracy best_held_out = held_out_;
-    double least_noise = judged().worst_noise();
-    for (int round = 0; round < most_rounds; ++round) {
-      Goal aim = next_aim();
-      // How the two parts differ far below the goal says little about how they will at it.
-      if (round == 0 && request_.goal.min_sqnr_db && !request_.goal.is_met_by(search_.accuracy())) aim = request_.goal;
-      search_.reach(aim);
-      search_.trim(aim);
+  // On a miss, it goes back to the best that it found.
+  bool reach_goal() {
+    const Checkpoint start = checkpoint();
+    const Noise start_noise = all().noise;
+    std::optional<SearchState> best;
+    Goal goal = aim();
+    while (search_.step(goal)) {
+      const Accuracy& now = search_.accuracy();
+      const Accuracy& to_beat = best ? best->accuracy : start.search.accuracy;
+      if (gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db)
+        best = search_.state();
+      if (goal.min_sqnr_db && goal.shortfall_db(now.noise) > near_db) continue;
       measure_held_out();
-      if (is_done()) return trim_surplus();
-      if (judged().worst_noise() < least_noise) {
-        std::tie(best, best_held_out, least_noise) = std::tuple(search_.state(), held_out_, judged().worst_noise());
-      }
-      if (!aim.is_met_by(search_.accuracy()) || search_.budget_spent()) break;
+      if (is_done()) return true;
+      goal = aim();
     }
-    search_.go_back(best);
-    held_out_ = best_held_out;
+    if (best) search_.go_back(*best);
+    if (best) measure_held_out();
+    if (!best || (!is_done() && excess(all().noise) >= excess(start_noise))) restore(start);
+    return false;
+  }
+
+  // Gives up the accuracy that the goal has to spare. After a try that goes too far, it tries half as much.
+  void trim() {
+    std::set<size_t> needed;
+    int failures = 0;
+    for (int tries = 0; tries < most_trims && failures < most_failed_trims; ++tries) {
+      const Checkpoint before = checkpoint();
+      const double reached_db = -noise_db(all().worst_noise());
+      double surplus_db = request_.goal.min_agreement ? agreement_surplus_db : reached_db;
+      if (request_.goal.min_sqnr_db) surplus_db = std::min(surplus_db, reached_db - *request_.goal.min_sqnr_db);
+      const Goal lower{.min_sqnr_db = reached_db - std::ldexp(surplus_db, -failures), .factors = aim().factors};
+      if (!search_.trim(lower, needed)) return;
+      measure_held_out();
+      if (is_done()) continue;
+      const std::vector<size_t> dropped = changed_sites(before.search.edits, search_.edits());
+      if (dropped.size() == 1) needed.insert(dropped.front());
+      failures += 1;
+      restore(before);
+    }
   }
 
   std::string verdict() const {
@@ -180,10 +189,10 @@ class Repairer {
       const std::string reached = figure_text(to, request_.goal);
       return repair.changes.empty() ? reached : fmt::format("from {} to {}", figure_text(from, request_.goal), reached);
     };
-    const std::string change = fmt::format(
-        "{} changed: {} on the held-out samples, and {} on all",
-        count_of(static_cast<size_t>(repair.layers_changed), "layer"), progress(repair.before, repair.after),
-        progress(all_before_, repair_point("", pooled(held_out_, search_.accuracy()), costs_, result_.edits)));
+    const std::string change = fmt::format("{} changed: {} on all samples, and {} on the held-out ones",
+                                           count_of(static_cast<size_t>(repair.layers_changed), "layer"),
+                                           progress(all_before_, repair_point("", all(), costs_, result_.edits)),
+                                           progress(repair.before, repair.after));
     if (repair.goal_met) return fmt::format("The goal is met with {}.", change);
     const std::vector<Precision>& wider = request_.options.wider_precisions;
     const char* why = "No further change gains, short of the float model itself.";
@@ -191,6 +200,13 @@ class Repairer {
       why = "No further change is allowed by the profile and --max-bits.";
     if (repair.budget_spent) why = "The budget is spent; raise --budget to go on.";
     return fmt::format("The goal was missed. The best so far has {}. {}", change, why);
+  }
+
+  void note_held_out_shortfall() {
+    result_.notes.push_back(fmt::format(
+        "The goal holds on all samples together, but not on the {} held out, with {}. New data may fall short too; "
+        "to be safer, give more samples or a higher goal.",
+        held_out_.samples.size(), figure_text(result_.repair.after, request_.goal)));
   }
 
   void check_default_run() {
@@ -230,8 +246,8 @@ class Repairer {
   const EditableModel& model_;
   CostModel costs_;
   Search search_;
-  Accuracy held_out_;        // Of the search's edits...
-  int64_t measured_at_ = 0;  // ...after this many evaluations.
+  Accuracy held_out_;
+  Edits measured_edits_;  // Those that `held_out_` is of.
   RepairPoint all_before_;
   RepairedModel result_;
 };

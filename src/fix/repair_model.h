@@ -13,6 +13,8 @@ struct RepairRequest {
   const EditableModel* model = nullptr;
   const Judge* search = nullptr;
   const Judge* held_out = nullptr;
+  Accuracy search_start;  // Each judge's measure of the model.
+  Accuracy held_out_start;
   const DeviceProfile* profile = nullptr;
   Goal goal;
   SearchOptions options;
@@ -30,7 +32,7 @@ struct RepairedModel {
   std::vector<std::string> notes;
 };
 
-// Searches on one set of samples, and judges the result on the other.
+// Searches on one set of samples, and reports on the other. The goal must hold for both together.
 RepairedModel repair_model(const RepairRequest& request);
 
 }  // namespace layerscope

@@ -9,7 +9,7 @@
 #include "base/progress.h"
 #include "fix/cost.h"
 #include "fix/goal.h"
-#include "fix/proposals.h"
+#include "fix/search_state.h"
 #include "result/repair.h"
 
 namespace layerscope {
@@ -30,31 +30,21 @@ struct SearchOptions {
 // gains; edits are then made in steps, and each step is measured on the whole model.
 class Search {
  public:
-  struct FreeRepair {
-    Edit edit;
-    Noise noise;
-    double gain_db = 0;
-  };
-  struct State {
-    Edits edits;
-    Accuracy accuracy;
-    std::map<size_t, Noise> noise;              // Of the edited sites.
-    std::map<size_t, double> gains;             // In dB.
-    std::map<size_t, FreeRepair> free_repairs;  // What a site falls back to if its wider precision is not needed.
-  };
-
-  Search(const EditableModel& model, const Judge& judge, const CostModel& costs, SearchOptions options,
+  // `start` is the judge's measure of the unedited model.
+  Search(const EditableModel& model, const Judge& judge, Accuracy start, const CostModel& costs, SearchOptions options,
          Progress& progress);
 
   // Tries free repairs on the sites that the findings name.
   void follow_findings(const Goal& goal);
-  // Tries free repairs anywhere, then wider precisions. On a miss, it goes back to the best that it found.
-  void reach(const Goal& goal);
-  // Takes back the edits that the goal does not need.
-  void trim(const Goal& goal);
-  void go_back(State state);
+  // Tries some free repairs, or with none left, raises some sites. False if there is nothing left to try.
+  bool step(const Goal& goal);
+  // Takes back the edits that the goal, an SQNR, should not need, but for those of `kept`. False if there are none.
+  bool trim(const Goal& goal, const std::set<size_t>& kept);
+  void go_back(SearchState state);
 
-  const State& state() const { return state_; }
+  // The present edits on other samples.
+  Accuracy measure_with(const Judge& judge);
+  const SearchState& state() const { return state_; }
   const Edits& edits() const { return state_.edits; }
   const Accuracy& accuracy() const { return state_.accuracy; }
   Figure gain_db(size_t site) const;
@@ -63,29 +53,18 @@ class Search {
   bool budget_spent() const;
 
  private:
-  // Edits that are made together or not at all.
-  using Move = std::vector<Proposal>;
-
-  const Sensitivity& sensitivity();
+  Sensitivity& sensitivity();
   bool rank_sites();
-  Noise site_noise(const State& state, size_t site) const;
-  Noise total_noise(const State& state) const;
-  Noise predict(const Noise& new_total) const;
-  Noise total_after(Noise total, const State& state, const Move& move) const;
-  std::vector<Move> choose_step(std::vector<Move>& moves, const Goal& goal) const;
-  bool take_step(const std::vector<Move>& step, const Goal& goal, double least_db);
-  Noise noise_when_widened(size_t site, const Edits& edits);
-  void adopt(State state);
-  double price_of_change() const;
-  Accuracy evaluate(const Edits& edits);
-  void record(const std::string& label);
-
-  void repair_freely(const Goal& goal);
-  std::vector<Move> raising_moves(Precision precision) const;
-  double joint_gain_db(const std::vector<Move>& moves, const Goal& goal) const;
+  void propose_where_it_matters();
+  bool repair_freely(const Goal& goal);
+  bool raise(const Goal& goal);
   bool leaves_only_float(const std::vector<Move>& step) const;
-  bool raise_once(const Goal& goal);
-  std::optional<State> without(size_t site) const;
+  bool take_step(const std::vector<Move>& step, const Goal& goal, double least_db);
+  void share_gain(const std::vector<Move>& step, SearchState& next);
+  Noise noise_when_widened(size_t site, const Edits& edits);
+  Accuracy evaluate(const Edits& edits);
+  std::string name_of(const std::vector<size_t>& sites) const;
+  void record(const std::string& label);
 
   const EditableModel& model_;
   const Judge& judge_;
@@ -94,13 +73,15 @@ class Search {
   Progress& progress_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t evaluations_ = 0;
-  State state_;
+  SearchState state_;
+  std::optional<Session> session_;  // Of `state_`, if it is at hand.
   std::vector<RepairPoint> curve_;
   std::optional<Sensitivity> sensitivity_;
-  std::vector<Noise> unedited_noise_;  // For each site, once they are ranked.
-  std::map<size_t, Distribution> ranges_;
-  Noise measured_total_;         // The sum over the sites, in the state whose accuracy was measured.
-  std::set<size_t> considered_;  // For a free repair.
+  std::vector<Noise> unedited_noise_;                   // For each site, once they are ranked.
+  std::optional<std::map<size_t, ValueRange>> ranges_;  // Set once raising has begun.
+  std::set<size_t> considered_;                         // For a free repair...
+  std::optional<double> noise_when_considered_;
+  std::vector<Move> free_moves_;  // ...and those found that are yet to be tried.
 };
 
 RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const Edits& edits);

@@ -5,6 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "base/parallel.h"
+#include "fix/goal.h"
 #include "hardware/operators.h"
 #include "tensor/convert.h"
 
@@ -12,8 +14,10 @@ namespace layerscope {
 namespace {
 
 // A site's noise is known well enough once it was seen on this many output values.
-constexpr size_t wanted_output_values = 512;
-constexpr size_t most_probe_samples = 4;
+constexpr size_t wanted_output_values = 2048;
+constexpr size_t most_probe_samples = 8;
+// A sample with this many times less noise than the hardest is too easy to tell anything about it.
+constexpr double most_weight = 1e4;
 constexpr int64_t most_kept_elements = int64_t{1} << 26;
 // A mean is of no use for other samples unless it rests on at least this much.
 constexpr size_t least_bias_samples = 2;
@@ -77,15 +81,16 @@ Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const A
   for (Port& port : ports_) {
     if (!port.value.empty()) port.value = probe_node(graph_, port.input).input(0);
   }
-  for (const auto& [name, value] : neutral_) graph_.constants[name] = value;
-  keep_samples(accuracy);
-
-  Graph probe = graph_;
+  NameSet inputs;
   for (const auto& [name, value] : neutral_) {
-    probe.constants.erase(name);
-    probe.inputs.push_back({.name = name, .dtype = DType::f32});
+    graph_.constants[name] = value;
+    inputs.insert(name);
   }
-  session_.emplace(probe, judge.target_names());
+  std::vector<std::string> taps = pieces_.emplace(graph_, inputs, judge.target_names()).tensors_needed();
+  for (const Port& port : ports_) taps.push_back(port.value);
+  tapped_.emplace(graph_, with_state_outputs(taps, judge.stream()));
+  keep_samples(accuracy);
+  pieces_->adapt_to(samples_.front());
 }
 
 // Only the first rounding adds the error: the others only see elements that it has rounded already.
@@ -126,13 +131,9 @@ void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
 }
 
 void Sensitivity::keep_samples(const Accuracy& accuracy) {
-  std::vector<std::string> taps = judge_.target_names();
-  for (const ValueInfo& input : graph_.inputs) taps.push_back(input.name);
   int64_t elements = 1;
   for (size_t site = 0; site < ports_.size(); ++site) {
-    if (ports_[site].value.empty()) continue;
-    taps.push_back(ports_[site].value);
-    elements += model_.sites[site].elements;
+    if (!ports_[site].value.empty()) elements += model_.sites[site].elements;
   }
   std::vector<size_t> worst(accuracy.sample_shares.size());
   std::iota(worst.begin(), worst.end(), 0);
@@ -149,9 +150,17 @@ void Sensitivity::keep_samples(const Accuracy& accuracy) {
     for (size_t& position : worst) position = stream.indices[position];
     stream.indices = worst;
   }
-  run_stream(Session(graph_, with_state_outputs(taps, stream)), stream, [&](size_t position, const TensorMap& values) {
+  samples_.clear();
+  run_stream(tapped_.value(), stream, [&](size_t position, const TensorMap& values) {
     if (!whole_stream || std::ranges::count(worst, position) > 0) samples_.push_back(values);
   });
+  signal_.clear();
+  for (const Pair& output : judge_.outputs()) {
+    OutputSums sums;
+    for (const TensorMap& sample : samples_) sums.add(sample.at(output.target), sample.at(output.target));
+    signal_.push_back(sums.signal);
+  }
+  weights_.assign(samples_.size(), Noise(signal_.size(), 1));
 }
 
 TensorMap Sensitivity::weight_inputs(size_t site, const Edits& edits) const {
@@ -184,34 +193,80 @@ double Sensitivity::own_error(size_t site, const Edits& edits) const {
   return error;
 }
 
-Noise Sensitivity::noise_of(size_t index, const Edits& edits) const {
+std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits) const {
   const Site& site = model_.sites[index];
   const Port& port = ports_[index];
   const std::vector<Pair>& outputs = judge_.outputs();
-  if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return Noise(outputs.size());
+  std::vector<Noise> noise(samples_.size(), Noise(outputs.size()));
+  if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return noise;
   TensorMap inputs = site.weight ? weight_inputs(index, edits) : TensorMap{};
-  inputs.insert(neutral_.begin(), neutral_.end());
-  std::vector<OutputSums> sums(outputs.size());
-  for (const TensorMap& sample : samples_) {
-    for (const ValueInfo& input : graph_.inputs) inputs[input.name] = sample.at(input.name);
-    if (site.activation) inputs[port.input] = rounding_error(index, edits, sample);
-    const TensorMap results = session_.value().run(inputs);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      sums[i].add(sample.at(outputs[i].target), results.at(outputs[i].target));
+  for (size_t s = 0; s < samples_.size(); ++s) {
+    if (site.activation) inputs[port.input] = rounding_error(index, edits, samples_[s]);
+    const TensorMap results = pieces_.value().run(samples_[s], inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = outputs[i].target;
+      OutputSums sums;
+      if (results.contains(name)) sums.add(samples_[s].at(name), results.at(name));
+      noise[s][i] = OutputSums{signal_[i], sums.error}.noise();
+    }
   }
-  Noise noise;
-  for (const OutputSums& part : sums) noise.push_back(part.noise());
   return noise;
 }
 
-std::map<size_t, Distribution> Sensitivity::distributions(const std::vector<size_t>& sites, bool histograms) const {
+Noise Sensitivity::weighted(const std::vector<Noise>& by_sample) const {
+  Noise noise(signal_.size());
+  for (size_t s = 0; s < by_sample.size(); ++s) {
+    for (size_t i = 0; i < noise.size(); ++i) noise[i] += weights_[s][i] * by_sample[s][i];
+  }
+  return noise;
+}
+
+Noise Sensitivity::noise_of(size_t site, const Edits& edits) const { return weighted(noise_by_sample(site, edits)); }
+
+std::vector<Noise> Sensitivity::noise_of_all(const Edits& edits, const std::function<bool()>& proceed) {
+  std::vector<std::vector<Noise>> sites(model_.sites.size());
+  parallel_for(sites.size(), [&](size_t site) {
+    if (proceed()) sites[site] = noise_by_sample(site, edits);
+  });
+  if (std::ranges::any_of(sites, &std::vector<Noise>::empty)) return {};
+  // How hard a sample is scales the noise of all sites alike. Left in, it would make the ranking rest on the hardest
+  // sample alone, and so on the chance of its roundings.
+  for (size_t i = 0; i < signal_.size(); ++i) {
+    std::vector<double> totals(samples_.size());
+    for (const std::vector<Noise>& site : sites) {
+      for (size_t s = 0; s < totals.size(); ++s) totals[s] += site[s][i];
+    }
+    const double largest = std::ranges::max(totals);
+    for (size_t s = 0; s < totals.size(); ++s)
+      weights_[s][i] = largest / std::max(totals[s], largest / most_weight + no_noise);
+  }
+  std::vector<Noise> noise;
+  noise.reserve(sites.size());
+  for (const std::vector<Noise>& site : sites) noise.push_back(weighted(site));
+  return noise;
+}
+
+std::map<size_t, ValueRange> Sensitivity::ranges() const {
+  std::map<size_t, ValueRange> ranges;
+  for (size_t site = 0; site < ports_.size(); ++site) {
+    if (ports_[site].value.empty()) continue;
+    Distribution seen;
+    for (const TensorMap& sample : samples_) seen.widen(sample.at(ports_[site].value).values<float>());
+    ranges[site] = seen.range();
+  }
+  return ranges;
+}
+
+std::map<size_t, Distribution> Sensitivity::distributions(const std::vector<size_t>& sites) const {
   std::vector<std::string> tensors;
   for (const size_t site : sites) {
     const std::string& value = ports_[site].value;
     if (!value.empty() && std::ranges::count(tensors, value) == 0) tensors.push_back(value);
   }
+  if (tensors.empty()) return {};
   Progress silent;
-  const Distributions seen = calibrate(graph_, tensors, judge_.stream(), histograms, silent);
+  const Session session = fused_session(graph_, with_state_outputs(tensors, judge_.stream()));
+  const Distributions seen = calibrate(session, tensors, judge_.stream(), true, silent);
   std::map<size_t, Distribution> by_site;
   for (const size_t site : sites) {
     if (!ports_[site].value.empty()) by_site[site] = seen.at(ports_[site].value);
@@ -241,7 +296,7 @@ std::map<size_t, std::vector<double>> Sensitivity::bias_corrections(const Edits&
   }
   if (sites.empty()) return {};
   std::vector<ChannelSums> errors(sites.size());
-  run_stream(Session(graph, with_state_outputs(taps, judge_.stream())), judge_.stream(),
+  run_stream(fused_session(graph, with_state_outputs(taps, judge_.stream())), judge_.stream(),
              [&](size_t, const TensorMap& values) {
                for (size_t i = 0; i < sites.size(); ++i) errors[i].add(values.at(taps[i]));
              });

@@ -1,29 +1,38 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
 #include "fix/accuracy.h"
 #include "fix/edits.h"
+#include "fix/piecewise.h"
 #include "quantize/calibration.h"
 
 namespace layerscope {
 
 // Measures what one site's rounding alone does to the outputs. It runs the target with every site in float, and with
-// each site's error as a further input, so that one session serves all sites.
+// each site's error as a further input, so that the same sessions serve all sites.
 class Sensitivity {
  public:
-  // It keeps the few of the judge's samples that have the most error in `accuracy`.
   Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy);
 
+  // It measures on the few of the judge's samples that have the most error in `accuracy`.
+  void keep_samples(const Accuracy& accuracy);
+
+  // Of each site as `edits` leave it, or nothing if `proceed` says to stop; it is asked before each site, from any
+  // thread. This also settles how much each sample counts.
+  std::vector<Noise> noise_of_all(const Edits& edits, const std::function<bool()>& proceed);
   // The site as `edits` leave it. May be called from several threads at once.
   Noise noise_of(size_t site, const Edits& edits) const;
   // The squared error of the site's own values, with a weight site's bias. It needs no run.
   double own_error(size_t site, const Edits& edits) const;
 
+  // The range of each activation's float values on the kept samples, by site.
+  std::map<size_t, ValueRange> ranges() const;
   // The float values of activations over all of the judge's samples, by site.
-  std::map<size_t, Distribution> distributions(const std::vector<size_t>& sites, bool histograms) const;
+  std::map<size_t, Distribution> distributions(const std::vector<size_t>& sites) const;
   // For the weights of each edit, what must be added to the bias to cancel the mean error that they cause. Sites
   // without a bias to correct, or without enough data, are left out.
   std::map<size_t, std::vector<double>> bias_corrections(const Edits& edits) const;
@@ -39,7 +48,8 @@ class Sensitivity {
 
   void add_activation_port(size_t site, NameMaker& names, NameSet& identities);
   void add_weight_port(size_t site, NameMaker& names);
-  void keep_samples(const Accuracy& accuracy);
+  std::vector<Noise> noise_by_sample(size_t site, const Edits& edits) const;
+  Noise weighted(const std::vector<Noise>& by_sample) const;
   Tensor rounding_error(size_t site, const Edits& edits, const TensorMap& sample) const;
   TensorMap weight_inputs(size_t site, const Edits& edits) const;
 
@@ -49,7 +59,10 @@ class Sensitivity {
   std::vector<Port> ports_;
   TensorMap neutral_;               // The ports' values that add no error.
   std::vector<TensorMap> samples_;  // Each holds the inputs, and the float activations and outputs.
-  std::optional<Session> session_;
+  Noise signal_;                    // Of each output, over those samples.
+  std::vector<Noise> weights_;      // For each sample and output.
+  std::optional<PiecewiseModel> pieces_;
+  std::optional<Session> tapped_;  // Makes those samples.
 };
 
 }  // namespace layerscope

@@ -53,7 +53,7 @@ class SiteFinder {
         target_(target, values),
         folded_(fold_constants(target)),
         alignment_(alignment),
-        model_{.graph = target} {
+        model_{.graph = target, .folded = folded_} {
     for (const Pair& pair : alignment.pairs) partners_.emplace(pair.target, pair.reference);
     for (const Node& node : reference.nodes) {
       if (alignment.nodes.contains(node.name)) labels_.emplace(alignment.nodes.at(node.name), node.label());
@@ -219,7 +219,7 @@ class SiteFinder {
 
   void add_weight(const WeightPair& pair, const std::vector<WeightPair>& pairs) {
     const Node* node = target_node_of(pair);
-    if (node == nullptr || (has_weights(node->op) && pair.slot == 2)) return;
+    if (node == nullptr || makes_constants(*node, topology()) || (has_weights(node->op) && pair.slot == 2)) return;
     const std::optional<Tensor> stored = constant(node->input(pair.slot));
     const Node* decoder = decoder_behind(node->input(pair.slot));
     const std::optional<Encoding> encoding = decoder != nullptr ? encoding_of(*decoder) : std::nullopt;

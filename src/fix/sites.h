@@ -70,6 +70,7 @@ struct Product {
 // A model in QDQ form, and what can be changed in it.
 struct EditableModel {
   Graph graph;
+  Graph folded;  // The same with its constants folded, which loads and runs faster.
   std::vector<Site> sites;
   std::vector<Product> products;
   Scales scales = Scales::asymmetric;  // The style that all of its activations' encodings have.

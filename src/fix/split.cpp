@@ -9,8 +9,8 @@
 namespace layerscope {
 namespace {
 
-std::vector<double> error_shares(const Judge& judge, const Graph& graph) {
-  std::vector<double> shares = judge.measure(graph).sample_shares;
+std::vector<double> error_shares(const Accuracy& accuracy) {
+  std::vector<double> shares = accuracy.sample_shares;
   const double sum = std::accumulate(shares.begin(), shares.end(), 0.0);
   for (double& share : shares) share = sum > 0 ? share / sum : 0;
   return shares;
@@ -48,14 +48,14 @@ std::vector<size_t> draw_by_hardness(const std::vector<double>& now, const std::
 
 }  // namespace
 
-SampleSplit split_samples(const EditableModel& model, const Judge& judge, size_t most_search) {
+SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search) {
   const size_t count = judge.stream().indices.size();
   if (count < 2) return {{0}, {0}};
   SampleSplit split{.search = std::vector<size_t>(std::min((count + 1) / 2, most_search))};
   std::iota(split.search.begin(), split.search.end(), 0);
   if (judge.stream().state.empty()) {
-    split.search = draw_by_hardness(error_shares(judge, model.graph),
-                                    error_shares(judge, with_only_weights_rounded(model)), split.search.size());
+    const Session repaired = fused_session(with_only_weights_rounded(model), judge.target_names());
+    split.search = draw_by_hardness(error_shares(start), error_shares(judge.measure(repaired)), split.search.size());
     split.hardest = split.search.front();
     std::ranges::sort(split.search);
   }

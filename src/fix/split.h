@@ -17,6 +17,7 @@ struct SampleSplit {
 
 // Gives the search up to half of the judge's samples. Those of a stream are its beginning. Others are drawn evenly
 // from the hard and the easy ones, so that neither part's figures are down to chance.
-SampleSplit split_samples(const EditableModel& model, const Judge& judge, size_t most_search);
+// `start` is the judge's measure of the model.
+SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search);
 
 }  // namespace layerscope

@@ -123,10 +123,14 @@ ValueRange Distribution::choose_range(const CalibrationMethod& method, Precision
 
 Distributions calibrate(const Graph& model, const std::vector<std::string>& tensors, const SampleStream& samples,
                         bool histograms, Progress& progress) {
+  if (tensors.empty()) return {};
+  return calibrate(Session(model, with_state_outputs(tensors, samples)), tensors, samples, histograms, progress);
+}
+
+Distributions calibrate(const Session& session, const std::vector<std::string>& tensors, const SampleStream& samples,
+                        bool histograms, Progress& progress) {
   Distributions distributions;
-  if (tensors.empty()) return distributions;
   for (const std::string& tensor : tensors) distributions[tensor];
-  const Session session(model, with_state_outputs(tensors, samples));
   const auto pass = [&](void (Distribution::*take)(std::span<const float>)) {
     run_stream(session, samples, [&](size_t, const TensorMap& values) {
       parallel_for(tensors.size(),

@@ -48,5 +48,8 @@ using Distributions = std::map<std::string, Distribution>;
 // Runs the float model over the samples: once for the ranges of `tensors`, and once more if histograms are wanted.
 Distributions calibrate(const Graph& model, const std::vector<std::string>& tensors, const SampleStream& samples,
                         bool histograms, Progress& progress);
+// The same with a session that taps the tensors, and the outputs that the samples feed back.
+Distributions calibrate(const Session& session, const std::vector<std::string>& tensors, const SampleStream& samples,
+                        bool histograms, Progress& progress);
 
 }  // namespace layerscope
