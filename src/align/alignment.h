@@ -76,6 +76,7 @@ struct Alignment {
 struct Probe {
   std::vector<TensorMap> reference;  // With the inputs; without constants.
   std::vector<TensorMap> target;     // As `Target::run` returns them.
+  TensorMap target_constants;        // See TargetInfo::computed_constants.
 };
 
 // The user's own pairs: reference name to target name. An empty target leaves the tensor unpaired.
@@ -84,7 +85,8 @@ using PairOverrides = std::map<std::string, std::string>;
 // For a target with a graph.
 Alignment align_by_structure(const Graph& reference, const Graph& target, const Probe& probe,
                              const PairOverrides& overrides);
-std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment);
+std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment,
+                                     const TensorMap& target_constants = {});
 
 // For a target that only lists its tensors: by names, sizes, order and values. Lives in align/evidence/.
 Alignment align_by_evidence(const Graph& reference, const std::vector<TargetTensor>& tensors, const Probe& probe,

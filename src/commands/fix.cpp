@@ -11,8 +11,9 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "commands/fix/sample_views.h"
+#include "commands/fix/fed_samples.h"
 #include "commands/fix/starting_point.h"
+#include "commands/picked_samples.h"
 #include "commands/run_record.h"
 #include "engine/comparison.h"
 #include "fix/exports.h"
@@ -172,10 +173,10 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   const Judge all = judge_of_all(job, reference, alignment);
   const EditableModel model =
       find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
-                 pair_weights(reference, *info.graph, alignment));
+                 pair_weights(reference, *info.graph, alignment, info.computed_constants));
   const Accuracy before = all.measure(model.folded);
-  const SampleSplit split =
-      split_samples(model, all, before, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
+  const SampleSplit split = split_samples(
+      model, all, before, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
   const Judge search = all.part(split.search);
   const Judge held_out = all.part(split.held_out);
   request.model = &model;

@@ -54,6 +54,15 @@ void save_run(const InspectOptions& options, const Job& job, const Result& resul
   transaction.commit();
 }
 
+Result gate_and_save(const char* command, const InspectOptions& options, const Job& job, const InspectHooks& hooks,
+                     const Gates& gates, Result result) {
+  finish_result(command, options, job, hooks, result);
+  result.gates = gates.check(result);
+  FileTransaction transaction;
+  save_run(options, job, result, transaction);
+  return result;
+}
+
 SavedPlan plan_for_shards(const InspectOptions& options, const Job& job, Comparison& comparison) {
   const SavedPlan current = identify(job, comparison.sample_count());
   const auto make = [&] {
@@ -95,12 +104,7 @@ Result run_inspect(const InspectOptions& options, Progress& progress, const Insp
   if (!options.plan.empty()) fail("--plan needs --shard");
   const Gates gates(options.gates);
   const Job job = open_job(options, progress, hooks);
-  Result result = run_job(job);
-  finish_result("inspect", options, job, hooks, result);
-  result.gates = gates.check(result);
-  FileTransaction transaction;
-  save_run(options, job, result, transaction);
-  return result;
+  return gate_and_save("inspect", options, job, hooks, gates, run_job(job));
 }
 
 Result run_merge(const MergeOptions& merging, Progress& progress, const InspectHooks& hooks) {
@@ -116,12 +120,7 @@ Result run_merge(const MergeOptions& merging, Progress& progress, const InspectH
   require_same_job(shards.front().plan, identify(job, comparison.sample_count()), merging.shards.front());
   Totals totals;
   for (const Shard& shard : shards) totals.merge(shard.totals);
-  Result result = comparison.conclude(shards.front().plan.plan, totals);
-  finish_result("merge", options, job, hooks, result);
-  result.gates = gates.check(result);
-  FileTransaction transaction;
-  save_run(options, job, result, transaction);
-  return result;
+  return gate_and_save("merge", options, job, hooks, gates, comparison.conclude(shards.front().plan.plan, totals));
 }
 
 }  // namespace

@@ -1,28 +1,19 @@
 #include "commands/open_job.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "commands/backends.h"
 #include "commands/pair_map.h"
+#include "commands/picked_samples.h"
 #include "graph/onnx_file.h"
 #include "graph/topology.h"
+#include "hardware/profile.h"
 #include "runtime/evaluate.h"
 
 namespace layerscope {
 namespace {
-
-class FirstSamples final : public SampleSource {
- public:
-  FirstSamples(std::shared_ptr<const SampleSource> source, size_t limit) : source_(std::move(source)), limit_(limit) {}
-  size_t size() const override { return std::min(source_->size(), limit_); }
-  Sample load(size_t index) const override { return source_->load(index); }
-  std::vector<std::string> notes() const override { return source_->notes(); }
-
- private:
-  std::shared_ptr<const SampleSource> source_;
-  size_t limit_;
-};
 
 // A backend sees the user's own samples in the request, and offers none if its own are only a fallback.
 std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, TargetRequest request) {
@@ -33,7 +24,9 @@ std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, T
     const std::shared_ptr<const SampleSource> named = backend.samples ? backend.samples(request) : nullptr;
     if (!named) continue;
     if (request.samples) fail("the inputs are named twice: by --input or --random, and by a {} option", backend.kind);
-    return std::make_shared<FirstSamples>(named, options.samples.limit.value_or(static_cast<int64_t>(named->size())));
+    std::vector<size_t> first(std::min<size_t>(named->size(), options.samples.limit.value_or(std::ssize(*named))));
+    std::iota(first.begin(), first.end(), 0);
+    return std::make_shared<PickedSamples>(named, std::move(first));
   }
   return request.samples;
 }
@@ -104,19 +97,23 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
 }
 
 std::vector<std::string> unused_settings(const Job& job, const Settings& settings) {
-  NameSet used = {"device-profile"};  // It gives any target a roofline.
+  NameSet used;
   std::map<std::string, std::string> owners;
   for (const Backend& backend : all_backends()) {
     const bool is_open =
         std::ranges::any_of(job.targets, [&](const auto& target) { return target->info().kind == backend.kind; });
     for (const OptionSpec& option : backend.options) {
       owners[option.name] = backend.kind;
-      if (is_open || (backend.samples && option.name.starts_with("input"))) used.insert(option.name);
+      if (is_open || option.for_any_target) used.insert(option.name);
     }
   }
   std::vector<std::string> notes;
   for (const auto& [name, values] : settings) {
-    if (!used.contains(name)) notes.push_back("--" + name + " had no effect: it is for " + owners[name] + " targets");
+    if (used.contains(name)) continue;
+    std::string& note = notes.emplace_back("--" + name + " had no effect: it is for " + owners[name] + " targets");
+    if (const std::string value = setting(settings, name).value_or("");
+        std::ranges::count(built_in_profile_names(), value) > 0)
+      note += ". To simulate that device, use --device-profile " + value;
   }
   return notes;
 }

@@ -161,15 +161,6 @@ void write_test_cases(const Subject& subject, const Survey& survey, Result& resu
   }
 }
 
-void name_samples(const Case& evidence, Result& result) {
-  for (const Finding& finding : result.findings) {
-    for (const Sample& sample : evidence.samples) {
-      if (finding.sample != static_cast<int64_t>(sample.index)) continue;
-      result.sample_names[std::to_string(sample.index)] = sample.name;
-    }
-  }
-}
-
 void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
   const Budget budget = budget_for(evidence);
   std::deque<Subject> subjects;
@@ -194,7 +185,6 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
 
   const Subject& last = subjects.back();
   for (auto* rows : {&result.inputs, &result.outputs, &result.tensors}) fill_rows(last, report, *rows);
-  name_samples(evidence, result);
   write_test_cases(last, report.survey, result);
   summary.own_error_samples = last.identical() ? 0 : std::ssize(report.survey.positions);
   summary.impact_samples = static_cast<int64_t>(report.ranking.impact_samples);

@@ -2,10 +2,6 @@
 
 #include "diagnose/series.h"
 
-namespace layerscope::pattern {
-inline constexpr const char* missing_relu = "missing_relu";
-}  // namespace layerscope::pattern
-
 namespace layerscope::diagnosis {
 
 // A simple change that turns the expected values into those found.

@@ -179,7 +179,8 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
     if (totals.samples > 0 && !planned.stats.empty()) {
       stage.against_reference = figures_by_name(planned, totals.stages.at(index).against_reference, true);
       stage.against_previous = figures_by_name(planned, totals.stages.at(index).against_previous, false);
-      if (info.graph) weights[index] = pair_weights(reference_, *info.graph, planned.alignment);
+      if (info.graph)
+        weights[index] = pair_weights(reference_, *info.graph, planned.alignment, info.computed_constants);
       last = index;
     }
     const bool has_previous = totals.samples > 0 && !totals.stages.at(index).against_previous.empty();

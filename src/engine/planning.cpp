@@ -212,6 +212,7 @@ Plan Comparison::make_plan() {
     probe.reference.resize(probe.target.size());
     plan.sample_bytes += static_cast<int64_t>(bytes_of(probe.target.front()));
     const TargetInfo& info = target.info();
+    probe.target_constants = info.computed_constants;
     const PairOverrides overrides = stage + 1 == plan.stages.size() ? job_->overrides : PairOverrides();
     auto& [alignment, stats] = plan.stages[stage];
     alignment = info.graph ? align_by_structure(reference_, *info.graph, probe, overrides)

@@ -32,6 +32,7 @@ inline constexpr const char* constant = "constant";
 inline constexpr const char* wrong_step = "wrong_step";      // Rounded more coarsely than the encoding declares.
 inline constexpr const char* wrong_weight = "wrong_weight";  // `weight` is not a rounding of the reference's.
 inline constexpr const char* wrong_operand = "wrong_operand";
+inline constexpr const char* missing_relu = "missing_relu";
 inline constexpr const char* wide_range = "wide_range";  // The values use a small part of the encoding's range.
 inline constexpr const char* outliers = "outliers";
 inline constexpr const char* slice = "slice";

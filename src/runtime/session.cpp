@@ -18,6 +18,8 @@ namespace {
 // What the pinned ONNX Runtime accepts.
 constexpr int64_t newest_opset = 25;
 constexpr int64_t newest_ir_version = 13;
+// Packing speeds up small products, but gives each session its own copy of their weights.
+constexpr size_t most_packed_bytes = size_t{256} << 20;
 
 const Ort::MemoryInfo& cpu_memory() {
   static const auto* const memory =
@@ -128,9 +130,16 @@ struct LoadedSession {
       Ort::SessionOptions native = native_options(options);
       std::vector<std::string> names;
       std::vector<Ort::Value> values;
+      size_t bytes = 0;
       for (const auto& [name, tensor] : weights) {
+        bytes += tensor.bytes().size();
         names.push_back(name);
         values.push_back(to_value(name, tensor));
+      }
+      if (bytes > most_packed_bytes) {
+        if (!options.optimize) native.AddConfigEntry("session.disable_prepacking", "1");
+        // The shared arena would never give back what held the weights before they were packed.
+        native.AddConfigEntry("session.use_device_allocator_for_initializers", "1");
       }
       if (!names.empty()) native.AddExternalInitializers(names, values);
       // Without this, each session would hold its own copy.

@@ -16,6 +16,7 @@ struct OptionSpec {
   std::string value_name;  // "FILE"; empty for a switch.
   std::string help;
   bool repeatable = false;
+  bool for_any_target = false;  // It takes effect even where no target is of its backend.
 };
 
 // The options that the user gave, by name. A switch that is on holds "true".
@@ -40,7 +41,8 @@ struct TargetRequest {
   std::function<std::shared_ptr<const SampleSource>(const std::vector<std::string>& paths)> open_samples;
   std::vector<StateLink> state;
   Settings settings;
-  Progress* progress = nullptr;  // Never null.
+  bool encodings_suffice = false;  // A target that cannot run here may open without values.
+  Progress* progress = nullptr;    // Never null.
 };
 
 // One kind of target. `src/backends/<kind>` defines `Backend <kind>_backend()`, and registers it in its CMakeLists.txt.

@@ -39,6 +39,7 @@ struct TargetInfo {
   // A target has a graph or a list of tensors. The graph is in exact form (runtime/exact.h), is paired by structure,
   // and any of its tensors can be selected. The list is in execution order as far as that is known.
   std::shared_ptr<const Graph> graph;
+  TensorMap computed_constants;  // What the graph's constant nodes make, as far as the target holds that anyway.
   std::vector<TargetTensor> tensors;
   std::optional<size_t> sample_count;  // For recorded values: how many samples there are.
   size_t batch_size = 1;               // How many samples `run` would like at once.

@@ -100,6 +100,19 @@ def test_a_fault_is_repaired_for_free(case, nodes, slot, edit, kind, tensor):
     assert repair["after"]["sqnr_db"] == pytest.approx(case.decibels(case.fixed, held_out), abs=0.01)
 
 
+def test_a_harder_held_out_sample_raises_nothing_and_is_told(tmp_path):
+    nodes = [node("MatMul", "x w", "h"), node("MatMul", "h v", "y")]
+    constants = {"w": normal(16, 16) / 4, "v": normal(16, 16, seed=1) / 4}
+    model = save_model(tmp_path / "two.onnx", nodes, {"x": [64, 16]}, ["y"], constants, opset=13)
+    case = Case(tmp_path / "two", model, [{"x": normal(64, 16)}, {"x": normal(64, 16, seed=1) / 4}])
+    target = case.quantized(per_channel=True)
+    goal = case.decibels(target) - 1
+    repair = case.fix(damage(target, ["h_DequantizeLinear"], 1, lambda scale: scale * 1.5), "--min-sqnr", goal)
+    assert [change["kind"] for change in repair["changes"]] == ["scale"]
+    assert repair["after"]["sqnr_db"] < goal - 6 < goal <= case.decibels(case.fixed)
+    assert any("not on the 1 held out" in note for note in case.result["notes"])
+
+
 def uneven_channels(folder):
     constants = {"w": normal(8, 16) * np.float32([[100]] + [[1]] * 7), "b": normal(8)}
     constants["b"][0] = -1e4  # The Relu hides the large channel, which still sets the weights' one scale.
@@ -166,6 +179,25 @@ def test_only_the_layer_that_needs_it_gets_16_bits(tmp_path):
     assert "simulation" in case.export("tidl_options.yaml") and "simulation" in case.done.stdout
 
 
+def test_errors_are_followed_through_sequences_and_branches(tmp_path):
+    """The sensitive tensor reaches the output only inside a sequence that spans many nodes, and an If that reads it."""
+    gains = np.float32([100] + [1] * 15)
+    constants = {f"w{i}": np.linalg.qr(normal(16, 16, seed=i))[0] for i in range(12)}
+    constants |= {"b": np.diag(gains), "gains": gains, "first": np.int64(0)}
+    result = onnx.helper.make_tensor_value_info("taken", onnx.TensorProto.FLOAT, [64, 16])
+    body = onnx.helper.make_graph([node("SequenceAt", "list first", "taken")], "body", [], [result])
+    nodes = [node("MatMul", "x b", "h"), node("Div", "h gains", "k"), node("SequenceConstruct", "k", "list")]
+    nodes += [node("MatMul", f"{f't{i}' if i else 'x'} w{i}", f"t{i + 1}") for i in range(12)]
+    nodes += [node("Mul", "t12 t12", "square"), node("ReduceMin", "square", "least", keepdims=0)]
+    nodes += [node("GreaterOrEqual", "least least", "always")]
+    nodes += [node("If", "always", "late", then_branch=body, else_branch=body), node("Add", "late t12", "y")]
+    model = save_model(tmp_path / "model.onnx", nodes, {"x": [64, 16]}, ["y"], constants, opset=16)
+    case = Case(tmp_path, model, [{"x": normal(64, 16, seed=seed)} for seed in range(4)])
+    repair = case.fix("--min-sqnr", 22)
+    assert [(change["kind"], change["tensor"]) for change in repair["changes"]] == [("16_bits", "h")]
+    assert case.decibels(case.fixed) > 22
+
+
 def test_a_device_without_16_bits_falls_back_to_float(tmp_path):
     case = outlier_channel(tmp_path)
     (tmp_path / "device.yaml").write_text("based_on: generic\naccelerator: {macs_per_cycle: {int16: null}}")
@@ -209,7 +241,9 @@ def test_agreement_as_the_goal(tmp_path):
     repair = case.fix("--min-agreement", 0.9)
     held_out = [s for i, s in enumerate(case.samples) if i not in repair["search_samples"]]
     ours, theirs = ([s["y"].argmax(1) for s in run_model(model, held_out)] for model in (case.model, case.fixed))
-    assert repair["before"]["agreement"] < 0.9 <= repair["after"]["agreement"] == np.mean(np.equal(ours, theirs))
+    assert repair["before"]["agreement"] < 0.8 < repair["after"]["agreement"] == np.mean(np.equal(ours, theirs))
+    ours, theirs = ([s["y"].argmax(1) for s in run_model(model, case.samples)] for model in (case.model, case.fixed))
+    assert np.mean(np.equal(ours, theirs)) >= 0.9
 
 
 def test_precision_does_not_help_wrong_inputs(tmp_path):

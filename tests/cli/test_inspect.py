@@ -210,6 +210,7 @@ def test_conversions_are_charged_to_their_layer(tmp_path):
 
 def test_a_flag_for_another_kind_of_target_is_pointed_out(tmp_path):
     assert "--bits had no effect" in inspect(tmp_path, *PAIR, "--limit", 1, "--bits", 16)["notes"][0]
+    assert "--device-profile am62a" in inspect(tmp_path, *PAIR, "--limit", 1, "--device", "am62a")["notes"][0]
 
 
 def test_a_stage_that_repeats_the_one_before_is_not_blamed(tmp_path):

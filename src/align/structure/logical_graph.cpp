@@ -43,8 +43,8 @@ bool only_moves_axes(const Node& node) {
 
 bool accumulates_integers(const Node& node) { return node.op == "MatMulInteger" || node.op == "ConvInteger"; }
 
-LogicalGraph::LogicalGraph(const Graph& graph, const TensorMap& sample)
-    : graph_(&graph), sample_(&sample), topology_(graph) {
+LogicalGraph::LogicalGraph(const Graph& graph, const TensorMap& sample, TensorMap computed)
+    : graph_(&graph), sample_(&sample), topology_(graph), computed_(std::move(computed)) {
   for (const ValueInfo& input : graph.inputs) add_value(input.name, none, false);
   for (const Node& node : graph.nodes) {
     if (makes_constants(node, topology_)) continue;
@@ -146,14 +146,15 @@ const Tensor* LogicalGraph::constant(const std::string& name) const {
   const Node* producer = topology_.producer(name);
   if (producer == nullptr || !topology_.is_constant(name)) return nullptr;
   if (const auto* held = producer->find<Tensor>("value"); held != nullptr && producer->op == "Constant") return held;
-  if (!folded_) {
-    std::vector<std::string> computed;
+  if (!computed_.contains(name)) {
+    std::vector<std::string> missing;
     for (const Node& node : graph_->nodes) {
-      if (makes_constants(node, topology_)) computed.insert(computed.end(), node.outputs.begin(), node.outputs.end());
+      if (makes_constants(node, topology_)) missing.insert(missing.end(), node.outputs.begin(), node.outputs.end());
     }
-    folded_ = Session(*graph_, computed).run({});
+    std::erase_if(missing, [&](const std::string& made) { return computed_.contains(made); });
+    computed_.merge(Session(*graph_, missing).run({}));
   }
-  return &folded_->at(name);
+  return &computed_.at(name);
 }
 
 }  // namespace layerscope::structure

@@ -35,8 +35,9 @@ struct Operation {
 // A graph seen without its constants and number conversions, so that a model and its quantized twin look alike.
 class LogicalGraph {
  public:
-  // `sample` gives the tensors' types and shapes. Both arguments must outlive this.
-  LogicalGraph(const Graph& graph, const TensorMap& sample);
+  // `sample` gives the tensors' types and shapes. It and the graph must outlive this. `computed` holds any results of
+  // constant nodes that are at hand, so that large weights are not dequantized twice.
+  LogicalGraph(const Graph& graph, const TensorMap& sample, TensorMap computed = {});
 
   const Graph& graph() const { return *graph_; }
   const Topology& topology() const { return topology_; }
@@ -64,7 +65,7 @@ class LogicalGraph {
   const Graph* graph_;
   const TensorMap* sample_;
   Topology topology_;
-  mutable std::optional<TensorMap> folded_;
+  mutable TensorMap computed_;
   std::vector<Value> values_;
   std::vector<Operation> operations_;
   std::unordered_map<std::string, int> value_ids_;

@@ -320,7 +320,7 @@ Alignment align_by_structure(const Graph& reference, const Graph& target, const 
   };
   const auto fullest = std::ranges::max_element(probe.reference, {}, elements) - probe.reference.begin();
   const structure::LogicalGraph ours(reference, probe.reference.at(fullest));
-  const structure::LogicalGraph theirs(target, probe.target.at(fullest));
+  const structure::LogicalGraph theirs(target, probe.target.at(fullest), probe.target_constants);
   return structure::PairBuilder(ours, theirs).build(overrides);
 }
 

@@ -226,10 +226,11 @@ std::string paired_end(const Topology& topology, const NameSet& paired, const st
 }  // namespace
 }  // namespace structure
 
-std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment) {
+std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment,
+                                     const TensorMap& target_constants) {
   const TensorMap no_sample;
   const structure::LogicalGraph ours(reference, no_sample);
-  const structure::LogicalGraph theirs(target, no_sample);
+  const structure::LogicalGraph theirs(target, no_sample, target_constants);
   std::unordered_map<std::string, const Node*> their_nodes;
   for (const Node& node : target.nodes) their_nodes[node.name] = &node;
   NameSet paired;

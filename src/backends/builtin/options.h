@@ -5,7 +5,7 @@ namespace layerscope::builtin_option {
 
 inline constexpr const char* device_profile = "device-profile";            // NAME or FILE.
 inline constexpr const char* bits = "bits";                                // 8, 16, fp16 or float.
-inline constexpr const char* scales = "scales";                            // asymmetric, symmetric or power-of-two.
+inline constexpr const char* scales = "activation-scales";                 // asymmetric, symmetric or power-of-two.
 inline constexpr const char* weight_scales = "weight-scales";              // per-channel or per-tensor.
 inline constexpr const char* calibration = "calibration";                  // Paths, as for the inputs.
 inline constexpr const char* calibration_method = "calibration-method";    // minmax, mse, percentile or percentile:P.

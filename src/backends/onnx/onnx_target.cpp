@@ -45,6 +45,9 @@ class OnnxTarget final : public Target {
         folded_(fold_constants(*info_.graph)),
         feeder_(*info_.graph, reference_inputs),
         provider_(provider_from(settings)) {
+    for (const auto& [tensor, value] : folded_.constants) {
+      if (!info_.graph->constants.contains(tensor)) info_.computed_constants[tensor] = value;
+    }
     info_.notes.insert(info_.notes.end(), feeder_.notes().begin(), feeder_.notes().end());
     if (provider_) {
       info_.notes.push_back("the target's values come from " + provider_->library.filename().string() +

@@ -59,7 +59,7 @@ int recognize_request(const TargetRequest& request) {
 std::shared_ptr<Target> open_dlc(const TargetRequest& request) {
   const std::optional<std::string> address = setting(request.settings, "device");
   if (!address) {
-    if (request.samples) {
+    if (request.samples && !request.encodings_suffice) {
       fail(
           "{} runs only on a device: add --device adb, adb:SERIAL, ssh:USER@HOST or local; or leave out the inputs to "
           "see its layers alone",
@@ -105,7 +105,7 @@ std::shared_ptr<const SampleSource> listed_samples(const TargetRequest& request)
 Backend qualcomm_backend() {
   std::vector<OptionSpec> options = {
       {"device", "ADDRESS", "Where a DLC runs: adb[:SERIAL], ssh:[USER@]HOST[:PORT] or local"},
-      {"input-list", "FILE", "The inputs, as a list of raw files for snpe-net-run or qnn-net-run"},
+      {"input-list", "FILE", "The inputs, as a list of raw files for snpe-net-run or qnn-net-run", false, true},
       qualcomm::metadata_option_spec(),
   };
   std::ranges::move(qualcomm::runner_option_specs(), std::back_inserter(options));

@@ -89,7 +89,8 @@ std::shared_ptr<Target> simulate_encodings(const Encodings& given, const TargetR
   return make_builtin_target(request, options);
 }
 
-std::shared_ptr<Target> editable_target(const TargetRequest& request, StartingPoint& start) {
+std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start) {
+  request.encodings_suffice = true;
   if (!request.samples) fail("{}: no inputs were given; add --input PATH", request.reference->origin);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(request.location, ignored) &&
