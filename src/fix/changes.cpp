@@ -50,8 +50,8 @@ std::vector<Change> describe_changes(const EditableModel& model, const Search& s
     std::string words = describe(site, edit);
     if (edit.precision > precision_of(site.encoding) && meets_wide_weights(model, search.edits(), index))
       words += " The raised weights that multiply them need that.";
-    changes.push_back({edit.kind, site.tensor, site.node, words, search.gain_db(index),
-                       costs.cost(so_far) - cost_before});
+    changes.push_back(
+        {edit.kind, site.tensor, site.node, words, search.gain_db(index), costs.cost(so_far) - cost_before});
   }
   std::ranges::stable_sort(changes, std::greater(), &Change::gain_db);
   return changes;

@@ -141,6 +141,12 @@ std::optional<Encoding> input_encoding(const EditableModel& model, const Edits& 
 
 Edit float_edit() { return {.kind = change_kind::to_float, .precision = Precision::float32}; }
 
+Edits all_in_float(const EditableModel& model) {
+  Edits edits;
+  for (size_t site = 0; site < model.sites.size(); ++site) edits[site] = float_edit();
+  return edits;
+}
+
 Precision precision_at(const EditableModel& model, const Edits& edits, size_t site) {
   return edits.contains(site) ? edits.at(site).precision : precision_of(model.sites[site].encoding);
 }

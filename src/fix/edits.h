@@ -23,6 +23,7 @@ struct Edit {
 using Edits = std::map<size_t, Edit>;
 
 Edit float_edit();
+Edits all_in_float(const EditableModel& model);
 Precision precision_at(const EditableModel& model, const Edits& edits, size_t site);
 Precision precision_at(const Edits& edits, const Operand& operand);
 

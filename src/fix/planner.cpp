@@ -105,12 +105,11 @@ bool Planner::is_needed_by_weights(const Edits& edits, size_t site, Precision pr
   });
 }
 
-std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& unedited,
-                                                    const std::set<size_t>& kept) const {
+std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& unedited, size_t most) const {
   std::optional<SearchState> trimmed;
   Noise total = total_;
   const Goal all_outputs{.factors = goal_.factors};
-  while (true) {
+  for (size_t dropped = 0; dropped < most; ++dropped) {
     const SearchState& state = trimmed ? *trimmed : state_;
     const double noise_now = excess(predict(total), all_outputs);
     std::optional<Proposal> best;
@@ -118,25 +117,25 @@ std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& un
     for (const auto& [site, edit] : state.edits) {
       const Move move = {fallback(model_, state, site, unedited[site])};
       const Noise noise = predict(total_after(total, state.noise, move));
-      if (kept.contains(site) || goal_.shortfall_db(noise) > 0 ||
-          is_needed_by_weights(state.edits, site, move[0].edit.precision)) {
+      if (goal_.shortfall_db(noise) > 0 || is_needed_by_weights(state.edits, site, move[0].edit.precision)) {
         continue;
       }
       const double value =
           price(state.edits, move) / (std::max(excess(noise, all_outputs) - noise_now, 0.0) + no_noise);
       if (value > best_value) std::tie(best, best_value) = std::pair(move[0], value);
     }
-    if (!best) return trimmed;
+    if (!best) break;
     total = total_after(total, state.noise, {*best});
     if (!trimmed) trimmed = state_;
     fall_back(*trimmed, *best);
   }
+  return trimmed;
 }
 
 // Hardware multiplies wide weights only with wide inputs, and a float input makes the whole product float.
-std::vector<Move> raising_moves(const EditableModel& model, const SearchState& state, Precision precision,
-                                const std::map<size_t, ValueRange>& seen) {
-  const auto raise = [&](Move& move, std::optional<size_t> site) {
+std::vector<Move> raising_moves(const EditableModel& model, const SearchState& state,
+                                const std::vector<Precision>& precisions, const std::map<size_t, ValueRange>& seen) {
+  const auto raise = [&](Move& move, std::optional<size_t> site, Precision precision) {
     if (!site || precision_at(model, state.edits, *site) >= precision) return;
     if (std::ranges::count(move, *site, &Proposal::site) > 0) return;
     Noise noise = state.noise[*site];
@@ -146,12 +145,13 @@ std::vector<Move> raising_moves(const EditableModel& model, const SearchState& s
   };
   std::vector<Move> moves;
   for (size_t site = 0; site < model.sites.size(); ++site) {
+    const auto next = std::ranges::upper_bound(precisions, precision_at(model, state.edits, site));
+    if (next == precisions.end()) continue;
     Move move;
-    raise(move, site);
-    if (move.empty()) continue;
+    raise(move, site, *next);
     for (const Product& product : model.products) {
-      if (product.weights.site == site && model.sites[site].weight) raise(move, product.input.site);
-      if (product.input.site == site && precision == Precision::float32) raise(move, product.weights.site);
+      if (product.weights.site == site && model.sites[site].weight) raise(move, product.input.site, *next);
+      if (product.input.site == site && *next == Precision::float32) raise(move, product.weights.site, *next);
     }
     moves.push_back(std::move(move));
   }

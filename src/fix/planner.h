@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "fix/cost.h"
@@ -21,9 +20,9 @@ class Planner {
   double gain_db(const std::vector<Move>& moves) const;
   // Takes the moves with the most gain for their cost out of `moves`, until they should gain `wanted_db`.
   std::vector<Move> choose_step(std::vector<Move>& moves, double wanted_db) const;
-  // The state without the edits that save the most for their gain, as long as the goal should still be met. `unedited`
-  // is each site's noise in the starting model. Empty if no edit can be spared.
-  std::optional<SearchState> without_surplus(const std::vector<Noise>& unedited, const std::set<size_t>& kept) const;
+  // The state without up to `most` edits, those that save the most for their gain, as long as the goal should still be
+  // met. `unedited` is each site's noise in the starting model. Empty if no edit can be spared.
+  std::optional<SearchState> without_surplus(const std::vector<Noise>& unedited, size_t most) const;
 
  private:
   Noise total_after(Noise total, const std::vector<Noise>& noise, const Move& move) const;
@@ -39,8 +38,9 @@ class Planner {
   double price_of_change_;
 };
 
-// A move for each site that is narrower than `precision`. `seen` has the ranges of the activations' float values.
-std::vector<Move> raising_moves(const EditableModel& model, const SearchState& state, Precision precision,
-                                const std::map<size_t, ValueRange>& seen);
+// For each site, a move to the first of `precisions` that is wider than it is. `seen` has the ranges of the
+// activations' float values.
+std::vector<Move> raising_moves(const EditableModel& model, const SearchState& state,
+                                const std::vector<Precision>& precisions, const std::map<size_t, ValueRange>& seen);
 
 }  // namespace layerscope

@@ -52,7 +52,8 @@ ValueRange with_headroom(ValueRange range, const Encoding& current, size_t sampl
 }
 
 bool can_be_repaired(const Site& site) {
-  return site.encoding.is_affine() && site.encoding.block_size == 0 && bit_width(site.encoding.dtype) >= 8;
+  const bool has_plain_scales = site.weight ? site.encoding.block_size == 0 : site.encoding.is_per_tensor();
+  return site.encoding.is_affine() && has_plain_scales && bit_width(site.encoding.dtype) >= 8;
 }
 
 class Proposer {

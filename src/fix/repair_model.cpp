@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "fix/changes.h"
+#include "fix/obstacles.h"
 
 namespace layerscope {
 namespace {
@@ -18,7 +18,6 @@ constexpr double near_db = 1.5;
 constexpr double least_progress_db = 0.25;
 // Agreement tells nothing of how much accuracy there is to spare, so this much is tried.
 constexpr double agreement_surplus_db = 1.5;
-constexpr int most_failed_trims = 2;
 constexpr int most_trims = 5;
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
@@ -30,10 +29,6 @@ std::string figure_text(const RepairPoint& point, const Goal& goal) {
   if (goal.min_agreement && point.agreement)
     text += fmt::format(" with {:.1f}% top-1 agreement", 100 * *point.agreement);
   return text;
-}
-
-bool is_kernel_fault(const Finding& finding) {
-  return finding.cause == cause::mismatch || finding.cause == cause::runtime || finding.pattern == pattern::wraparound;
 }
 
 class Repairer {
@@ -53,8 +48,7 @@ class Repairer {
               .cost_unit = "% of the starting model's estimated time",
               .before = repair_point("before", held_out_, costs_, {}),
               .findings = request_.options.proposals.findings};
-    std::optional<std::string> obstacle = obstacle_in_findings();
-    if (!obstacle) obstacle = improve();
+    const std::optional<std::string> obstacle = improve();
     result_.edits = search_.edits();
     result_.graph = apply_edits_in_standard_form(model_, result_.edits);
     repair.goal_met = !obstacle && is_done();
@@ -101,41 +95,34 @@ class Repairer {
     held_out_ = checkpoint.held_out;
   }
 
-  std::optional<std::string> obstacle_in_findings() const {
-    const std::vector<Finding>& findings = request_.options.proposals.findings;
-    if (findings.empty() || (!request_.findings_from_device && is_done())) return std::nullopt;
-    const Finding& first = findings.front();
-    if (first.cause == cause::input) {
-      return fmt::format("More precision will not help, so nothing was changed: the cause is the input. {} {}",
-                         first.evidence, first.advice);
-    }
-    if (!request_.findings_from_device || !is_kernel_fault(first)) return std::nullopt;
-    return fmt::format("More precision will not help, so nothing was changed: the device computes '{}' wrongly. {} {}",
-                       first.tensor.value_or("the model"), first.evidence, first.advice);
+  // The model with every site in float is the best that any search can reach.
+  struct Ceiling {
+    Accuracy accuracy;
+    std::optional<std::string> obstacle;  // Set if that misses the goal.
+  };
+  const Ceiling& ceiling() {
+    if (ceiling_) return *ceiling_;
+    const Graph graph = apply_edits(model_, all_in_float(model_));
+    const Session session = request_.search->session_for(graph);
+    Ceiling& found = ceiling_.emplace(pooled(request_.held_out->measure(session), request_.search->measure(session)));
+    if (!request_.goal.is_met_by(found.accuracy))
+      found.obstacle =
+          obstacle_beyond_sites(graph, figure_text(repair_point("", found.accuracy, costs_, {}), request_.goal));
+    return found;
   }
 
-  std::optional<std::string> obstacle_in_float() const {
-    Edits all_float;
-    for (size_t site = 0; site < model_.sites.size(); ++site) all_float[site] = float_edit();
-    const Accuracy ceiling = request_.search->measure(apply_edits(model_, all_float));
-    if (request_.goal.is_met_by(ceiling) ||
-        ceiling.worst_noise() * notable_noise_factor < search_.accuracy().worst_noise()) {
-      return std::nullopt;
-    }
-    return fmt::format(
-        "More precision will not help: with every rounding that can be changed removed, the model still has {}. "
-        "The rest comes from what the target computes; see the findings.",
-        figure_text(repair_point("", ceiling, costs_, {}), request_.goal));
-  }
-
-  // Returns why the goal cannot be met, if that comes out.
+  // Returns why nothing was tried, if it could not have helped.
   std::optional<std::string> improve() {
-    if (is_done()) return std::nullopt;
+    const std::vector<Finding>& findings = request_.options.proposals.findings;
+    // A simulation can meet the goal that the device misses.
+    if (is_done() && !request_.findings_from_device) return std::nullopt;
+    if (auto obstacle = obstacle_in_findings(findings, request_.findings_from_device)) return obstacle;
     search_.follow_findings(aim());
     measure_held_out();
     if (is_done()) return std::nullopt;
-    if (model_.sites.empty() || std::ranges::any_of(request_.options.proposals.findings, is_kernel_fault)) {
-      if (auto obstacle = obstacle_in_float()) return obstacle;
+    if (model_.sites.empty() || std::ranges::any_of(findings, is_kernel_fault)) {
+      const bool gains_little = ceiling().accuracy.worst_noise() * notable_noise_factor >= all().worst_noise();
+      if (ceiling().obstacle && gains_little) return ceiling().obstacle;
     }
     if (reach_goal()) trim();
     return std::nullopt;
@@ -163,27 +150,23 @@ class Repairer {
     return false;
   }
 
-  // Gives up the accuracy that the goal has to spare. After a try that goes too far, it tries half as much.
+  // Gives up the accuracy that the goal has to spare. After a try that goes too far, it takes back half as many edits.
   void trim() {
-    std::set<size_t> needed;
-    int failures = 0;
-    for (int tries = 0; tries < most_trims && failures < most_failed_trims; ++tries) {
+    size_t most = search_.edits().size();
+    for (int tries = 0; tries < most_trims; ++tries) {
       const Checkpoint before = checkpoint();
-      const double reached_db = -noise_db(all().worst_noise());
-      double surplus_db = request_.goal.min_agreement ? agreement_surplus_db : reached_db;
-      if (request_.goal.min_sqnr_db) surplus_db = std::min(surplus_db, reached_db - *request_.goal.min_sqnr_db);
-      const Goal lower{.min_sqnr_db = reached_db - std::ldexp(surplus_db, -failures), .factors = aim().factors};
-      if (!search_.trim(lower, needed)) return;
+      Goal lower{.min_sqnr_db = request_.goal.min_sqnr_db, .factors = aim().factors};
+      if (request_.goal.min_agreement)
+        lower.min_sqnr_db = std::max(lower.min_sqnr_db, Figure(-noise_db(all().worst_noise()) - agreement_surplus_db));
+      if (!search_.trim(lower, most)) return;
       measure_held_out();
       if (is_done()) continue;
-      const std::vector<size_t> dropped = changed_sites(before.search.edits, search_.edits());
-      if (dropped.size() == 1) needed.insert(dropped.front());
-      failures += 1;
+      most = changed_sites(before.search.edits, search_.edits()).size() / 2;
       restore(before);
     }
   }
 
-  std::string verdict() const {
+  std::string verdict() {
     const Repair& repair = result_.repair;
     const auto progress = [&](const RepairPoint& from, const RepairPoint& to) {
       const std::string reached = figure_text(to, request_.goal);
@@ -195,10 +178,10 @@ class Repairer {
                                            progress(repair.before, repair.after));
     if (repair.goal_met) return fmt::format("The goal is met with {}.", change);
     const std::vector<Precision>& wider = request_.options.wider_precisions;
-    const char* why = "No further change gains, short of the float model itself.";
+    std::string why = "No further change gains, short of the float model itself.";
     if (wider.empty() || wider.back() != Precision::float32)
       why = "No further change is allowed by the profile and --max-bits.";
-    if (repair.budget_spent) why = "The budget is spent; raise --budget to go on.";
+    why = repair.budget_spent ? "The budget is spent; raise --budget to go on." : ceiling().obstacle.value_or(why);
     return fmt::format("The goal was missed. The best so far has {}. {}", change, why);
   }
 
@@ -249,6 +232,7 @@ class Repairer {
   Accuracy held_out_;
   Edits measured_edits_;  // Those that `held_out_` is of.
   RepairPoint all_before_;
+  std::optional<Ceiling> ceiling_;
   RepairedModel result_;
 };
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <mutex>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "fix/planner.h"
 
@@ -21,13 +22,7 @@ constexpr double least_finding_gain_db = 1;
 constexpr size_t most_findings_followed = 8;
 // Free repairs are sought for the sites with at least this share of an output's noise.
 constexpr double least_noise_share = 0.015;
-// A wider precision is passed over for the next if all of its moves together gain less than this.
-constexpr double least_precision_gain_db = 1;
 constexpr size_t longest_name_in_label = 40;
-
-double gap_db(const Goal& goal, const Noise& noise) {
-  return goal.min_sqnr_db ? gain_towards(goal, noise, Noise(noise.size())) : most_step_db;
-}
 
 // A goal that is all but met is aimed past, so that the step is worth a run.
 Goal beyond(Goal goal, const Noise& noise) {
@@ -112,21 +107,19 @@ bool Search::rank_sites() {
   return true;
 }
 
-// A finer step leaves the error's pattern much as it was, so the noise shrinks as the site's own error does.
-Noise Search::noise_when_widened(size_t site, const Edits& edits) {
-  const double factor = sensitivity().own_error(site, edits) / (sensitivity().own_error(site, state_.edits) + no_noise);
-  Noise noise = state_.noise[site];
-  for (double& part : noise) part *= std::min(factor, 1.0);
-  return noise;
-}
-
 // The edits of a step share its measured gain by the noise that each removes.
 void Search::share_gain(const std::vector<Move>& step, SearchState& next) {
   std::map<size_t, Noise> noise;
+  std::vector<size_t> widened;
   for (const Move& move : step) {
-    for (const auto& [site, edit, predicted] : move)
-      noise[site] = edit.kind == change_kind::sixteen_bits ? noise_when_widened(site, next.edits) : predicted;
+    for (const Proposal& proposal : move) {
+      noise[proposal.site] = proposal.noise;
+      if (proposal.edit.kind == change_kind::sixteen_bits) widened.push_back(proposal.site);
+    }
   }
+  // Sixteen bits may gain far less than planned, as before a square root or a logarithm.
+  const Sensitivity& probe = sensitivity();
+  parallel_for(widened.size(), [&](size_t i) { noise.at(widened[i]) = probe.noise_of(widened[i], next.edits); });
   std::map<size_t, double> shares;
   double all_shares = 0;
   for (const auto& [site, now] : noise) {
@@ -228,15 +221,10 @@ bool Search::leaves_only_float(const std::vector<Move>& step) const {
 bool Search::raise(const Goal& goal) {
   if (!ranges_) ranges_ = sensitivity().ranges();
   const Planner planner(model_, costs_, state_, goal);
-  for (const Precision precision : options_.wider_precisions) {
-    std::vector<Move> moves = raising_moves(model_, state_, precision, *ranges_);
-    const double enough_db = precision == options_.wider_precisions.back() ? least_gain_db : least_precision_gain_db;
-    if (planner.gain_db(moves) < std::min(enough_db, gap_db(goal, state_.accuracy.noise) / 2)) continue;
-    const std::vector<Move> step = planner.choose_step(moves, most_step_db);
-    if (!step.empty())
-      return !leaves_only_float(step) && take_step(step, goal, -std::numeric_limits<double>::infinity());
-  }
-  return false;
+  std::vector<Move> moves = raising_moves(model_, state_, options_.wider_precisions, *ranges_);
+  if (planner.gain_db(moves) < least_gain_db) return false;
+  const std::vector<Move> step = planner.choose_step(moves, most_step_db);
+  return !step.empty() && !leaves_only_float(step) && take_step(step, goal, -std::numeric_limits<double>::infinity());
 }
 
 bool Search::step(const Goal& goal) {
@@ -245,9 +233,9 @@ bool Search::step(const Goal& goal) {
   return (!ranges_ && repair_freely(aim)) || raise(aim);
 }
 
-bool Search::trim(const Goal& goal, const std::set<size_t>& kept) {
+bool Search::trim(const Goal& goal, size_t most) {
   if (unedited_noise_.empty() || budget_spent()) return false;
-  std::optional<SearchState> trimmed = Planner(model_, costs_, state_, goal).without_surplus(unedited_noise_, kept);
+  std::optional<SearchState> trimmed = Planner(model_, costs_, state_, goal).without_surplus(unedited_noise_, most);
   if (!trimmed) return false;
   trimmed->accuracy = evaluate(trimmed->edits);
   const std::vector<size_t> dropped = changed_sites(state_.edits, trimmed->edits);

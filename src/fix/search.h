@@ -38,8 +38,8 @@ class Search {
   void follow_findings(const Goal& goal);
   // Tries some free repairs, or with none left, raises some sites. False if there is nothing left to try.
   bool step(const Goal& goal);
-  // Takes back the edits that the goal, an SQNR, should not need, but for those of `kept`. False if there are none.
-  bool trim(const Goal& goal, const std::set<size_t>& kept);
+  // Takes back the edits that the goal, an SQNR, should not need, `most` of them at most. False if there are none.
+  bool trim(const Goal& goal, size_t most);
   void go_back(SearchState state);
 
   // The present edits on other samples.
@@ -61,7 +61,6 @@ class Search {
   bool leaves_only_float(const std::vector<Move>& step) const;
   bool take_step(const std::vector<Move>& step, const Goal& goal, double least_db);
   void share_gain(const std::vector<Move>& step, SearchState& next);
-  Noise noise_when_widened(size_t site, const Edits& edits);
   Accuracy evaluate(const Edits& edits);
   std::string name_of(const std::vector<size_t>& sites) const;
   void record(const std::string& label);

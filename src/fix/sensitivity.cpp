@@ -67,9 +67,7 @@ struct ChannelSums {
 
 Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy)
     : model_(model), judge_(judge), ports_(model.sites.size()) {
-  Edits all_float;
-  for (size_t site = 0; site < model.sites.size(); ++site) all_float[site] = float_edit();
-  graph_ = apply_edits(model, all_float, true);
+  graph_ = apply_edits(model, all_in_float(model), true);
   NameMaker names(graph_);
   NameSet identities;
   for (size_t site = 0; site < model.sites.size(); ++site) {

@@ -163,8 +163,8 @@ class SiteFinder {
     const auto decodes = [&](const Node* node) {
       return encoding_of(*node) && target_.dtype(node->outputs[0]) == DType::f32;
     };
-    if (!encoding || encoding->scale.size() > 1 || target_.is_static(input) || target_.dtype(input) != DType::f32 ||
-        decoders.empty() || !std::ranges::all_of(decoders, decodes) || target_.graph().is_output(encoder.outputs[0])) {
+    if (!encoding || target_.is_static(input) || target_.dtype(input) != DType::f32 || decoders.empty() ||
+        !std::ranges::all_of(decoders, decodes) || target_.graph().is_output(encoder.outputs[0])) {
       return;
     }
     const Rounding rounding = describe_rounding(encoder);

@@ -267,6 +267,56 @@ def test_precision_does_not_help_a_wrong_operator(case):
     assert "precision will not help" in repair["verdict"] and repair["after"]["cost"] == 100
 
 
+def shared_pair(folder, name):
+    pair = shared(f"data/onnx-pairs/{name}")
+    return Case(folder, pair / "reference.onnx", load_samples(pair / "inputs")), pair / "target.onnx"
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("07_dynamic_quant_ragged", "cannot change dynamic quantization"),
+        ("09_fp16_overflow", "cannot change the types of its inputs and outputs"),
+        ("12_control_flow_and_function", "what the target computes"),
+    ],
+)
+def test_a_miss_names_the_roundings_that_are_out_of_reach(tmp_path, name, reason):
+    case, target = shared_pair(tmp_path, name)
+    assert reason in case.fix(target, "--min-sqnr", 50, status=1)["verdict"]
+
+
+def test_a_miss_names_roundings_inside_a_branch(tmp_path):
+    def save(name, *nodes):
+        result = onnx.helper.make_tensor_value_info("taken", onnx.TensorProto.FLOAT, [8])
+        body = onnx.helper.make_graph(nodes, "body", [], [result])
+        constants = {"yes": np.array(True), "step": np.float32(0.25), "zero": np.int8(0)}
+        branch = node("If", "yes", "y", then_branch=body, else_branch=body)
+        return save_model(tmp_path / name, [branch], {"x": [8]}, ["y"], constants)
+
+    case = Case(tmp_path, save("model.onnx", node("Identity", "x", "taken")), [{"x": normal(8)}])
+    target = save("int8.onnx", node("QuantizeLinear", "x step zero", "q"), node("DequantizeLinear", "q step zero", "taken"))
+    assert "cannot change roundings inside If" in case.fix(target, "--min-sqnr", 50, status=1)["verdict"]
+
+
+def test_float_goes_only_where_16_bits_do_not_help(tmp_path):
+    """A logarithm needs the small values of a wide range, which 16 bits round to zero too."""
+    constants = {f"w{i}": np.linalg.qr(normal(16, 16, seed=i))[0] for i in range(4)} | {"tiny": np.float32(1e-20)}
+    nodes = [node("Exp", "x", "power"), node("Max", "power tiny", "floor"), node("Log", "floor", "t0")]
+    nodes += [node("MatMul", f"t{i} w{i}", f"t{i + 1}") for i in range(4)]
+    model = save_model(tmp_path / "model.onnx", nodes, {"x": [64, 16]}, ["t4"], constants, opset=13)
+    case = Case(tmp_path, model, [{"x": 4 * normal(64, 16, seed=seed)} for seed in range(4)])
+    repair = case.fix("--min-sqnr", 25)
+    assert {change["tensor"] for change in repair["changes"] if change["kind"] == "float"} == {"floor"}
+    assert repair["after"]["int8_mac_share"] == 1 and case.decibels(case.fixed) > 25
+
+
+def test_blocked_weights_and_per_channel_activations_can_be_raised(tmp_path):
+    case, target = shared_pair(tmp_path, "11_int4_blocked_per_axis")
+    changes = case.fix(target, "--min-sqnr", 50)["changes"]
+    assert {(change["kind"], change["tensor"]) for change in changes} == {("16_bits", "w"), ("16_bits", "h")}
+    assert case.decibels(case.fixed) > 50
+
+
 def test_integer_operators_and_the_default_run(tmp_path):
     folder = shared("data/models/mnist")
     case = Case(tmp_path, folder / "mnist-12.onnx", load_samples(folder / "inputs")[:16])
