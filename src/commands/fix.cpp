@@ -26,9 +26,10 @@
 namespace layerscope {
 namespace {
 
-// An SQNR settles on few samples. A share of agreeing classes needs more.
+// An SQNR settles on few samples. A share of agreeing classes needs more, and so does a stream, which may well begin
+// with silence.
 constexpr size_t most_search_samples = 32;
-constexpr size_t most_search_samples_for_agreement = 128;
+constexpr size_t most_search_samples_where_needed = 128;
 constexpr const char* fixed_name = "fixed.onnx";
 
 Goal goal_of(const FixOptions& options) {
@@ -175,8 +176,9 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
       find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
                  pair_weights(reference, *info.graph, alignment, info.computed_constants));
   const Accuracy before = all.measure(model.folded);
-  const SampleSplit split = split_samples(
-      model, all, before, request.goal.min_agreement ? most_search_samples_for_agreement : most_search_samples);
+  const bool needs_more = request.goal.min_agreement || !job.state.empty();
+  const SampleSplit split =
+      split_samples(model, all, before, needs_more ? most_search_samples_where_needed : most_search_samples);
   const Judge search = all.part(split.search);
   const Judge held_out = all.part(split.held_out);
   request.model = &model;

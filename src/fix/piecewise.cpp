@@ -109,8 +109,7 @@ const Session& PiecewiseModel::session_of(const Piece& piece, bool with_ports, c
   return lazy.session.value();
 }
 
-TensorMap PiecewiseModel::run(const TensorMap& sample, TensorMap changed_ports) const {
-  TensorMap changed = std::move(changed_ports);
+TensorMap PiecewiseModel::run(const TensorMap& sample, TensorMap changed) const {
   const auto is_changed = [&](const std::string& name) { return changed.contains(name); };
   for (const Piece& piece : pieces_) {
     const bool with_ports = std::ranges::any_of(piece.ports, is_changed);

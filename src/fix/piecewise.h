@@ -23,8 +23,8 @@ class PiecewiseModel {
   // Call once, before `run`. It joins the pieces between which something other than numbers passes.
   void adapt_to(const TensorMap& sample);
 
-  // The outputs that `changed_ports` reach. May be called from several threads at once.
-  TensorMap run(const TensorMap& sample, TensorMap changed_ports) const;
+  // The outputs that `changed` ports or inputs reach. May be called from several threads at once.
+  TensorMap run(const TensorMap& sample, TensorMap changed) const;
 
  private:
   struct LazySession {

@@ -12,8 +12,9 @@
 namespace layerscope {
 namespace {
 
-// The held-out samples are run once the search samples come this near to the goal.
+// The held-out samples are run once the search samples come this near to the goal, and otherwise every few steps.
 constexpr double near_db = 1.5;
+constexpr int most_steps_unchecked = 3;
 // A step must gain this much to be worth its cost in a search that misses its goal.
 constexpr double least_progress_db = 0.25;
 // Agreement tells nothing of how much accuracy there is to spare, so this much is tried.
@@ -134,12 +135,14 @@ class Repairer {
     const Noise start_noise = all().noise;
     std::optional<SearchState> best;
     Goal goal = aim();
+    int unchecked = 0;
     while (search_.step(goal)) {
       const Accuracy& now = search_.accuracy();
       const Accuracy& to_beat = best ? best->accuracy : start.search.accuracy;
       if (gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db)
         best = search_.state();
-      if (goal.min_sqnr_db && goal.shortfall_db(now.noise) > near_db) continue;
+      if (goal.min_sqnr_db && goal.shortfall_db(now.noise) > near_db && ++unchecked <= most_steps_unchecked) continue;
+      unchecked = 0;
       measure_held_out();
       if (is_done()) return true;
       goal = aim();

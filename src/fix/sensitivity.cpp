@@ -84,9 +84,10 @@ Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const A
     graph_.constants[name] = value;
     inputs.insert(name);
   }
-  std::vector<std::string> taps = pieces_.emplace(graph_, inputs, judge.target_names()).tensors_needed();
+  std::vector<std::string> taps =
+      pieces_.emplace(graph_, inputs, with_state_outputs(judge.target_names(), judge.stream())).tensors_needed();
   for (const Port& port : ports_) taps.push_back(port.value);
-  tapped_.emplace(graph_, with_state_outputs(taps, judge.stream()));
+  tapped_.emplace(graph_, taps);
   keep_samples(accuracy);
   pieces_->adapt_to(samples_.front());
 }
@@ -128,29 +129,38 @@ void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
                             : Tensor::zeros(DType::f32, {output_channels(node, weight.expected.shape())});
 }
 
-void Sensitivity::keep_samples(const Accuracy& accuracy) {
+// The hardest samples. Of a stream, the run of samples that ends in the hardest.
+std::vector<size_t> Sensitivity::choose_samples(const Accuracy& accuracy) const {
   int64_t elements = 1;
   for (size_t site = 0; site < ports_.size(); ++site) {
     if (!ports_[site].value.empty()) elements += model_.sites[site].elements;
   }
-  std::vector<size_t> worst(accuracy.sample_shares.size());
-  std::iota(worst.begin(), worst.end(), 0);
-  std::ranges::stable_sort(worst, std::greater(), [&](size_t position) { return accuracy.sample_shares[position]; });
-  const size_t smallest_output = std::max<size_t>(judge_.smallest_output(), 1);
-  const size_t wanted = std::min({(wanted_output_values + smallest_output - 1) / smallest_output, most_probe_samples,
-                                  static_cast<size_t>(most_kept_elements / elements) + 1});
-  worst.resize(std::min(worst.size(), wanted));
-
-  // A sample of a stream needs the state that the samples before it leave.
-  SampleStream stream = judge_.stream();
-  const bool whole_stream = !stream.state.empty();
-  if (!whole_stream) {
-    for (size_t& position : worst) position = stream.indices[position];
-    stream.indices = worst;
+  std::vector<size_t> positions(accuracy.sample_shares.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, std::greater(), [&](size_t at) { return accuracy.sample_shares[at]; });
+  const size_t most =
+      std::min({most_probe_samples, positions.size(), static_cast<size_t>(most_kept_elements / elements) + 1});
+  if (judge_.stream().state.empty()) {
+    const size_t smallest_output = std::max<size_t>(judge_.smallest_output(), 1);
+    positions.resize(std::min(most, (wanted_output_values + smallest_output - 1) / smallest_output));
+  } else {
+    const size_t first = std::max(positions.front() + 1, most) - most;
+    positions.resize(most);
+    std::iota(positions.begin(), positions.end(), first);
   }
+  return positions;
+}
+
+void Sensitivity::keep_samples(const Accuracy& accuracy) {
+  const std::vector<size_t> positions = choose_samples(accuracy);
+  SampleStream stream = judge_.stream();
+  // A sample of a stream needs the state that the samples before it leave.
+  const size_t lead_in = stream.state.empty() ? 0 : positions.front();
+  stream.indices.resize(lead_in);
+  for (const size_t position : positions) stream.indices.push_back(judge_.stream().indices[position]);
   samples_.clear();
   run_stream(tapped_.value(), stream, [&](size_t position, const TensorMap& values) {
-    if (!whole_stream || std::ranges::count(worst, position) > 0) samples_.push_back(values);
+    if (position >= lead_in) samples_.push_back(values);
   });
   signal_.clear();
   for (const Pair& output : judge_.outputs()) {
@@ -191,6 +201,16 @@ double Sensitivity::own_error(size_t site, const Edits& edits) const {
   return error;
 }
 
+// An error in recurrent state reaches the other outputs only in later samples, and may add up there.
+void Sensitivity::carry_state(const TensorMap& results, const TensorMap& sample, const TensorMap& next,
+                              TensorMap& inputs) const {
+  for (const StateLink& link : judge_.stream().state) {
+    inputs.erase(link.input);
+    const bool goes_on = next.contains(link.input) && next.at(link.input).bytes() == sample.at(link.output).bytes();
+    if (goes_on && results.contains(link.output)) inputs[link.input] = results.at(link.output);
+  }
+}
+
 std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits) const {
   const Site& site = model_.sites[index];
   const Port& port = ports_[index];
@@ -201,6 +221,7 @@ std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits
   for (size_t s = 0; s < samples_.size(); ++s) {
     if (site.activation) inputs[port.input] = rounding_error(index, edits, samples_[s]);
     const TensorMap results = pieces_.value().run(samples_[s], inputs);
+    if (s + 1 < samples_.size()) carry_state(results, samples_[s], samples_[s + 1], inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = outputs[i].target;
       OutputSums sums;

@@ -48,6 +48,8 @@ class Sensitivity {
 
   void add_activation_port(size_t site, NameMaker& names, NameSet& identities);
   void add_weight_port(size_t site, NameMaker& names);
+  std::vector<size_t> choose_samples(const Accuracy& accuracy) const;
+  void carry_state(const TensorMap& results, const TensorMap& sample, const TensorMap& next, TensorMap& inputs) const;
   std::vector<Noise> noise_by_sample(size_t site, const Edits& edits) const;
   Noise weighted(const std::vector<Noise>& by_sample) const;
   Tensor rounding_error(size_t site, const Edits& edits, const TensorMap& sample) const;

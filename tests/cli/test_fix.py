@@ -371,6 +371,17 @@ def test_a_stream_feeds_its_state_back(tmp_path):
     assert repair["after"]["sqnr_db"] == pytest.approx(sqnr_db(stream(model), stream(case.fixed)), abs=0.01)
 
 
+def test_an_error_that_only_harms_through_the_state_is_found(tmp_path):
+    """The state's large channel makes its own SQNR fine, while the output depends on the small ones."""
+    gains = np.float32([300] + [1] * 15)
+    nodes = [node("MatMul", "x spread", "next"), node("MatMul", "h gather", "y")]
+    constants = {"spread": np.diag(gains), "gather": np.diag(1 / gains)}
+    model = save_model(tmp_path / "model.onnx", nodes, {"x": [8, 16], "h": [8, 16]}, ["y", "next"], constants, opset=13)
+    case = Case(tmp_path, model, [{"x": normal(8, 16, seed=seed)} for seed in range(24)])
+    repair = case.fix("--state", "next=h", "--min-sqnr", 25)
+    assert {(c["kind"], c["tensor"]) for c in repair["changes"]} == {("16_bits", "next"), ("16_bits", "h")}
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [("", "needs a goal"), ("--min-agreement 99", "0.99"), ("--min-sqnr 30 --budget soon", "90s")],
