@@ -321,3 +321,56 @@ def test_thousands_of_anonymous_tensors(tmp_path):
     inputs = save_samples(tmp_path / "inputs", samples)
     result = inspect(tmp_path / "out", model, dumps, "--input", inputs, "--no-diagnose")
     assert [row["target"] for row in result["tensors"]] == [f"blob{i}" for i in range(len(names))]
+
+
+@pytest.mark.parametrize("manifest", [False, True])
+@pytest.mark.parametrize("first", [0, 1])
+def test_samples_after_a_lost_folder_keep_their_inputs(case, first, manifest):
+    dumps = write_dumps(case.folder / "dumps", case.values(), underscored)
+    for number in range(len(case.samples)):
+        (dumps / f"sample_{number}").rename(dumps / str(first + number))
+    shutil.rmtree(dumps / str(first + 1))
+    if manifest:
+        tensors = [{"name": name, "file": underscored(0, name)} for name in LAYERS]
+        (dumps / "manifest.json").write_text(json.dumps({"tensors": tensors}))
+    result = inspect(case.folder / "out", case.model, dumps, "--input", case.inputs)
+    assert_all_agree(result)
+    assert rows(result)["logits"]["samples"] == len(case.samples) - 1
+    assert f"no folder for sample '{first + 1}'" in " ".join(result["notes"])
+
+
+def test_every_tenth_frame_is_taken_in_order_with_a_note(case):
+    result = case.inspect(case.values(), underscored, sample_folder="frame_{}0")
+    assert_all_agree(result)
+    assert result["samples"] == len(case.samples) and "skip numbers" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("form", ["# name\n# shape\n{}", "Layer dump\nfloat values\n{}", "tensor([{}])"])
+def test_one_line_of_numbers_under_titles_is_a_dump(case, form):
+    (case.folder / "dumps").mkdir()
+    for name, value in case.values()[0].items():
+        text = form.format(", ".join(map(str, np.ravel(value))))
+        (case.folder / "dumps" / (name.replace("/", "_") + ".txt")).write_text(text)
+    names = LAYERS[:4] if "dump" in form else LAYERS  # A few numbers under many words are a log.
+    result = inspect(case.folder / "out", case.model, case.folder / "dumps", "--input", case.inputs, "--limit", 1)
+    assert_all_agree(result, names)
+
+
+def logits_with_manifest(case, **entry):
+    dumps = write_dumps(case.folder / "dumps", case.values(names=["logits"]), lambda *_: "logits.txt")
+    (dumps / "manifest.json").write_text(json.dumps({"tensors": [{"name": "logits", "file": "logits.txt", **entry}]}))
+    return case.model, dumps, "--input", case.inputs
+
+
+def test_real_values_in_text_are_not_rounded_to_a_stated_integer_type(case):
+    arguments = logits_with_manifest(case, dtype="int8", encoding={"scale": 0.1})
+    done = layerscope("inspect", *arguments, "-o", case.folder / "out", status=2)
+    assert "expected codes of its stated type, int8" in done.stderr
+
+
+def test_unknown_keys_and_a_zero_scale_in_a_manifest_are_noted(case):
+    encoding = {"dtype": "int8", "scale": 0, "offset": 3}
+    result = inspect(case.folder / "out", *logits_with_manifest(case, layout="NHWC", encoding=encoding))
+    assert rows(result)["logits"]["encoding"] is None
+    notes = " ".join(result["notes"])
+    assert "ignored 'layout'" in notes and "'offset'" in notes and "scale 0 of 'logits'" in notes

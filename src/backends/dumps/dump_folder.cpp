@@ -1,5 +1,7 @@
 #include "backends/dumps/dump_folder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -29,17 +31,24 @@ bool is_folder(const Path& path) {
 
 bool is_text_extension(const std::string& extension) { return is_among(extension, ".txt .csv .tsv"); }
 
-// Tells a text dump from a log or an input list, by whether nearly all of its start is numbers.
+// Tells a text dump from a log or an input list: at its start, most lines or nearly all words are numbers.
 bool holds_numbers(const Path& path) {
   constexpr size_t head_bytes = 4096;
-  const std::string head = to_lower(decode_text(read_head(path, head_bytes)));
-  size_t numeric = 0;
-  size_t other = 0;
-  for (const std::string_view line : split_lines(head)) {
-    if (trim(line).empty()) continue;
-    ++(line.find_first_not_of("0123456789+-.,;e[]() \tnaif") == std::string_view::npos ? numeric : other);
+  constexpr size_t numbers_per_word = 4;
+  std::string head = to_lower(decode_text(read_head(path, head_bytes)));
+  std::ranges::replace_if(
+      head, [](char c) { return std::string_view(",;[]()").find(c) != std::string_view::npos; }, ' ');
+  size_t numeric_lines = 0;
+  size_t other_lines = 0;
+  size_t numbers = 0;
+  size_t words = 0;
+  for (const std::string_view whole : split_lines(head)) {
+    const std::string_view line = trim(whole);
+    if (line.empty() || line.starts_with('#') || line.starts_with('%') || line.starts_with("//")) continue;
+    ++(line.find_first_not_of("0123456789+-.e \tnaif") == std::string_view::npos ? numeric_lines : other_lines);
+    for (const std::string_view word : split_words(line)) ++(parse_double(word) ? numbers : words);
   }
-  return numeric > 0 && numeric >= other;
+  return (numeric_lines > 0 && numeric_lines >= other_lines) || numbers > numbers_per_word * words;
 }
 
 bool may_hold_tensor(const Path& path) {
@@ -61,6 +70,19 @@ std::optional<std::string> numbered_stem(const Path& path) {
   const std::string name = to_lower(path.filename().string());
   if (name.empty() || decimal_digits.find(name.back()) == std::string_view::npos) return std::nullopt;
   return name.substr(0, name.find_last_not_of("0123456789_- ") + 1);
+}
+
+// The numbers that end the folders' names. Empty unless they rise, after one stem.
+std::vector<int64_t> numbers_of_folders(const std::vector<Path>& folders) {
+  std::vector<int64_t> numbers;
+  for (const Path& folder : folders) {
+    const std::string name = folder.filename().string();
+    const std::optional<int64_t> number = parse_int(name.substr(name.find_last_not_of(decimal_digits) + 1));
+    if (!number || numbered_stem(folder) != numbered_stem(folders.front())) return {};
+    if (!numbers.empty() && *number <= numbers.back()) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
 }
 
 std::set<std::string> names_in(const Path& sample) {
@@ -128,12 +150,25 @@ Tensor in_declared_shape(const Tensor& flat, Shape shape) {
   return is_fixed(shape) && std::cmp_equal(element_count(shape), flat.size()) ? flat.reshaped(shape) : flat;
 }
 
+// Converting would round real values, or wrap codes of another type, without a word.
+Tensor in_declared_type(const Tensor& numbers, DType dtype, const Path& path) {
+  Tensor converted = convert(numbers, dtype);
+  if (!is_integer(dtype)) return converted;
+  const std::vector<double> written = to_doubles(numbers);
+  const std::vector<double> kept = to_doubles(converted);
+  if (const auto misfit = std::ranges::mismatch(written, kept).in1; misfit != written.end()) {
+    fail("{}: found {}, expected codes of its stated type, {}; for real values, state float32", path.string(), *misfit,
+         to_string(dtype));
+  }
+  return converted;
+}
+
 Tensor read_headerless(const Path& path, const TargetTensor& declared) {
   Tensor flat;
   if (is_text_extension(extension_of(path))) {
     std::error_code ignored;
     flat = fs::file_size(path, ignored) == 0 ? Tensor::zeros(DType::f64, {0}) : read_text_tensor(path);
-    if (declared.dtype) flat = convert(flat, *declared.dtype);
+    if (declared.dtype) flat = in_declared_type(flat, *declared.dtype, path);
   } else {
     flat = read_raw(path, declared.dtype.value_or(DType::u8));
     if (!declared.dtype) return flat;
@@ -196,6 +231,44 @@ std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> ex
   return {root};
 }
 
+std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected,
+                                       std::vector<std::string>& notes) {
+  const std::vector<int64_t> numbers = numbers_of_folders(folders);
+  if (!expected || numbers.empty()) return folders;
+  const auto span = static_cast<size_t>(numbers.back() - numbers.front()) + 1;
+  if (span == folders.size()) return folders;
+  const std::string parent = folder_name(folders.front().parent_path());
+  if (numbers.front() > 1 || span > *expected) {
+    notes.push_back(fmt::format(
+        "The sample folders in '{}' skip numbers, and were taken in order. If one is lost, the later ones met the "
+        "wrong inputs.",
+        parent));
+    return folders;
+  }
+  std::vector<Path> placed;
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < folders.size(); ++i) {
+    while (numbers.front() + std::ssize(placed) < numbers[i]) {
+      missing.push_back(std::to_string(numbers.front() + std::ssize(placed)));
+      placed.push_back(folders[i].parent_path() / ("missing sample " + missing.back()));
+    }
+    placed.push_back(folders[i]);
+  }
+  notes.push_back(
+      fmt::format("'{}' has no folder for sample {}; the later ones keep their numbers.", parent, list_some(missing)));
+  return placed;
+}
+
+std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected,
+                                       std::vector<std::string>& notes) {
+  std::vector<Path> folders = find_sample_folders(root, expected);
+  if (folders.size() == 1) return folders;
+  notes.push_back(fmt::format("The dumps in '{}' were taken as {}, from '{}' to '{}', in the order of the inputs.",
+                              folder_name(root), count_of(folders.size(), "sample"), folder_name(folders.front()),
+                              folder_name(folders.back())));
+  return with_missing_samples(folders, expected, notes);
+}
+
 std::vector<DumpFile> list_dump_files(const Path& sample_folder) {
   std::vector<DumpFile> dumps;
   if (!is_folder(sample_folder)) {
@@ -215,8 +288,11 @@ std::vector<DumpFile> list_dump_files(const Path& sample_folder) {
 std::vector<DumpFile> list_dump_files(const std::vector<Path>& sample_folders) {
   std::vector<DumpFile> dumps;
   std::set<std::pair<std::string, std::string>> seen;
-  for (size_t sample = 0; sample < std::min(sample_folders.size(), samples_listed); ++sample) {
-    for (DumpFile& dump : list_dump_files(sample_folders[sample])) {
+  size_t listed = 0;
+  for (const Path& folder : sample_folders) {
+    if (!is_folder(folder) && !is_present(folder)) continue;
+    if (++listed > samples_listed) break;
+    for (DumpFile& dump : list_dump_files(folder)) {
       if (seen.emplace(dump.file, dump.member).second) dumps.push_back(std::move(dump));
     }
   }

@@ -20,6 +20,14 @@ struct DumpFile {
 // that holds a whole sample stands for a folder. `expected`, the number of inputs, settles doubtful cases.
 std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> expected = std::nullopt);
 
+// Puts a path that does not exist where numbered folders skip one, so that the later ones meet their own inputs. It
+// only notes numbers that do not count the `expected` inputs from 0 or 1, such as those of every tenth frame.
+std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected,
+                                       std::vector<std::string>& notes);
+// Both of the above, with a note on how the folders meet the inputs.
+std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected,
+                                       std::vector<std::string>& notes);
+
 // The files that may hold tensors, in natural order, each named by its relative path without the extension.
 std::vector<DumpFile> list_dump_files(const Path& sample_folder);
 // Likewise for the files that any of the first few samples has.

@@ -3,7 +3,6 @@
 #include "backends/dumps/dump_folder.h"
 #include "backends/dumps/manifest.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "target/backend.h"
 
 namespace layerscope {
@@ -28,7 +27,8 @@ std::vector<DumpFile> files_of_manifest(const Manifest& manifest) {
   return files;
 }
 
-std::vector<Path> folders_of_manifest(const Manifest& manifest, const Path& root, std::optional<size_t> expected) {
+std::vector<Path> folders_of_manifest(const Manifest& manifest, const Path& root, std::optional<size_t> expected,
+                                      std::vector<std::string>& notes) {
   std::error_code ignored;
   std::vector<Path> folders;
   for (const ManifestSample& sample : manifest.samples) {
@@ -41,7 +41,8 @@ std::vector<Path> folders_of_manifest(const Manifest& manifest, const Path& root
   const auto is_at_root = [&](const ManifestTensor& tensor) {
     return std::filesystem::exists(root / tensor.file, ignored);
   };
-  return std::ranges::any_of(manifest.tensors, is_at_root) ? std::vector{root} : find_sample_folders(root, expected);
+  if (std::ranges::any_of(manifest.tensors, is_at_root)) return {root};
+  return with_missing_samples(find_sample_folders(root, expected), expected, notes);
 }
 
 std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
@@ -56,15 +57,11 @@ std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
   TargetInfo info{.name = folder_name(root), .kind = "dumps", .path = request.location};
   if (has_manifest(root)) {
     const Manifest manifest = read_manifest(root);
-    return {
-        std::make_shared<DumpTarget>(info, folders_of_manifest(manifest, root, expected), files_of_manifest(manifest))};
+    info.notes = manifest.notes;
+    const std::vector<Path> folders = folders_of_manifest(manifest, root, expected, info.notes);
+    return {std::make_shared<DumpTarget>(info, folders, files_of_manifest(manifest))};
   }
-  const std::vector<Path> folders = find_sample_folders(root, expected);
-  if (folders.size() > 1) {
-    info.notes.push_back("The dumps in '" + info.name + "' were taken as " + count_of(folders.size(), "sample") +
-                         ", from '" + folder_name(folders.front()) + "' to '" + folder_name(folders.back()) +
-                         "', in the order of the inputs.");
-  }
+  const std::vector<Path> folders = order_sample_folders(root, expected, info.notes);
   return {std::make_shared<DumpTarget>(info, folders, list_dump_files(folders))};
 }
 

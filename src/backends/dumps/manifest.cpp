@@ -1,5 +1,7 @@
 #include "backends/dumps/manifest.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -69,6 +71,41 @@ void expand_short_forms(Json& json) {
   }
 }
 
+void collect_unknown_keys(const Json& given, const Json& known, std::set<std::string>& unknown) {
+  if (given.is_array() && known.is_array()) {
+    for (size_t i = 0; i < std::min(given.size(), known.size()); ++i) collect_unknown_keys(given[i], known[i], unknown);
+  }
+  if (!given.is_object() || !known.is_object()) return;
+  for (const auto& [key, value] : given.items()) {
+    if (known.contains(key)) {
+      collect_unknown_keys(value, known[key], unknown);
+    } else {
+      unknown.insert(key);
+    }
+  }
+}
+
+// A later version may add keys, so they are no error; but a misspelt "zero_point" would pass for a device's fault.
+void note_unknown_keys(const Json& given, Manifest& manifest, const std::string& origin) {
+  std::set<std::string> unknown;
+  collect_unknown_keys(given, to_json(manifest), unknown);
+  if (unknown.empty()) return;
+  manifest.notes.push_back(fmt::format("{}: ignored {}; docs/dumps.md lists the keys.", origin,
+                                       list_some({unknown.begin(), unknown.end()})));
+}
+
+// Runtimes report a scale of 0 for a tensor that is not quantized.
+void drop_zero_scales(Manifest& manifest, const std::string& origin) {
+  std::vector<std::string> names;
+  for (ManifestTensor& tensor : manifest.tensors) {
+    if (!tensor.encoding || tensor.encoding->scale != std::vector{0.0}) continue;
+    tensor.encoding.reset();
+    names.push_back(tensor.name);
+  }
+  if (names.empty()) return;
+  manifest.notes.push_back(fmt::format("{}: took the scale 0 of {} for no encoding.", origin, list_some(names)));
+}
+
 // One line for each entry, without the members that say nothing.
 std::string entries_to_json(const Json& entries) {
   std::vector<std::string> lines;
@@ -113,6 +150,8 @@ Manifest parse_manifest(std::string_view bytes, const std::string& origin) {
     if (tensor.encoding) check_encoding(*tensor.encoding, where);
   }
   for (const ManifestSample& sample : manifest.samples) check_stays_inside(sample.folder, origin);
+  note_unknown_keys(json, manifest, origin);
+  drop_zero_scales(manifest, origin);
   return manifest;
 }
 

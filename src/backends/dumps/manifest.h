@@ -38,6 +38,7 @@ struct Manifest {
   std::optional<std::string> model_sha256;
   std::vector<ManifestSample> samples;
   std::vector<ManifestTensor> tensors;
+  std::vector<std::string> notes;  // On what the reader passed over; not stored.
   LAYERSCOPE_FIELDS(format, model, model_sha256, samples, tensors);
 };
 

@@ -98,7 +98,7 @@ std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) 
   std::vector<Path> folders;
   std::vector<DumpFile> files;
   if (request.reference && request.samples && names_folder(location)) {
-    folders = find_sample_folders(location, request.samples->size());
+    folders = order_sample_folders(location, request.samples->size(), info.notes);
     files = describe_dumps(folders, model_info, info.notes);
     std::erase_if(files, [&](const DumpFile& file) {
       return std::ranges::count(logs.mapper, location / file.file) +
