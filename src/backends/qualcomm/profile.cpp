@@ -196,14 +196,32 @@ Profile read_qnn_text(std::string_view text) {
   return builder.profile;
 }
 
+// QNN lists each execution of each graph, so a model in several partitions has more totals than inferences. Their
+// mean would pass for the time of the whole model.
+Profile without_totals_of_parts(Profile profile, const std::string& origin) {
+  size_t inferences = 0;
+  for (const ProfiledLayer& layer : profile.layers) {
+    if (inferences == 0 || layer.times.size() < inferences) inferences = layer.times.size();
+  }
+  if (inferences == 0 || std::max(profile.total_us.size(), profile.total_cycles.size()) < 2 * inferences)
+    return profile;
+  profile.total_us.clear();
+  profile.total_cycles.clear();
+  profile.notes.push_back(fmt::format(
+      "{} seems to time several graphs, so it gives no total. Rows of one name, such as Input, are averaged over them.",
+      origin));
+  return profile;
+}
+
 Profile read_any_profile(std::string_view text, const std::string& origin) {
-  if (text.find("Execute Stat") != std::string_view::npos) return read_qnn_text(text);
+  if (text.find("Execute Stat") != std::string_view::npos) return without_totals_of_parts(read_qnn_text(text), origin);
   if (text.find("Layer Id") == std::string_view::npos && text.find("Event Level") == std::string_view::npos) {
     return read_diagview_text(text, origin);
   }
   const ProfileTable table(text);
   if (!table.has("Message")) fail("{}: found no header with the columns 'Message' and 'Time'", origin);
-  return table.has("Layer Id") ? read_diagview_table(table, origin) : read_qnn_table(table, origin);
+  if (table.has("Layer Id")) return read_diagview_table(table, origin);
+  return without_totals_of_parts(read_qnn_table(table, origin), origin);
 }
 
 }  // namespace

@@ -129,19 +129,24 @@ std::vector<MetadataFile> find_run_metadata(const Path& root) {
 
 std::shared_ptr<Target> open_run_folder(const Path& root, const std::vector<MetadataFile>& metadata,
                                         std::optional<size_t> expected) {
+  TargetInfo info{.name = folder_name(root), .path = root.string()};
   std::vector<Path> folders = find_result_folders(root);
-  if (folders.empty()) folders = find_sample_folders(root, expected);
-  std::vector<Path> present = folders;
-  std::erase_if(present, [](const Path& folder) { return !std::filesystem::exists(folder); });
-  std::vector<DumpFile> dumps = list_dump_files(present);
-  std::erase_if(dumps, [&](const DumpFile& dump) { return kind_of_file(present.front() / dump.file).has_value(); });
+  std::vector<std::string> missing;
+  for (const Path& folder : folders) {
+    if (!std::filesystem::exists(folder)) missing.push_back(folder_name(folder));
+  }
+  if (!missing.empty())
+    info.notes.push_back("The run has no " + list_some(missing) + "; the later results keep their numbers.");
+  if (folders.empty()) folders = order_sample_folders(root, expected, info.notes);
+  std::vector<DumpFile> dumps = list_dump_files(folders);
+  std::erase_if(dumps, [&](const DumpFile& dump) { return kind_of_file(folders.back() / dump.file).has_value(); });
   std::vector<std::string> dumped(dumps.size());
   std::ranges::transform(dumps, dumped.begin(),
                          [](const DumpFile& dump) { return without_type_mark(dump.tensor.name); });
   Network network = load_network(metadata, {}, dumped);
-  describe_dumps(dumps, network, present);
-  return std::make_shared<RecordedRun>(TargetInfo{.name = folder_name(root), .path = root.string()}, std::move(folders),
-                                       std::move(dumps), std::move(network), load_profile(metadata));
+  describe_dumps(dumps, network, folders);
+  return std::make_shared<RecordedRun>(std::move(info), std::move(folders), std::move(dumps), std::move(network),
+                                       load_profile(metadata));
 }
 
 std::shared_ptr<Target> open_description(TargetInfo info, Network network, Profile profile) {

@@ -113,8 +113,9 @@ def test_a_real_tree_with_gaps_and_unequal_files_is_not_cropped(tmp_path):
     model = oracle.save_model(tmp_path / "m.onnx", [oracle.node("Identity", "x", name)], {"x": [1, 250]}, [name])
     first = np.fromfile(real(f"snpe-net-run/output/Result_0/{name}.raw"), np.float32)[None]
     inputs = oracle.save_samples(tmp_path / "in", [{"x": first}] * 4)
-    row = rows(inspect(tmp_path / "out", model, real("snpe-net-run"), "--input", inputs))[name]
-    assert row["samples"] <= 1 and row["flags"]
+    result = inspect(tmp_path / "out", model, real("snpe-net-run"), "--input", inputs)
+    assert rows(result)[name]["samples"] <= 1 and rows(result)[name]["flags"]
+    assert "has no 'Result_1'" in " ".join(result["notes"])
 
 
 def test_a_binary_log_without_its_viewer_is_explained(tmp_path):
@@ -201,3 +202,13 @@ def test_real_input_lists(tmp_path, name, inputs):
     )
     result = inspect(tmp_path / "out", model, "run", "--input-list", real(f"input-lists/{name}.txt"), cwd=tmp_path)
     assert (result["samples"], rows(result)["y"]["status"]) == (len(lines), "identical")
+
+
+def test_the_mean_of_two_partitions_is_not_the_models_total(tmp_path):
+    header, *lines = real("qnn-profile/onnxruntime_resnet50_htp.csv").read_text().splitlines()
+    second = [line.replace("/resnet/", "/second/") for line in lines]
+    (tmp_path / "profile.csv").write_text("\n".join([header, *lines, *second]))
+    result = inspect(tmp_path / "out", tmp_path / "profile.csv")
+    assert result["total_times"] == [] and "several graphs" in " ".join(result["notes"])
+    stems = [measured(layer) for layer in result["layers"] if "embedder/convolution" in layer["name"]]
+    assert len(stems) == 2 and stems[0]["cycles"] == stems[1]["cycles"] > 0
