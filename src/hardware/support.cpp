@@ -38,8 +38,10 @@ std::vector<std::string> spelled_values(const Attribute& attribute) {
 Refusal refuse_attributes(const Node& node, const OperatorLimits& limits) {
   for (const auto& [name, allowed] : limits.allow) {
     const auto found = node.attributes.find(name);
-    if (found == node.attributes.end()) continue;
-    for (const std::string& value : spelled_values(found->second)) {
+    const bool is_set = found != node.attributes.end();
+    // Only some exporters write out steps of 1.
+    if (!is_set && name != "strides" && name != "dilations") continue;
+    for (const std::string& value : is_set ? spelled_values(found->second) : std::vector<std::string>{"1"}) {
       if (std::ranges::find(allowed, value) != allowed.end()) continue;
       return fmt::format("{} is {}, and must be {}", name, value, join(allowed, " or "));
     }

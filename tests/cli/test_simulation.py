@@ -222,7 +222,11 @@ def test_a_profile_sets_limits_and_the_roofline(tmp_path, network):
         ("- Conv", [], "expected a device profile"),
         ("based_on: nothing", [], "generic"),
         ("based_on: AM62A", ["--bits", "fp16"], "has only 8, 16, float"),
-        ("based_on: generic\nquantization: {scales: [symmetric]}", ["--activation-scales", "asymmetric"], "allows symmetric"),
+        (
+            "based_on: generic\nquantization: {scales: [symmetric]}",
+            ["--activation-scales", "asymmetric"],
+            "allows symmetric",
+        ),
         ("based_on: generic", ["--layer-bits", "conv"], "NAME=BITS"),
         ("based_on: generic", ["--calibration-method", "entropy"], "expected minmax"),
     ],
@@ -256,3 +260,11 @@ def test_trained_models_score_as_well_as_with_onnx_runtime(tmp_path, name):
     _, ours = simulate(tmp_path, model, samples, "--weight-scales", "per-tensor")
     theirs = quantize_static(model, tmp_path / "theirs.onnx", samples)
     assert min(output_db(model, ours, samples).values()) > min(output_db(model, theirs, samples).values()) - 0.5
+
+
+@pytest.mark.parametrize("strides", [{}, {"strides": [1, 1]}])
+def test_a_stride_of_one_is_refused_whether_or_not_it_is_written_out(tmp_path, strides):
+    nodes = [node("Relu", "x", "r"), node("ConvTranspose", "r w", "y", **strides)]
+    save_model(tmp_path / "m.onnx", nodes, {"x": [1, 2, 4, 4]}, ["y"], {"w": normal(2, 2, 2, 2)})
+    result, _ = simulate(tmp_path, tmp_path / "m.onnx", [{"x": normal(1, 2, 4, 4)}], "--device-profile", "am62a")
+    assert result["layers"][-1]["reason"].endswith("strides is 1, and must be 2")
