@@ -119,7 +119,7 @@ void add_roofline(Result& result, const Settings& settings) {
     layer.times.push_back(roofline(profile, reader.work_of(layer, profile.default_precision())));
     added = true;
   }
-  const std::optional<Timing> total = total_roofline(result.layers);
+  const std::optional<Timing> total = total_time(result.layers, time_source::roofline);
   if (!added || !total) return;
 
   std::erase_if(result.total_times, is_roofline);

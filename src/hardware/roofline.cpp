@@ -82,17 +82,15 @@ Timing roofline(const DeviceProfile& profile, const Work& work) {
   return timing;
 }
 
-std::optional<Timing> total_roofline(const std::vector<Layer>& layers) {
+std::optional<Timing> total_time(const std::vector<Layer>& layers, const std::string& source) {
   std::optional<Timing> total;
-  const auto add = [](Figure& sum, const Figure& part) { sum = sum.value_or(0) + part.value_or(0); };
   for (const Layer& layer : layers) {
     for (const Timing& timing : layer.times) {
-      if (timing.source != time_source::roofline) continue;
-      if (!total) total = Timing{.source = time_source::roofline};
-      add(total->time_us, timing.time_us);
-      add(total->cycles, timing.cycles);
-      add(total->io_cycles, timing.io_cycles);
-      add(total->kernel_cycles, timing.kernel_cycles);
+      if (timing.source != source) continue;
+      if (!total) total = Timing{.source = source, .runs = timing.runs};
+      for (const auto member : {&Timing::time_us, &Timing::cycles, &Timing::io_cycles, &Timing::kernel_cycles}) {
+        if (timing.*member) (*total).*member = ((*total).*member).value_or(0) + *(timing.*member);
+      }
       for (const auto& [level, bytes] : timing.memory_bytes) total->memory_bytes[level] += bytes;
     }
   }

@@ -28,8 +28,8 @@ Work leave_out_unread(Work work, const std::string& op);
 // The least time that the device's peak rates allow: a rough bound, not a prediction.
 Timing roofline(const DeviceProfile& profile, const Work& work);
 
-// The sum of the layers' rooflines, if any layer has one.
-std::optional<Timing> total_roofline(const std::vector<Layer>& layers);
+// The sum of the layers' times from one source, if any layer has one.
+std::optional<Timing> total_time(const std::vector<Layer>& layers, const std::string& source);
 
 // Sets `over_roofline` on layers whose measured or compiler time is far above their roofline, judged against the
 // other layers' ratios.

@@ -139,7 +139,7 @@ Deployment simulate(const Partition& parts, const ModelView& model, const Device
   }
   deployment.acceleration = acceleration;
   deployment.subgraphs = simulator.subgraphs(deployment.layers);
-  if (const auto total = total_roofline(deployment.layers)) deployment.totals.push_back(*total);
+  if (const auto total = total_time(deployment.layers, time_source::roofline)) deployment.totals.push_back(*total);
   return deployment;
 }
 

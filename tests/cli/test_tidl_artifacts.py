@@ -188,3 +188,17 @@ def test_another_real_estimate_sums_to_its_own_total_and_an_empty_one_is_named(t
     assert totals["compiler_estimate"] == pytest.approx(stated, abs=0.5)
     estimate.write_text("")
     assert estimate.name in " ".join(inspect(tmp_path / "out", folder)["notes"])
+
+
+def test_a_second_estimate_of_one_subgraph_is_named(tmp_path):
+    folder = writable_copy(YOLOX, tmp_path / "work")
+    estimate = next(folder.rglob("tempDir_*.csv"))
+    shutil.copy(estimate, estimate.with_name(estimate.name.replace("FRQ1000", "FRQ850")))
+    assert "an estimate of the same subgraph" in " ".join(inspect(tmp_path / "out", folder)["notes"])
+
+
+def test_a_total_that_lacks_subgraphs_says_so(tmp_path):
+    folder = writable_copy(FCNN, tmp_path / "work")
+    (folder / "board.log").write_text(" Layer, Layer Cycles,\n" + "".join(f" {i}, 1000,\n" for i in range(1, 9)))
+    notes = inspect(tmp_path / "out", folder)["notes"]
+    assert "The total time (measured) is too low: it has nothing for subgraph 1, 2." in notes

@@ -194,3 +194,39 @@ def test_relay_functions_inside_functions_are_followed(tmp_path):
         ("first", "nn.dense", "accelerator", []),
         ("onnx::Erf_3", "erf", "cpu", ["first"]),
     ]
+
+
+@pytest.mark.parametrize("lost", [["traces_/1"], ["outputs_/1"], ["traces_/1", "outputs_/0"]])
+def test_frames_after_a_lost_one_keep_their_inputs_and_outputs(case, tmp_path, lost):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames)
+    for frame in lost:
+        shutil.rmtree(folder / frame)
+    result = inspect_folder(case, folder, "--no-diagnose")
+    assert rows(result)[NECK]["sqnr_db"] > 20 and rows(result)["output"]["sqnr_db"] > 20
+
+
+def test_traces_from_elsewhere_are_not_mixed_with_the_folders_outputs(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames[::-1])
+    board = write_work_folder(case.compiled, tmp_path / "board", case.frames) / "traces_"
+    result = inspect_folder(case, folder, "--tidl-traces", board)
+    assert rows(result)[NECK]["sqnr_db"] > 20 and rows(result)["output"]["sqnr_db"] is None
+
+
+def test_a_folder_of_cycle_logs_leaves_the_work_folders_traces_in_use(case, tmp_path):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames)
+    (tmp_path / "logs").mkdir()
+    result = inspect_folder(case, folder, "--tidl-traces", tmp_path / "logs")
+    assert_figures_match_numpy(result, case)
+    assert "holds no traces" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("damage", ["a frame fewer", "placement"])
+def test_a_32_bit_run_that_does_not_fit_is_left_out_with_a_note(case, tmp_path, damage):
+    folder = write_work_folder(case.compiled, tmp_path / "work", case.frames)
+    write_work_folder(Compiled(classifier(), case.frames, 32), folder / "tidl32", case.frames)
+    if damage == "placement":
+        (folder / "tidl32" / "artifacts" / "allowedNode.txt").write_text("2 9")
+    else:
+        shutil.rmtree(folder / "tidl32" / "traces_" / "2")
+    result = inspect_folder(case, folder)
+    assert len(result["stages"]) == 1 and "Left out the 32-bit run" in " ".join(result["notes"])

@@ -154,6 +154,7 @@ void add_estimate(Estimate estimate, Net& net, const std::string& origin) {
 }
 
 void add_estimates(Artifacts& artifacts) {
+  std::map<size_t, Path> used;  // By subgraph. A file's name holds the settings, so a second build leaves a second one.
   for (const Path& file : list_tree(artifacts.folder.temporary)) {
     if (extension_of(file) != ".csv") continue;
     // The name counts too, so that a damaged estimate is reported.
@@ -163,7 +164,11 @@ void add_estimates(Artifacts& artifacts) {
       const auto named = artifacts.net_named_in(file.lexically_relative(artifacts.folder.temporary).string());
       if (!named && artifacts.nets.size() != 1) fail("{}: its name does not say which subgraph it is for", origin);
       const Estimate estimate = parse_estimate(text, origin);
-      add_estimate(estimate, artifacts.nets[named ? named->first : 0], origin);
+      const size_t net = named ? named->first : 0;
+      if (used.contains(net))
+        fail("{}: {} is an estimate of the same subgraph; delete the one that is stale", origin, used[net].string());
+      add_estimate(estimate, artifacts.nets[net], origin);
+      used[net] = file;
       artifacts.compiler_settings = estimate.settings;
     });
   }

@@ -15,25 +15,6 @@ namespace {
 
 constexpr int64_t default_tensor_bits = 8;
 
-void add_figure(Figure& sum, const Figure& part) {
-  if (part) sum = sum.value_or(0) + *part;
-}
-
-std::optional<Timing> total_time(const std::vector<Layer>& layers, const std::string& source) {
-  std::optional<Timing> total;
-  for (const Layer& layer : layers) {
-    for (const Timing& time : layer.times) {
-      if (time.source != source) continue;
-      if (!total) total = Timing{.source = source, .runs = time.runs};
-      for (const auto member : {&Timing::time_us, &Timing::cycles, &Timing::io_cycles, &Timing::kernel_cycles}) {
-        add_figure((*total).*member, time.*member);
-      }
-      for (const auto& [level, bytes] : time.memory_bytes) total->memory_bytes[level] += bytes;
-    }
-  }
-  return total;
-}
-
 // The importer also remarks on nodes that it accepts, and then leaves some of those on the CPU all the same.
 std::string refusal_of(const SourceNode& node, const Artifacts& artifacts) {
   if (!artifacts.session.offload) return "tidl_offload is false";
@@ -246,10 +227,26 @@ class DeploymentBuilder {
                     count_of(absent.size(), "node"), list_some(absent, 3)));
   }
 
+  void note_untimed_subgraphs(const std::string& source) {
+    std::vector<std::string> untimed;
+    for (const Subgraph& subgraph : result_.subgraphs) {
+      const auto is_timed = [&](const Layer& layer) {
+        return layer.subgraph == subgraph.id && std::ranges::count(layer.times, source, &Timing::source) > 0;
+      };
+      if (std::ranges::none_of(result_.layers, is_timed)) untimed.push_back(std::to_string(subgraph.id));
+    }
+    if (untimed.empty()) return;
+    result_.notes.push_back(fmt::format("The total time ({}) is too low: it has nothing for subgraph {}.",
+                                        replace_all(source, "_", " "), join(untimed, ", ")));
+  }
+
   void add_totals() {
     std::vector<std::string>& notes = result_.notes;
     for (const char* source : {time_source::measured, time_source::compiler_estimate, time_source::roofline}) {
-      if (std::optional<Timing> total = total_time(result_.layers, source)) result_.totals.push_back(std::move(*total));
+      if (std::optional<Timing> total = total_time(result_.layers, source)) {
+        result_.totals.push_back(std::move(*total));
+        note_untimed_subgraphs(source);
+      }
     }
     mark_roofline_outliers(result_.layers);
     if (total_time(result_.layers, time_source::roofline)) notes.push_back(roofline_note(*profile_));

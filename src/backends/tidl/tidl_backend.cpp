@@ -90,18 +90,24 @@ class TidlTarget : public Target {
   void add_outputs(const Graph& reference) {
     const Path folder = artifacts_.folder.root / "outputs_";
     std::error_code ignored;
-    if (!std::filesystem::is_directory(folder, ignored)) return;
+    if (traces_.from_elsewhere || !std::filesystem::is_directory(folder, ignored)) return;
     // TVM's traces have other names, so only its last operator shows whether they reach the outputs.
     const bool ends_in_subgraph = !artifacts_.nodes.empty() && artifacts_.nodes.back().subgraph;
     if (artifacts_.from_tvm && ends_in_subgraph && reference.outputs.size() == 1 && !traces_.files.empty()) return;
     output_frames_ = list_folder(folder);
-    if (output_frames_.empty() || (!traces_.files.empty() && output_frames_.size() != traces_.frames.size())) return;
+    std::erase_if(output_frames_, [&](const Path& frame) { return !std::filesystem::is_directory(frame, ignored); });
+    // By name, as either folder may have lost a frame.
+    if (!traces_.files.empty() && (traces_.frames.size() > 1 || output_frames_.size() > 1)) {
+      output_frames_.clear();
+      for (const Path& frame : traces_.frames) output_frames_.push_back(folder / frame.filename());
+    }
     for (const ValueInfo& output : reference.outputs) {
       const std::string file = replace_all(output.name, "/", "_") + ".bin";
       const bool traced = std::ranges::any_of(traces_.files, [&](const DumpFile& trace) {
         return std::ranges::count(trace.tensor.aliases, output.name) > 0;
       });
-      if (traced || !std::filesystem::is_regular_file(output_frames_[0] / file, ignored)) continue;
+      const auto holds_it = [&](const Path& frame) { return std::filesystem::is_regular_file(frame / file, ignored); };
+      if (traced || std::ranges::none_of(output_frames_, holds_it)) continue;
       TargetTensor tensor{.name = output.name, .dtype = DType::f32};
       if (output.shape && is_fixed(*output.shape)) tensor.shape = output.shape;
       files_.push_back({{.tensor = std::move(tensor), .file = file}, true});
@@ -174,10 +180,43 @@ std::string stage_name(const Artifacts& artifacts) {
   return *bits == 32 ? "TIDL import (32-bit)" : fmt::format("TIDL quantization ({}-bit)", *bits);
 }
 
-std::shared_ptr<Target> open_compilation(const WorkFolder& work, const TargetRequest& request) {
+Traces traces_for(const Artifacts& artifacts, const std::optional<Path>& chosen, const TargetRequest& request) {
+  Traces traces = find_traces(artifacts, chosen);
+  if (request.samples) traces.frames = with_missing_samples(traces.frames, request.samples->size(), traces.notes);
+  return traces;
+}
+
+// The same model imported without quantization, which tidlrunner-cli leaves in `tidl32/`. Null unless it was traced
+// on the same frames. As the rest can do without it, its faults only go into the notes of the quantized run.
+std::shared_ptr<Target> open_float_import(const WorkFolder& work, Traces& quantized, const TargetRequest& request) try {
+  const std::optional<WorkFolder> folder = find_work_folder(work.root / "tidl32");
+  if (!folder || !request.reference || quantized.files.empty() || quantized.from_elsewhere) return nullptr;
+  Artifacts artifacts = read_artifacts(*folder);
+  Traces traces = traces_for(artifacts, std::nullopt, request);
+  const auto names = [](const Path& frame) { return frame.filename(); };
+  const bool alone = traces.frames.size() == 1 && quantized.frames.size() == 1;
+  if (traces.files.empty() || !(alone || std::ranges::equal(traces.frames, quantized.frames, {}, names, names))) {
+    fail("{}: found traces of {}, expected those of the same frames as the quantized run", folder->root.string(),
+         count_of(traces.files.empty() ? 0 : traces.frames.size(), "frame"));
+  }
+  TargetInfo info{.name = "TIDL import (32-bit)", .kind = "tidl", .path = folder->root.string(), .notes = traces.notes};
+  return std::make_shared<TidlTarget>(std::move(info), std::move(artifacts), std::move(traces), std::nullopt,
+                                      request.reference.get());
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::cancelled) throw;
+  quantized.notes.push_back(
+      fmt::format("Left out the 32-bit run, which tells a faulty import from quantization. {}", error.what()));
+  return nullptr;
+}
+
+std::vector<std::shared_ptr<Target>> open_work_folder(const TargetRequest& request) {
+  const WorkFolder work = find_work_folder(request.location).value();
   Artifacts artifacts = read_artifacts(work);
   const std::optional<Path> chosen = chosen_traces(request);
-  Traces traces = find_traces(artifacts, chosen);
+  Traces traces = traces_for(artifacts, chosen, request);
+  std::vector<std::shared_ptr<Target>> stages;
+  if (std::shared_ptr<Target> imported = open_float_import(work, traces, request))
+    stages.push_back(std::move(imported));
   std::optional<DeviceProfile> profile = profile_for(artifacts, setting(request.settings, profile_option));
   const double clock_mhz = profile && profile->accelerator ? profile->accelerator->clock_mhz : usual_clock_mhz;
   add_measured_cycles(cycle_files(work, traces, chosen), clock_mhz, artifacts);
@@ -188,30 +227,9 @@ std::shared_ptr<Target> open_compilation(const WorkFolder& work, const TargetReq
     info.notes.insert(info.notes.end(), notes.begin(), notes.end());
   }
   if (request.reference == nullptr) traces.files.clear();
-  return std::make_shared<TidlTarget>(std::move(info), std::move(artifacts), std::move(traces), std::move(profile),
-                                      request.reference.get());
-}
-
-// The same model imported without quantization, which tidlrunner-cli leaves in `tidl32/`. Null unless it was traced.
-std::shared_ptr<Target> open_float_import(const WorkFolder& work, const Target& quantized, const Graph& reference) {
-  const std::optional<WorkFolder> folder = find_work_folder(work.root / "tidl32");
-  if (!folder) return nullptr;
-  Artifacts artifacts = read_artifacts(*folder);
-  Traces traces = find_traces(artifacts, std::nullopt);
-  if (traces.files.empty() || traces.frames.size() != quantized.info().sample_count) return nullptr;
-  TargetInfo info{.name = "TIDL import (32-bit)", .kind = "tidl", .path = folder->root.string(), .notes = traces.notes};
-  return std::make_shared<TidlTarget>(std::move(info), std::move(artifacts), std::move(traces), std::nullopt,
-                                      &reference);
-}
-
-std::vector<std::shared_ptr<Target>> open_work_folder(const TargetRequest& request) {
-  const WorkFolder work = find_work_folder(request.location).value();
-  const std::shared_ptr<Target> quantized = open_compilation(work, request);
-  // Traces from elsewhere are of other frames than the folder's own.
-  if (quantized->info().has_values() && !chosen_traces(request)) {
-    if (const auto imported = open_float_import(work, *quantized, *request.reference)) return {imported, quantized};
-  }
-  return {quantized};
+  stages.push_back(std::make_shared<TidlTarget>(std::move(info), std::move(artifacts), std::move(traces),
+                                                std::move(profile), request.reference.get()));
+  return stages;
 }
 
 std::shared_ptr<const SampleSource> open_traced_inputs(const TargetRequest& request) {

@@ -49,8 +49,7 @@ std::vector<Path> frames_in(const Path& folder) {
   return std::ranges::any_of(frames, holds_traces) ? frames : std::vector<Path>{};
 }
 
-std::vector<Path> find_frames(const WorkFolder& work, const std::optional<Path>& folder) {
-  if (folder) return frames_in(*folder);
+std::vector<Path> find_frames(const WorkFolder& work) {
   for (const char* name : {"traces_", "traces", "trace"}) {
     if (std::vector<Path> frames = frames_in(work.root / name); !frames.empty()) return frames;
   }
@@ -203,7 +202,17 @@ std::optional<TraceName> parse_trace_name(std::string_view name) {
 }
 
 Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder) {
-  Traces traces{.frames = find_frames(artifacts.folder, folder)};
+  Traces traces{.frames = folder ? frames_in(*folder) : std::vector<Path>{}};
+  const std::vector<Path> own_frames = find_frames(artifacts.folder);
+  if (traces.frames.empty()) {
+    traces.frames = own_frames;
+    if (folder && !own_frames.empty())
+      traces.notes.push_back(fmt::format("{} holds no traces, so the work folder's were used.", folder->string()));
+  } else {
+    std::error_code ignored;
+    traces.from_elsewhere =
+        own_frames.empty() || !std::filesystem::equivalent(own_frames[0], traces.frames[0], ignored);
+  }
   const TraceFiles files = list_traces(artifacts, traces.frames, traces.notes);
   std::vector<std::string> unscaled;
   for (const auto& [net, layer] : layers_to_compare(artifacts, files)) {
@@ -231,7 +240,7 @@ Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder
                     "tempDir/*_net.bin.svg or .html, or trace with debug_level 4.",
                     count_of(unscaled.size(), "integer trace"), list_some(unscaled, 3)));
   }
-  if (!traces.files.empty() && !folder && traces.frames[0] == artifacts.folder.temporary &&
+  if (!traces.files.empty() && traces.frames[0] == artifacts.folder.temporary &&
       artifacts.folder.temporary != artifacts.folder.artifacts) {
     traces.notes.emplace_back("The traces in tempDir are from the compiler's last calibration frame.");
   }

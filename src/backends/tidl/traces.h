@@ -25,10 +25,11 @@ struct Traces {
   std::vector<DumpFile> files;                               // One for each source tensor, in execution order.
   std::map<std::pair<int64_t, int64_t>, std::string> names;  // Of `files`, by subgraph and layer index.
   std::map<std::string, std::string> input_files;            // The subgraphs' inputs before quantization, by tensor.
+  bool from_elsewhere = false;  // Then the work folder's outputs and its 32-bit run may be of other frames.
   std::vector<std::string> notes;
 };
 
-// Looks in `folder` if there is one, and otherwise where TI's tools put them.
+// Looks in `folder` if there is one, and then where TI's tools put them.
 Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder);
 
 // The inputs that the traced frames had. Null unless every input of the model was traced.
