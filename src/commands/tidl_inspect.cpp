@@ -12,6 +12,7 @@
 #include "commands/tidl_simulation.h"
 #include "device/process.h"
 #include "graph/onnx_file.h"
+#include "report/html.h"
 
 namespace layerscope {
 namespace {
@@ -163,7 +164,7 @@ TidlPlan plan_from_ti_tools(const TidlInspectOptions& options, const TidlConfig&
 void keep_ti_report(const Path& report) {
   std::error_code error;
   if (!std::filesystem::exists(report, error)) return;
-  if (MappedFile(report).bytes().find("layerscope") != std::string_view::npos) return;
+  if (is_own_page(MappedFile(report).bytes())) return;
   const Path kept = report.parent_path() / "modelinspector_ti.html";
   std::filesystem::rename(report, kept, error);
   if (error) fail("{}: cannot be renamed to {}: {}", report.string(), kept.string(), error.message());

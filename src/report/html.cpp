@@ -128,6 +128,10 @@ std::vector<Json> split_off_plots(Json& result) {
 
 }  // namespace
 
+bool is_own_page(std::string_view html) {
+  return html.find("<title>layerscope report</title>") != std::string_view::npos;
+}
+
 std::string render_html(const std::vector<std::string>& result_json_texts, const std::vector<std::string>& labels) {
   std::string page(html_page_start());
   for (size_t run = 0; run < result_json_texts.size(); ++run) {

@@ -94,7 +94,7 @@ def main():
         write_work_folder(compiled, folder, frames[: int(flags.num_frames)], tvm=session["session_name"] == "tvmrt")
         print(f"INFO: TIDL traces generated at {bits} bits")
     (run_dir / "tidl").symlink_to(f"../{run_dir.name}")
-    write(run_dir / "inspect" / "modelinspector.html", ["<html>TI's own report</html>"])
+    write(run_dir / "inspect" / "modelinspector.html", ["<html>TI's own report on ~/layerscope/net.onnx</html>"])
 
 
 if __name__ == "__main__":
