@@ -26,6 +26,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kept_output_bytes = size_t{64} << 20;
 constexpr int signal_status_base = 128;
+constexpr int lost_status = -1;  // The child has ended, and something else collected it.
 
 [[noreturn]] void fail_to_start(const std::string& program, int error) {
   fail_device("cannot start {}: {}", program, std::generic_category().message(error));
@@ -148,10 +149,11 @@ class ChildProcess {
 
   // Empty while it runs.
   std::optional<int> status() {
+    if (status_) return status_;
     int raw = 0;
-    if (!status_ && waitpid(id_, &raw, WNOHANG) == id_) {
-      status_ = WIFSIGNALED(raw) ? signal_status_base + WTERMSIG(raw) : WEXITSTATUS(raw);
-    }
+    const pid_t ended = waitpid(id_, &raw, WNOHANG);
+    if (ended == id_) status_ = WIFSIGNALED(raw) ? signal_status_base + WTERMSIG(raw) : WEXITSTATUS(raw);
+    if (ended < 0 && errno == ECHILD) status_ = lost_status;
     return status_;
   }
 
@@ -221,6 +223,10 @@ ProcessResult run_process(const ProcessRequest& request) {
   }
   out.end_line();
   err.end_line();
+  if (*status == lost_status) {
+    fail_device("cannot learn how {} ended; start layerscope from a program that does not ignore SIGCHLD",
+                request.argv.front());
+  }
   result.status = *status;
   return result;
 }

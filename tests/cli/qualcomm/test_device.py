@@ -229,3 +229,11 @@ def test_a_dlc_over_http(board, models):
 def test_a_dlc_in_a_bucket(board, models, url, tool, call):
     write_script(board.programs / tool, f'[ "$1 $2 $3" = "{call}://bucket/m.dlc" ] && cp {models.dlc} "$4"')
     assert board.inspect(models, "local", *QUICK, dlc=f"{url}://bucket/m.dlc")["samples"] == 2
+
+
+def test_an_ignored_sigchld_is_named_and_does_not_hang(board, models):
+    def ignore_children():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    arguments = board.inspect_arguments(models, "adb")
+    assert "SIGCHLD" in layerscope(*arguments, status=3, preexec_fn=ignore_children, **board.options()).stderr
