@@ -45,8 +45,21 @@ def as_from_a_later_version(result):
     result["run"].update(partial=True, failure="the device went away")
     result["novelty"] = {"a": 1}
     result["tensors"][0].update(status="approximated", flags=["novel_flag"], novelty=1)
+    result["outputs"].append({**result["outputs"][0], "name": "another", "status": "unpaired", "sqnr_db": None})
     result["findings"] = [{"cause": "novel_cause", "evidence": "Some evidence."}]
     result["layers"][0].update(placement="gpu", times=[{"source": "novel_source", "time_us": 1}])
+
+
+def with_steps_taken_back(result):
+    steps = [(100, 30), (100, 32), (150, None), (130, 44), (120, 45), (110, 31), (120, 45)]
+    result["repair"]["curve"] = [
+        {"label": f"step {at}", "cost": cost, "sqnr_db": db, "identical": db is None}
+        for at, (cost, db) in enumerate(steps)
+    ]
+
+
+def with_an_untimed_cpu_layer(result):
+    result["layers"].append({"name": "on the Arm", "placement": "cpu"})
 
 
 def keep_only_the_format(result):
@@ -78,6 +91,8 @@ def make_reports(out):
     inspect(out / "deep", *save_chain(out / "deep-model", names, ["Conv"] * len(names)), "--no-diagnose")
 
     save_edited(out / "simulated", out / "later", as_from_a_later_version)
+    save_edited(out / "repaired", out / "taken-back", with_steps_taken_back)
+    save_edited(out / "artifacts", out / "untimed", with_an_untimed_cpu_layer)
     save_edited(out / "simulated", out / "bare", keep_only_the_format)
     layerscope("report", ROOT / "tests/data/format-1/result.json", "-o", out / "format-1" / "report.html")
 

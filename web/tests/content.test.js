@@ -174,9 +174,43 @@ testReport("a repair shows before, after, its changes and its curve", "repaired"
   const { before, after, changes, curve } = resultOf("repaired").repair;
   await assertShows(card(page, "Output SQNR"), `${before.sqnr_db.toFixed(1)} dB → ${after.sqnr_db.toFixed(1)} dB`);
   await assertShows(card(page, "Changes"), changes[0].description);
-  const points = curve.toSorted((a, b) => a.cost - b.cost);
+  const { x, Step } = await plotted(page, "Accuracy against cost");
+  assert.deepEqual(
+    new Set(x.map((cost, at) => `${cost} ${Step[at]}`)),
+    new Set(curve.map(({ cost, sqnr_db }) => `${cost} ${sqnr_db}`)),
+  );
+});
+
+testReport("steps that were taken back stay off the curve's line", "taken-back", async (page) => {
   assert.deepEqual(await plotted(page, "Accuracy against cost"), {
-    x: points.map(({ cost }) => cost),
-    SQNR: points.map(({ sqnr_db }) => sqnr_db),
+    x: [100, 100, 110, 120, 130, 150],
+    Step: [32, 30, 31, 45, 44, null],
+    "Best for its cost": [32, null, null, 45, null, null],
+    Identical: [null, null, null, null, null, 1],
   });
+});
+
+testReport("the outputs' tile says that some were not compared", "later", async (page) => {
+  await assertShows(card(page, "Output SQNR"), "Only 1 of 2 outputs compared");
+});
+
+testReport("layers far over their roofline are marked inside the chart", "artifacts", async (page) => {
+  await openTab(page, "Performance");
+  const marks = (await plotted(page, "Time per layer"))["far over its roofline"];
+  const [low, high] = await card(page, "Time per layer")
+    .locator(".plot")
+    .evaluate(({ chart }) => [chart.scales.top.min, chart.scales.top.max]);
+  assert.deepEqual(
+    marks.map((mark) => mark !== null && mark > low && mark < high),
+    resultOf("artifacts").layers.map((layer) => layer.over_roofline !== null),
+  );
+});
+
+testReport("layers that nothing timed or counted do not add up to zero", "untimed", async (page) => {
+  await openTab(page, "Subgraphs");
+  const cells = await page
+    .getByRole("row", { name: /Not offloaded/ })
+    .locator("td")
+    .allTextContents();
+  assert.deepEqual(cells.slice(3), ["1", "–", "–", "–", "–", "–"]);
 });

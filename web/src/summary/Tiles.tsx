@@ -28,7 +28,10 @@ export function worstOutput({ outputs }: Result): { row?: TensorRow; text: strin
 function OutputTile({ result }: { result: Result }): VNode {
   const { row, text } = worstOutput(result);
   const agreement = row?.top1_agreement == null ? "" : `; top-1 agreement ${percent(row.top1_agreement)}`;
-  const which = result.outputs.length > 1 ? `The worst of ${result.outputs.length} outputs` : "Signal over error";
+  const [compared, all] = [result.outputs.filter(isMeasured).length, result.outputs.length];
+  const worst =
+    compared < all ? `Only ${compared} of ${all} outputs compared; the worst` : `The worst of ${all} outputs`;
+  const which = all > 1 ? worst : "Signal over error";
   return (
     <Tile label="Output SQNR" value={text}>
       {row

@@ -172,7 +172,7 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
         />
         <LayerChart
           title="Memory by level"
-          help="The bytes that each layer has at each level of the device's memory."
+          help="The bytes that each layer reads or writes at each level of the device's memory, in one inference."
           label={label}
           plot={plots.memory}
           whyMissing={lacks("memory figures")}

@@ -8,23 +8,47 @@ import { FindingList } from "../summary/Findings";
 import { Chart } from "../ui/Chart";
 import { numberColumn } from "../ui/columns";
 import { Badge, Card, Missing, NameLink, Tile } from "../ui/parts";
-import type { Plot } from "../ui/plot";
+import type { Plot, Series } from "../ui/plot";
 import { type Column, Table } from "../ui/Table";
 
-function curvePlot({ curve = [], cost_unit, min_sqnr_db, after }: RepairData): Plot {
-  const points = curve.toSorted((a, b) => a.cost - b.cost);
+const height = (point: RepairPoint): number => point.sqnr_db ?? (point.identical ? Infinity : -Infinity);
+const isSame = (a: RepairPoint, b?: RepairPoint): boolean => a.cost === b?.cost && height(a) === height(b);
+
+/** The search also takes steps back, so only those that no other beats are joined. It ends on the chosen one. */
+function curvePlot({ curve = [], cost_unit, min_sqnr_db, after }: RepairData): Plot & { chosen: number } {
+  const points = curve
+    .toSorted((a, b) => a.cost - b.cost || height(b) - height(a) || 0)
+    .filter((point, at, sorted) => !isSame(point, sorted[at - 1]));
+  const isBest = (point: RepairPoint, at: number): boolean =>
+    points.slice(0, at).every((cheaper) => height(cheaper) < height(point));
+  const series: Series[] = [
+    { label: "Step", values: points.map(({ sqnr_db }) => sqnr_db), colour: 6, style: "points", format: decibels },
+    {
+      label: "Best for its cost",
+      values: points.map((point, at) => (isBest(point, at) ? point.sqnr_db : null)),
+      colour: 0,
+      style: "line",
+      format: decibels,
+    },
+    { label: "Identical", values: points.map(({ identical }) => (identical ? 1 : null)), colour: 2, style: "top" },
+    {
+      label: "NaN or Inf",
+      values: points.map((point) => (height(point) === -Infinity ? 1 : null)),
+      colour: 3,
+      style: "bottom",
+    },
+  ];
   return {
     x: points.map(({ cost }) => cost),
     xLabel: `Cost (${cost_unit})`,
     yLabel: "Worst output's SQNR (dB)",
-    series: [
-      { label: "SQNR", values: points.map(({ sqnr_db }) => sqnr_db), colour: 0, style: "line", format: decibels },
-    ],
+    series: series.filter(({ values }, at) => at === 0 || values.some((value) => value != null)),
     marks: [
       { axis: "x", at: after.cost, label: "chosen" },
       ...(min_sqnr_db == null ? [] : [{ axis: "y" as const, at: min_sqnr_db, label: "goal" }]),
     ],
     nameAt: (at) => `${points[at]?.label}, cost ${number(points[at]?.cost)}`,
+    chosen: points.findIndex((point) => isSame(point, curve.at(-1))),
   };
 }
 
@@ -104,9 +128,13 @@ export function Repair(): VNode | null {
       <BeforeAndAfter repair={repair} />
       <Card
         title="Accuracy against cost"
-        help="Each point is a step of the search, measured on the search samples. Higher and further left is better."
+        help="Each point is a step of the search, kept or taken back; the ring marks the chosen model. Higher and further left is better. The points rest on the search samples, while the goal is judged on all."
       >
-        {plot.x?.length ? <Chart plot={plot} /> : <Missing>The search tried no other model.</Missing>}
+        {(plot.x?.length ?? 0) > 1 ? (
+          <Chart plot={plot} selected={plot.chosen} />
+        ) : (
+          <Missing>No step changed the model.</Missing>
+        )}
       </Card>
       <Card title="Changes">
         {changes.length > 0 ? (

@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { bytes, compact, count, countOf, percent } from "../data/format";
-import type { Layer, Result, Subgraph } from "../data/result";
+import type { Figure, Layer, Result, Subgraph } from "../data/result";
 import { isMeasured } from "../data/run";
-import { clocksOf, totalTime } from "../data/timing";
+import { clocksOf, timeOf, totalTime } from "../data/timing";
 import { GraphView } from "../graph/GraphView";
 import { layerNetwork, sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
@@ -35,6 +35,12 @@ function partsOf({ subgraphs, layers }: Result): Part[] {
   ];
 }
 
+/** Null, not 0, where no layer has the figure. */
+function sumOf({ members }: Part, read: (layer: Layer) => Figure): Figure {
+  const figures = members.flatMap((layer) => read(layer) ?? []);
+  return figures.length > 0 ? figures.reduce((sum, figure) => sum + figure) : null;
+}
+
 function partColumns({ layers }: Result): Column<Part>[] {
   const placement = ({ subgraph, members }: Part): string | undefined =>
     subgraph ? "accelerator" : (members.find((layer) => layer.placement)?.placement ?? undefined);
@@ -42,11 +48,12 @@ function partColumns({ layers }: Result): Column<Part>[] {
     .slice(0, 1)
     .flatMap((clock) => {
       const total = totalTime(layers, clock) || 1;
+      const time = (part: Part): Figure => sumOf(part, (layer) => timeOf(layer, clock));
       return [
-        numberColumn(`Time: ${clock.label}`, (part: Part) => totalTime(part.members, clock), clock.format),
+        numberColumn(`Time: ${clock.label}`, time, clock.format),
         numberColumn(
           "Share",
-          (part: Part) => totalTime(part.members, clock) / total,
+          (part: Part) => time(part) && (time(part) ?? 0) / total,
           percent,
           "Of the time of all layers.",
         ),
@@ -59,7 +66,7 @@ function partColumns({ layers }: Result): Column<Part>[] {
     numberColumn("Layers", (part) => part.subgraph?.layers ?? part.members.length, count),
     numberColumn(
       "MACs",
-      (part) => part.subgraph?.macs ?? part.members.reduce((sum, layer) => sum + (layer.macs ?? 0), 0),
+      (part) => part.subgraph?.macs ?? sumOf(part, (layer) => layer.macs),
       compact,
       "Multiply-accumulate operations in one inference.",
     ),

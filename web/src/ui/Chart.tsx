@@ -46,7 +46,7 @@ function Tooltip({ plot, hover, width }: { plot: Plot; hover: Hover; width: numb
 function nearestPoint(chart: uPlot, plot: Plot): number | undefined {
   const { left = -1, top = -1 } = chart.cursor;
   if (left < 0) return undefined;
-  const scattered = plot.x !== undefined && plot.series.every((series) => series.style === "points");
+  const scattered = plot.x !== undefined && plot.series[0]?.style === "points";
   let nearest: number | undefined;
   let least = Infinity;
   for (const values of chart.data.slice(1)) {

@@ -25,7 +25,8 @@ export function numberColumn<T>(
   format: (value: Figure) => string,
   help?: string,
 ): Column<T> {
-  const width = Math.max(82, 26 + label.length * 6.6);
+  // Wide enough for DejaVu Sans, which many Linux systems fall back to.
+  const width = Math.max(82, 26 + label.length * 7.5);
   return { label, help, value, width, numeric: true, show: (item) => formatFigure({ format }, value(item)) };
 }
 

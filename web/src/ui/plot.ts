@@ -53,7 +53,9 @@ export function plotData(plot: Plot): uPlot.AlignedData {
   const drawable = (value: Figure): number | null =>
     value != null && Number.isFinite(value) && (!plot.logY || value > 0) ? Math.min(value, ceiling) : null;
   const x = plot.x ?? (plot.series[0]?.values ?? []).map((_, at) => at);
-  return [x, ...plot.series.map((series) => series.values.map(drawable))];
+  // The edges' scales hold only the value 1.
+  const marker = (value: Figure): number | null => (value == null ? null : 1);
+  return [x, ...plot.series.map((series) => series.values.map(isEdgeMarker(series) ? marker : drawable))];
 }
 
 function barPaths(slot: number, slots: number): uPlot.Series.PathBuilder {
