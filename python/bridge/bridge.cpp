@@ -96,6 +96,8 @@ std::string call_diff(const Call& call) {
   return dump_json(to_json(diff(call.get<DiffOptions>("options"), call.host())));
 }
 
+std::string call_diff_table(const Call& call) { return diff_table(call.get<DiffResult>("result")); }
+
 std::string call_dump(const Call& call) {
   const auto options = call.get<DumpOptions>("options");
   return dump_json(to_json(dump(options, call.host(), call.samples(options.model, options.samples))));
@@ -130,6 +132,7 @@ const BridgedCommand& find_command(const std::string& name) {
       {"analyze_layer_outputs", {call_rvc4_outputs}},
       {"analyze_layer_cycles", {call_rvc4_cycles}},
       {"summary", {call_summary}},
+      {"diff_table", {call_diff_table}},
       {"load", {call_load}},
       {"html", {call_html}},
       {"save", {call_save}},

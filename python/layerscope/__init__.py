@@ -5,12 +5,12 @@
 """
 
 from layerscope import _core
-from layerscope.arrays import Quantized
-from layerscope.commands import diff, dump, fix, inspect, load, merge
-from layerscope.errors import CancelledError, DeviceError, Error, InputError
-from layerscope.progress import Progress
-from layerscope.result import Diff, Finding, Layer, Record, Result, Tensor
-from layerscope.rvc4 import RVC4Analyzer
+from layerscope._arrays import Quantized
+from layerscope._commands import diff, dump, fix, inspect, load, merge
+from layerscope._errors import CancelledError, DeviceError, Error, InputError
+from layerscope._progress import Progress
+from layerscope._result import Diff, Finding, Layer, Record, Result, Tensor
+from layerscope._rvc4 import RVC4Analyzer
 
 __version__ = _core.version
 __all__ = [
@@ -34,3 +34,7 @@ __all__ = [
     "load",
     "merge",
 ]
+
+# Tracebacks and pickles then name the package, not a private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from layerscope._errors import InputError
 from layerscope._host import Host
 from layerscope._options import build_options
-from layerscope.errors import InputError
-from layerscope.result import whole_result
+from layerscope._result import whole_result
 
 # A lost worker costs the shards that it held, so they should be small; but each one loads the models again.
 _SHARDS_PER_WORKER = 2
@@ -27,9 +27,9 @@ _PLANNING_SHARD = f"1/{2**62}"
 class Job:
     options: str  # As JSON.
     callables: dict[str, Callable[..., Any]]
-    folder: str  # The caller's temporary folder, which `options` may name.
+    folder: str  # The caller's temporary folder, which `options` and `plan` may name.
     files: dict[Path, bytes]  # Its content.
-    plan: Path  # Among `files`.
+    plan: str  # As JSON.
 
 
 def _run_shard(host: Host, options: dict[str, Any], shard: str, plan: Path) -> Path:
@@ -39,31 +39,39 @@ def _run_shard(host: Host, options: dict[str, Any], shard: str, plan: Path) -> P
     return output / "shard.json"
 
 
+def _moved(text: str, old: str | Path, new: str | Path) -> str:
+    """JSON with one temporary folder in place of another."""
+    return text.replace(json.dumps(str(old), ensure_ascii=False)[1:-1], json.dumps(str(new), ensure_ascii=False)[1:-1])
+
+
 def _work(job: Job, shard: str) -> str:
+    """Returns its totals, with paths that are valid for the caller."""
     with Host() as host:
         host.callables = job.callables
         for name, content in job.files.items():
             (host.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (host.folder / name).write_bytes(content)
-        options = json.loads(job.options.replace(json.dumps(job.folder)[1:-1], json.dumps(str(host.folder))[1:-1]))
-        return _run_shard(host, options, shard, host.folder / job.plan).read_text(encoding="utf-8")
+        plan = host.scratch("plan.json")
+        plan.write_text(_moved(job.plan, job.folder, host.folder), encoding="utf-8")
+        totals = _run_shard(host, json.loads(_moved(job.options, job.folder, host.folder)), shard, plan)
+        return _moved(totals.read_text(encoding="utf-8"), host.folder, job.folder)
 
 
 def _plan(host: Host, options: dict[str, Any]) -> tuple[Job, int]:
     """The job, and its number of samples."""
-    plan = host.scratch("plan.json")
-    paths = [plan, *(path for path in host.folder.rglob("*") if path.is_file())]
-    _run_shard(host, options, _PLANNING_SHARD, plan)
-    files = {path.relative_to(host.folder): path.read_bytes() for path in paths}
-    job = Job(json.dumps(options), host.callables, str(host.folder), files, plan.relative_to(host.folder))
-    return job, json.loads(plan.read_bytes())["samples"]
+    files = {path.relative_to(host.folder): path.read_bytes() for path in host.folder.rglob("*") if path.is_file()}
+    path = host.scratch("plan.json")
+    _run_shard(host, options, _PLANNING_SHARD, path)
+    plan = path.read_text(encoding="utf-8")
+    job = Job(json.dumps(options, ensure_ascii=False), host.callables, str(host.folder), files, plan)
+    return job, json.loads(plan)["samples"]
 
 
-def _keep(host: Host, totals: str, options: dict[str, Any]) -> str:
-    """Saves a worker's totals as a shard of our own options, whose paths are valid here."""
+def _keep(host: Host, totals: str) -> str:
+    """Saves a worker's totals as a shard's folder."""
     folder = host.scratch("shard")
     folder.mkdir()
-    (folder / "shard.json").write_text(json.dumps(json.loads(totals) | {"options": options}), encoding="utf-8")
+    (folder / "shard.json").write_text(totals, encoding="utf-8")
     return str(folder)
 
 
@@ -82,7 +90,7 @@ def inspect_on_cluster(client: Any, host: Host, keywords: dict[str, Any]) -> str
         folders = []
         host.progress.start("Comparing on the cluster", count)
         for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
-            folders.append(_keep(host, future.result(), options))
+            folders.append(_keep(host, future.result()))
             host.progress.advance(1)
         host.progress.finish()
     finally:

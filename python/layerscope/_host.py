@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from layerscope import _core
+from layerscope._arrays import Packed, Quantized, pack, save_arrays, to_array, unpack
+from layerscope._errors import InputError
 from layerscope._options import build_options
-from layerscope.arrays import Packed, Quantized, pack, save_arrays, to_array, unpack
-from layerscope.errors import InputError
-from layerscope.progress import Progress, choose_progress
+from layerscope._progress import Progress, choose_progress
 
 
 class ModelProto(Protocol):

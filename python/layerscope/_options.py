@@ -8,23 +8,25 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from layerscope import _core
 
-# Flags whose fields are spelled otherwise.
-_FIELDS = {"dim": "dims"}
+# Fields whose flags are spelled otherwise.
+_KEYWORDS = {"dims": "dim"}
+# Groups whose name begins their members' flags, as in --left-type.
+_PREFIXES = {"left": "left_", "right": "right_"}
 
 
-def _places(options: dict[str, Any]) -> dict[str, list[tuple[dict[str, Any], str]]]:
-    """For each keyword, the objects and members that it sets.
-
-    A member of a group, such as `left.type`, answers to `left_type`, and with its namesakes in other groups to `type`.
-    """
-    places: dict[str, list[tuple[dict[str, Any], str]]] = {}
-    for group, members in options.items():
-        for name, found in _places(members).items() if isinstance(members, dict) else ():
-            places.setdefault(name, []).extend(found)
-            places[f"{group}_{name}"] = found
-    return places | {name: [(options, name)] for name, value in options.items() if not isinstance(value, dict)}
+def _places(options: dict[str, Any], prefix: str = "") -> dict[str, tuple[dict[str, Any], str]]:
+    """For each keyword, the object and the member that it sets."""
+    places: dict[str, tuple[dict[str, Any], str]] = {}
+    for name, value in options.items():
+        if isinstance(value, dict):
+            places |= _places(value, _PREFIXES.get(name, ""))
+        else:
+            places[prefix + _KEYWORDS.get(name, name)] = (options, name)
+    return places
 
 
 def _plain(value: Any) -> Any:
@@ -32,6 +34,8 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, Mapping):
         return [f"{key}={_plain(item)}" for key, item in value.items()]
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
@@ -63,12 +67,13 @@ def build_options(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
     places = _places(options)
     settings = options.get("settings")
     backend_flags = {flag.replace("-", "_"): flag for flag in described["settings"] if settings is not None}
-    for keyword, given in keywords.items():
-        name, value = _FIELDS.get(keyword, keyword), _plain(given)
+    for name, given in keywords.items():
+        value = _plain(given)
         if name == "letterbox" and isinstance(value, bool):
             value = "center" if value else None
         if name in places:
-            for holder, member in places[name] if value is not None else ():
+            holder, member = places[name]
+            if value is not None:
                 holder[member] = _like(holder[member], value)
         elif name in backend_flags and settings is not None:
             if value is not None and _setting(value):
@@ -76,5 +81,5 @@ def build_options(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
         else:
             close = difflib.get_close_matches(name, [*places, *backend_flags], n=1)
             hint = f". Did you mean '{close[0]}'?" if close else ""
-            raise TypeError(f"{command}() got an unexpected keyword argument '{keyword}'{hint}")
+            raise TypeError(f"{command}() got an unexpected keyword argument '{name}'{hint}")
     return options

@@ -94,7 +94,7 @@ class PythonHost final : public Host {
 };
 
 void raise_as(const char* type, const std::string& message) {
-  const nb::object exception = nb::module_::import_("layerscope.errors").attr(type);
+  const nb::object exception = nb::module_::import_("layerscope._errors").attr(type);
   PyErr_SetObject(exception.ptr(), decode(message).ptr());
 }
 

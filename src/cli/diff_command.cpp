@@ -58,7 +58,7 @@ Action define_diff(Flags& flags) {
   add_side_flags(flags, options->right, "right");
   return [options](Progress& progress) {
     const DiffResult result = diff(*options, progress);
-    std::fputs(diff_table(result, options->exact).c_str(), stdout);
+    std::fputs(diff_table(result).c_str(), stdout);
     const auto unreadable = std::ranges::find(result.rows, diff_status::unreadable, &DiffRow::status);
     if (unreadable != result.rows.end()) fail("{}", unreadable->notes.back());
     return options->exact && !result.identical ? 1 : 0;

@@ -154,7 +154,7 @@ void require_an_answer(const std::vector<DiffRow>& rows, bool exact) {
 
 DiffResult diff(const DiffOptions& given, Progress& progress) {
   DiffOptions options = given;
-  DiffResult result;
+  DiffResult result{.exact = options.exact};
   if (!options.reference.empty() && options.reference != "left" && options.reference != "right") {
     fail("--reference: found '{}', expected left or right", options.reference);
   }

@@ -63,9 +63,10 @@ struct DiffResult {
   std::vector<DiffRow> rows;  // In the natural order of the left names.
   std::vector<UnpairedFile> unpaired;
   std::vector<std::string> notes;
+  bool exact = false;
   // Every tensor has a partner, and every pair is identical.
   bool identical = false;
-  LAYERSCOPE_FIELDS(reference, reference_reason, rows, unpaired, notes, identical);
+  LAYERSCOPE_FIELDS(reference, reference_reason, rows, unpaired, notes, exact, identical);
 };
 
 // Compares two files or folders of tensors, in bounded memory. A pair that cannot be read or compared gets a row that
@@ -75,6 +76,6 @@ DiffResult diff(const DiffOptions& options, Progress& progress);
 // The four figures that vec_diff writes, and with `all_columns` more after them.
 std::string diff_csv(const DiffResult& result, bool all_columns);
 // For a terminal.
-std::string diff_table(const DiffResult& result, bool exact);
+std::string diff_table(const DiffResult& result);
 
 }  // namespace layerscope

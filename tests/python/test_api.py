@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import re
 import threading
 import time
 
@@ -87,6 +88,23 @@ def test_flags_are_keywords(model):
         sqnr(device_profle="am62a")
 
 
+def test_only_flags_are_keywords(model):
+    for keyword in ("samples_limit", "image_mean", "gates_min_sqnr", "dims", "targets"):
+        with pytest.raises(TypeError, match=keyword):
+            layerscope.inspect(model, inputs=DATA, **{keyword: 1})
+    for keyword in ("type", "left_path"):
+        with pytest.raises(TypeError, match=keyword):
+            layerscope.diff(DATA, DATA, **{keyword: "int8"})
+
+
+def test_the_public_names_are_the_documented_ones():
+    assert {name for name in dir(layerscope) if not name.startswith("_")} == set(layerscope.__all__)
+    manual = (product.ROOT / "docs/python.md").read_text()
+    for name in layerscope.__all__:
+        assert re.search(rf"`(layerscope\.)?{name}\b", manual), name
+        assert getattr(layerscope, name).__module__ == "layerscope"
+
+
 def test_an_endless_generator_stops_at_the_limit(model):
     endless = (RNG.normal(size=(8, 16)) for _ in iter(int, 1))
     assert layerscope.inspect(model, inputs=endless, limit=5, **FAST).samples == 5
@@ -103,6 +121,9 @@ def test_the_result_saves_converts_and_shows_itself(tmp_path, model):
     assert f"{result.outputs[0].sqnr_db:.1f}" in repr(result)
     assert result._repr_html_().count("<") == 2 and "MatMul_a" in result._repr_html_()
     assert "about:srcdoc" in result._repr_html_()
+    assert result.passed
+    result.run["failure"] = "the device went away"
+    assert not result.passed
 
 
 def test_diff_takes_arrays_and_files(tmp_path):
@@ -113,9 +134,15 @@ def test_diff_takes_arrays_and_files(tmp_path):
         "identical",
     ]
     np.int8([2, 4]).tofile(tmp_path / "codes.raw")
-    assert (
-        layerscope.diff(np.float32([1, 2]), tmp_path / "codes.raw", right_type="int8", right_scale=0.5).rows[0].mse == 0
-    )
+    scaled = layerscope.diff(np.float32([1, 2]), tmp_path / "codes.raw", right_type=np.int8, right_scale=0.5)
+    assert scaled.rows[0].mse == 0
+
+
+def test_a_diff_prints_as_the_program_does(tmp_path):
+    files = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    np.save(files[0], DATA)
+    np.save(files[1], np.maximum(DATA, 0))
+    assert str(layerscope.diff(*files, exact=True)) == product.layerscope("diff", *files, "--exact", status=1).stdout
 
 
 def test_a_dump_is_a_target(tmp_path, model):
@@ -144,6 +171,7 @@ def test_errors_are_specific_and_the_users_own_pass_through(model):
         ([model], {"inputs": DATA * 1j}, layerscope.InputError, "complex"),
         ([model], {"inputs": DATA, "limit": "five"}, layerscope.InputError, "limit"),
         ([model, lambda sample: [DATA]], {"inputs": DATA}, layerscope.InputError, "expected a dict"),
+        ([model, lambda _: {"y": layerscope.Quantized([1], 1, 0.5)}], {"inputs": DATA}, ValueError, "zero point"),
         ([model, broken], {"inputs": DATA}, ZeroDivisionError, None),
         ([model], {"inputs": map(broken, DATA)}, ZeroDivisionError, None),
     ]:

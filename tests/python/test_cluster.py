@@ -34,10 +34,11 @@ def test_a_cluster_gives_one_machines_result_though_a_worker_is_killed(tmp_path)
         spread = layerscope.inspect(
             model, target, inputs=iter(data), client=client, output=tmp_path / "out", min_sqnr=90
         )
-        builtin = layerscope.inspect(model, inputs=data, client=client, timing=False)
+        simulation = {"inputs": data, "calibration": data[:8], "labels": np.arange(64) % 16, "timing": False}
+        builtin = layerscope.inspect(model, client=client, **simulation)
 
     assert marker.exists() and len(list(tmp_path.glob("worker-*"))) >= 2
     assert spread.samples == 64 and not spread.passed and layerscope.load(tmp_path / "out") == spread
-    for got, want in [(spread, alone), (builtin, layerscope.inspect(model, inputs=data, timing=False))]:
+    for got, want in [(spread, alone), (builtin, layerscope.inspect(model, **simulation))]:
         assert [row.sqnr_db for row in got.tensors] == pytest.approx([row.sqnr_db for row in want.tensors], rel=1e-9)
     assert (spread.findings[0].cause, spread.findings[0].tensor) == (alone.findings[0].cause, "a")

@@ -57,7 +57,7 @@ Cells table_cells(const DiffRow& row, bool exact) {
           verdict};
 }
 
-std::string diff_summary(const DiffResult& result, bool exact) {
+std::string diff_summary(const DiffResult& result) {
   std::vector<std::string> parts;
   for (const auto& [status, words] : {std::pair{diff_status::identical, "identical"},
                                       {diff_status::compared, "different"},
@@ -68,7 +68,7 @@ std::string diff_summary(const DiffResult& result, bool exact) {
   }
   std::string text = count_of(result.rows.size(), "pair") + ": " + join(parts, ", ");
   if (!result.unpaired.empty()) text += fmt::format("; {} unpaired", result.unpaired.size());
-  return text + (!exact ? ".\n" : result.identical ? ". Exact match.\n" : ". Not an exact match.\n");
+  return text + (!result.exact ? ".\n" : result.identical ? ". Exact match.\n" : ". Not an exact match.\n");
 }
 
 }  // namespace
@@ -92,20 +92,20 @@ std::string diff_csv(const DiffResult& result, bool all_columns) {
   return text;
 }
 
-std::string diff_table(const DiffResult& result, bool exact) {
+std::string diff_table(const DiffResult& result) {
   std::string text = fmt::format("Reference: {} ({}).\n", result.reference, result.reference_reason);
   for (const std::string& note : result.notes) text += note + "\n";
   std::vector<Cells> lines = {{"Left", "Right", "Cosine", "Rel. distance", "Max error", "MSE", "SQNR dB", ""}};
   std::string remarks;
   for (const DiffRow& row : result.rows) {
-    lines.push_back(table_cells(row, exact));
+    lines.push_back(table_cells(row, result.exact));
     const bool names_its_file = row.status == diff_status::unreadable;
     for (const std::string& note : row.notes) remarks += (names_its_file ? "" : row.left + ": ") + note + "\n";
   }
   for (const UnpairedFile& file : result.unpaired) {
     remarks += fmt::format("Unpaired on the {}: {} ({})\n", file.side, file.name, file.reason);
   }
-  return printable(text + "\n" + aligned_lines(lines) + "\n" + remarks + diff_summary(result, exact));
+  return printable(text + "\n" + aligned_lines(lines) + "\n" + remarks + diff_summary(result));
 }
 
 }  // namespace layerscope

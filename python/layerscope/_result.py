@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from layerscope._errors import DeviceError
 from layerscope._host import Host, PathLike
-from layerscope.errors import DeviceError
 
 if TYPE_CHECKING:
     import pandas
@@ -91,7 +91,14 @@ def _data_frame(rows: list[Record]) -> pandas.DataFrame:
     return pandas.json_normalize([_flat_row(row) for row in rows])
 
 
-class Result(Record):
+class _Printed(Record):
+    """IPython would print a dict's members in spite of its `__repr__`."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+class Result(_Printed):
     """What `inspect`, `fix` and `load` return. It prints as the program's summary, and shows its report in Jupyter."""
 
     run: Record
@@ -110,18 +117,11 @@ class Result(Record):
     repair: Record | None
     """What `fix` changed, and whether that met the goal."""
 
-    @classmethod
-    def from_json(cls, text: str) -> Result:
-        """From the text of a `result.json`."""
-        result = cls(json.loads(text, object_hook=Record))
-        for table, row_type in _ROW_TYPES.items():
-            result[table] = [row_type(row) for row in result[table]]
-        return result
-
     @property
     def passed(self) -> bool:
-        """Whether every gate and goal that was set was met; False is the program's exit status 1."""
-        return all(gate.passed for gate in self.gates) and (self.repair is None or self.repair.goal_met)
+        """Whether every gate and goal that was set was met, and no device failed: the program's exit status 0."""
+        goal_met = self.repair is None or self.repair.goal_met
+        return self.run.failure is None and goal_met and all(gate.passed for gate in self.gates)
 
     def tensor(self, name: str) -> Tensor:
         """The row of a tensor, an input or a weight, by the reference's name for it."""
@@ -151,9 +151,6 @@ class Result(Record):
     def __repr__(self) -> str:
         return self._render("summary")
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(repr(self))
-
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and scripts apart from the notebook's. Without a base of its own, the
         # report's links would lead to the notebook's address.
@@ -164,9 +161,16 @@ class Result(Record):
         )
 
 
+def parse_result(text: str) -> Result:
+    result = Result(json.loads(text, object_hook=Record))
+    for table, row_type in _ROW_TYPES.items():
+        result[table] = [row_type(row) for row in result[table]]
+    return result
+
+
 def whole_result(text: str) -> Result:
     """Raises if a device failed on the way, so that a partial result is never taken for a whole one."""
-    result = Result.from_json(text)
+    result = parse_result(text)
     if result.run.failure is not None:
         error = DeviceError(result.run.failure)
         error.result = result
@@ -174,8 +178,8 @@ def whole_result(text: str) -> Result:
     return result
 
 
-class Diff(Record):
-    """What `diff` returns."""
+class Diff(_Printed):
+    """What `diff` returns. It prints as the program's table."""
 
     rows: list[Record]
     """One for each pair: `left`, `right`, `status`, and figures such as `sqnr_db` and `cosine`."""
@@ -186,3 +190,6 @@ class Diff(Record):
     def to_pandas(self) -> pandas.DataFrame:
         """The rows."""
         return _data_frame(self.rows)
+
+    def __repr__(self) -> str:
+        return Host().call("diff_table", result=self)

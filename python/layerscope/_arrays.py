@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from layerscope.errors import InputError
+from layerscope._errors import InputError
 
 # The name, the type, the shape, the elements, and an encoding as JSON or "".
 Packed = tuple[str, str, list[int], bytes | list[str], str]
@@ -64,6 +64,8 @@ def _encoding_json(name: str, value: Quantized, codes: NDArray[Any]) -> str:
         )
     if not np.all(np.isfinite(scale) & (scale > 0)):
         raise InputError(f"{name}: found the scale {scale.min()}, expected a positive number")
+    if not np.array_equal(zero_point, np.ravel(value.zero_point)):
+        raise InputError(f"{name}: found a zero point with a fraction, expected whole numbers")
     axis = value.axis % max(codes.ndim, 1)
     encoding = {"dtype": codes.dtype.name, "scale": scale.tolist(), "zero_point": zero_point.tolist(), "axis": axis}
     return json.dumps(encoding)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from layerscope import _core
 from layerscope._host import Host, PathLike
-from layerscope.progress import Progress
-from layerscope.result import Result, whole_result
+from layerscope._progress import Progress
+from layerscope._result import Result, whole_result
 
 
 class RVC4Analyzer:

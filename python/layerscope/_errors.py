@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from layerscope.result import Result
+    from layerscope._result import Result
 
 
 class Error(Exception):

@@ -10,11 +10,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from layerscope._arrays import save_arrays
 from layerscope._cluster import inspect_on_cluster
 from layerscope._host import Host, Inputs, Model, PathLike, Target, is_path
-from layerscope.arrays import save_arrays
-from layerscope.progress import Progress
-from layerscope.result import Diff, Record, Result, whole_result
+from layerscope._progress import Progress
+from layerscope._result import Diff, Record, Result, parse_result, whole_result
 
 
 def inspect(
@@ -64,8 +64,8 @@ def inspect(
             "timing": timing,
         }
         if client is not None:
-            return whole_result(inspect_on_cluster(client, host, keywords | options))
-        return whole_result(host.run("inspect", keywords | options))
+            return whole_result(inspect_on_cluster(client, host, dict(**keywords, **options)))
+        return whole_result(host.run("inspect", dict(**keywords, **options)))
 
 
 def fix(
@@ -101,7 +101,7 @@ def fix(
             "output": output,
             "calibration": host.as_files(calibration),
         }
-        return whole_result(host.run("fix", keywords | options))
+        return whole_result(host.run("fix", dict(**keywords, **options)))
 
 
 def dump(
@@ -121,7 +121,7 @@ def dump(
     """
     with Host(progress) as host:
         keywords = {"model": host.model_path(model), "inputs": host.input_paths(inputs), "output": output}
-        for note in json.loads(host.run("dump", keywords | options))["notes"]:
+        for note in json.loads(host.run("dump", dict(**keywords, **options)))["notes"]:
             host.progress.message(note)
     return Path(output)
 
@@ -131,12 +131,12 @@ def merge(
 ) -> Result:
     """Concludes a run from the output folders of `inspect(..., shard="K/N", plan=FILE)`."""
     with Host(progress) as host:
-        return whole_result(host.run("merge", {"shards": shards, "output": output, **options}))
+        return whole_result(host.run("merge", dict(shards=shards, output=output, **options)))
 
 
 def load(path: PathLike) -> Result:
     """Reads a `result.json`, or the folder that holds one."""
-    return Result.from_json(Host().call("load", path=os.fspath(path)))
+    return parse_result(Host().call("load", path=os.fspath(path)))
 
 
 def _diff_side(host: Host, side: Any, name: str) -> str:
@@ -166,4 +166,4 @@ def diff(
     """
     with Host(progress) as host:
         paths = {"left_path": _diff_side(host, left, "left"), "right_path": _diff_side(host, right, "right")}
-        return Diff(json.loads(host.run("diff", {**paths, "output": output, **options}), object_hook=Record))
+        return Diff(json.loads(host.run("diff", dict(**paths, output=output, **options)), object_hook=Record))
