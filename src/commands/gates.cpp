@@ -14,6 +14,9 @@
 namespace layerscope {
 namespace {
 
+constexpr double default_sqnr_tolerance = 1;
+constexpr double default_time_tolerance = 25;
+
 Gate gate_from(const std::string& name, const std::vector<std::string>& failures, const std::string& success) {
   constexpr size_t most_named = 8;
   if (failures.empty()) return {name, true, success};
@@ -167,9 +170,9 @@ std::vector<Gate> Gates::check(const Result& result) const {
     gates.push_back(minimum_gate(result, "min-cosine", &Figures::cosine, *options_.min_cosine, ""));
   if (options_.min_coverage) gates.push_back(coverage_gate(result, *options_.min_coverage));
   if (!baseline_) return gates;
-  gates.push_back(accuracy_gate(result, *baseline_, options_.sqnr_tolerance));
-  for (const auto& gate :
-       {placement_gate(result, *baseline_), time_gate(result, *baseline_, options_.time_tolerance)}) {
+  gates.push_back(accuracy_gate(result, *baseline_, options_.sqnr_tolerance.value_or(default_sqnr_tolerance)));
+  const double time_tolerance = options_.time_tolerance.value_or(default_time_tolerance);
+  for (const auto& gate : {placement_gate(result, *baseline_), time_gate(result, *baseline_, time_tolerance)}) {
     if (gate) gates.push_back(*gate);
   }
   return gates;

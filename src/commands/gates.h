@@ -9,13 +9,13 @@
 namespace layerscope {
 
 struct GateOptions {
-  std::optional<double> min_sqnr;      // dB, for every output.
-  std::optional<double> min_cosine;    // For every output.
-  std::optional<double> min_coverage;  // 0 to 1.
-  std::string baseline;                // An earlier run's folder.
-  double sqnr_tolerance = 1;           // dB that an output may lose against the baseline.
-  double time_tolerance = 25;          // Percent that a total time may gain.
-  std::string junit;                   // A file to write the gates to.
+  std::optional<double> min_sqnr;        // dB, for every output.
+  std::optional<double> min_cosine;      // For every output.
+  std::optional<double> min_coverage;    // 0 to 1.
+  std::string baseline;                  // An earlier run's folder.
+  std::optional<double> sqnr_tolerance;  // dB that an output may lose against the baseline.
+  std::optional<double> time_tolerance;  // Percent that a total time may gain.
+  std::string junit;                     // A file to write the gates to.
   LAYERSCOPE_FIELDS(min_sqnr, min_cosine, min_coverage, baseline, sqnr_tolerance, time_tolerance, junit);
 };
 

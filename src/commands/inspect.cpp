@@ -64,7 +64,7 @@ Result gate_and_save(const char* command, const InspectOptions& options, const J
 }
 
 SavedPlan plan_for_shards(const InspectOptions& options, const Job& job, Comparison& comparison) {
-  const SavedPlan current = identify(job, comparison.sample_count());
+  const SavedPlan current = identify(options, job, comparison.sample_count());
   const auto make = [&] {
     SavedPlan made = current;
     made.plan = comparison.make_plan();
@@ -83,10 +83,8 @@ Result run_shard(const InspectOptions& options, const Job& job, const InspectHoo
   Comparison comparison(job);
   shard.options = options;
   shard.plan = plan_for_shards(options, job, comparison);
-  const auto boundary = [&](int64_t number) {
-    return static_cast<size_t>(static_cast<__int128>(shard.plan.samples) * number / shard.count);
-  };
-  shard.totals = comparison.accumulate(shard.plan.plan, boundary(shard.number - 1), boundary(shard.number));
+  shard.end_samples = hash_end_samples(shard, *job.samples);
+  shard.totals = comparison.accumulate(shard.plan.plan, shard.first(), shard.stop());
   Result result = comparison.conclude(shard.plan.plan, shard.totals, false);
   shard.complete = !result.run.failure;
   result.notes.push_back("This is shard " + options.shard +
@@ -107,19 +105,34 @@ Result run_inspect(const InspectOptions& options, Progress& progress, const Insp
   return gate_and_save("inspect", options, job, hooks, gates, run_job(job));
 }
 
+// Sets the members that `given` sets, so that asking for one more gate never drops another.
+void add_gate_options(const GateOptions& given, GateOptions& gates) {
+  const Json unset = to_json(GateOptions());
+  Json members = to_json(given);
+  for (auto member = unset.begin(); member != unset.end(); ++member) {
+    if (members.at(member.key()) == *member) members.erase(member.key());
+  }
+  from_json(members, gates, "gates");
+}
+
 Result run_merge(const MergeOptions& merging, Progress& progress, const InspectHooks& hooks) {
   check_writable(merging.output);
   const std::vector<Shard> shards = load_shards(merging.shards);
   InspectOptions options = shards.front().options;
   options.output = merging.output;
   options.shard = options.plan = "";
-  if (to_json(merging.gates) != to_json(GateOptions())) options.gates = merging.gates;
+  for (const Shard& shard : shards) add_gate_options(shard.options.gates, options.gates);
+  add_gate_options(merging.gates, options.gates);
   const Gates gates(options.gates);
   const Job job = open_job(options, progress, hooks);
   Comparison comparison(job);
-  require_same_job(shards.front().plan, identify(job, comparison.sample_count()), merging.shards.front());
+  require_same_job(shards.front().plan, identify(options, job, comparison.sample_count()), merging.shards.front());
   Totals totals;
-  for (const Shard& shard : shards) totals.merge(shard.totals);
+  for (const Shard& shard : shards) {
+    if (shard.end_samples != hash_end_samples(shard, *job.samples))
+      fail("shard {}/{} was made from other inputs than the first shard's paths hold now", shard.number, shard.count);
+    totals.merge(shard.totals);
+  }
   return gate_and_save("merge", options, job, hooks, gates, comparison.conclude(shards.front().plan.plan, totals));
 }
 

@@ -53,7 +53,7 @@ struct MergeOptions {
   std::vector<std::string> shards;  // Their output folders.
   std::string output;
   int threads = 0;
-  GateOptions gates;  // If none is set, those that the shards were given.
+  GateOptions gates;  // Each that is set replaces the shards' own.
   LAYERSCOPE_FIELDS(shards, output, threads, gates);
 };
 

@@ -1,11 +1,14 @@
 #include "commands/shard_file.h"
 
 #include <algorithm>
+#include <iterator>
 #include <random>
 
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "commands/run_record.h"
+#include "device/fetch.h"
 
 namespace layerscope {
 namespace {
@@ -30,6 +33,29 @@ void check_plan(const SavedPlan& saved, const std::string& origin) {
   }
 }
 
+std::string hash_sample(const SampleSource& samples, size_t index) {
+  const Sample sample = samples.load(index);
+  std::vector<std::string_view> parts;
+  for (const auto& [name, tensor] : sample.inputs) parts.push_back(tensor.bytes());
+  return sha256(parts);
+}
+
+// What is hashed may lie at another path on each machine, and each shard may have a device of its own.
+std::map<std::string, std::string> shaping_options(const InspectOptions& given, const Job& job) {
+  InspectOptions kept{.samples = given.samples,
+                      .settings = given.settings,
+                      .labels = given.labels,
+                      .include = given.include,
+                      .exclude = given.exclude};
+  kept.samples.inputs.clear();
+  for (const char* name : {"device", "device-folder", "device-timeout"}) kept.settings.erase(name);
+  if (!job.overrides.empty()) kept.map = sha256({dump_json(to_json(job.overrides))});
+  if (!std::ranges::all_of(job.targets, [](const auto& target) { return target->info().sha256.has_value(); })) {
+    for (const std::string& target : given.targets) kept.targets.push_back(public_form(target));
+  }
+  return changed_options(to_json(kept), to_json(InspectOptions()));
+}
+
 }  // namespace
 
 Shard parse_shard_flag(const std::string& text) {
@@ -52,6 +78,7 @@ std::vector<Shard> load_shards(const std::vector<std::string>& folders) {
       fail("{}: found no {}; expected the output of `inspect --shard K/N`", folder, shard_file_name);
     const auto shard = load_versioned<Shard>(file, "shard");
     check_plan(shard.plan, file.string());
+    if (shard.number < 1 || shard.number > shard.count) fail("{}: its number is damaged", file.string());
     if (!shard.complete) fail("{}: shard {}/{} stopped early; run it again", folder, shard.number, shard.count);
     const std::string plan = dump_json(to_json(shard.plan));
     if (found.empty()) first_plan = plan;
@@ -72,23 +99,26 @@ std::vector<Shard> load_shards(const std::vector<std::string>& folders) {
   if (found.empty()) fail("no shards were given");
   const int64_t count = found.begin()->second.second.count;
   std::vector<Shard> shards;
-  for (int64_t number = 1; number <= std::max<int64_t>(count, 1); ++number) {
+  for (int64_t number = 1; number <= count; ++number) {
     if (!found.contains(number)) fail("shard {}/{} is missing; {} were given", number, count, found.size());
     shards.push_back(std::move(found.at(number).second));
   }
   return shards;
 }
 
-SavedPlan identify(const Job& job, size_t sample_count) {
+SavedPlan identify(const InspectOptions& options, const Job& job, size_t sample_count) {
   if (!job.reference || sample_count == 0)
     fail("shards and plans need a reference model, inputs and a target with values");
   SavedPlan saved{.models = {job.reference->sha256}, .samples = static_cast<int64_t>(sample_count)};
   for (const auto& target : job.targets) saved.models.push_back(target->info().sha256.value_or(target->info().kind));
-  const Sample first = job.samples->load(0);
-  std::vector<std::string_view> parts;
-  for (const auto& [name, tensor] : first.inputs) parts.push_back(tensor.bytes());
-  saved.first_sample = sha256(parts);
+  saved.first_sample = hash_sample(*job.samples, 0);
+  saved.options = shaping_options(options, job);
   return saved;
+}
+
+std::string hash_end_samples(const Shard& shard, const SampleSource& samples) {
+  if (shard.first() == shard.stop()) return "";
+  return sha256({hash_sample(samples, shard.first()), hash_sample(samples, shard.stop() - 1)});
 }
 
 void require_same_job(const SavedPlan& saved, const SavedPlan& current, const std::string& origin) {
@@ -96,6 +126,12 @@ void require_same_job(const SavedPlan& saved, const SavedPlan& current, const st
   if (saved.samples != current.samples)
     fail("{}: it was made for {} samples, not {}", origin, saved.samples, current.samples);
   if (saved.first_sample != current.first_sample) fail("{}: it was made from other inputs", origin);
+  std::map<std::string, std::string> differing;
+  std::ranges::set_symmetric_difference(saved.options, current.options, std::inserter(differing, differing.end()));
+  if (!differing.empty()) {
+    fail("{}: it was made with another value of '{}'; give all shards the same options, and a plan made with those",
+         origin, differing.begin()->first);
+  }
 }
 
 SavedPlan shared_plan(const Path& file, const std::function<SavedPlan()>& make) {

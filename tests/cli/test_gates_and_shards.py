@@ -120,6 +120,38 @@ def test_merge_refuses_missing_repeated_and_foreign_shards(shards, tmp_path):
     assert not (tmp_path / "merged").exists()
 
 
+def test_shards_must_agree_in_options_and_inputs(tmp_path):
+    data = np.load(DIGITS / "inputs.npy")[:8]
+    for name, values in {"x": data, "copy": data, "other": np.concatenate([data[:5], 3 * data[5:]])}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    (tmp_path / "map").write_text("conv2,-\n")
+
+    def shard(number, inputs, *flags, status=0):
+        run = (DIGITS / "float.onnx", "--input", inputs, "--calibration", "x.npy", "--no-timing", "--no-diagnose")
+        return layerscope("inspect", *run, "--shard", f"{number}/2", "-o", number, *flags, cwd=tmp_path, status=status)
+
+    def merge(status):
+        return layerscope("merge", 1, 2, cwd=tmp_path, status=status).stderr
+
+    shard(1, "x.npy", "--plan", "plan.json")
+    for flag, value in {"bits": 16, "include": "conv1", "map": "map"}.items():
+        assert f"value of '{flag}'" in shard(2, "x.npy", "--plan", "plan.json", f"--{flag}", value, status=2).stderr
+    shard(2, "x.npy", "--calibration-samples", 100)
+    assert "value of 'calibration-samples'" in merge(2)
+    shard(2, "other.npy", "--plan", "plan.json")
+    assert "shard 2/2 was made from other inputs" in merge(2)
+    shard(2, "copy.npy", "--plan", "plan.json", "--threads", 1)
+    merge(0)
+
+
+def test_merge_keeps_the_gates_of_the_shards(tmp_path):
+    inspect(tmp_path / "shard", *FAULTY, "--limit", 8, "--no-diagnose", "--shard", "1/1", "--min-sqnr", 30)
+    merge = ("merge", tmp_path / "shard", "-o", tmp_path)
+    layerscope(*merge, "--junit", tmp_path / "junit.xml", "--min-coverage", 0.5, status=1)
+    assert set(failed(load_result(tmp_path))) == {"min-sqnr"}
+    layerscope(*merge, "--min-sqnr", 0)
+
+
 def test_a_stream_is_never_split(tmp_path):
     model = oracle.save_model(tmp_path / "m.onnx", [node("Add", "x s", "y")], {"x": [4], "s": [4]}, ["y"])
     done = layerscope(
