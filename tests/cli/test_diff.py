@@ -1,6 +1,7 @@
 """`layerscope diff` and `vec_diff`, against NumPy in float64."""
 
 import csv
+import itertools
 import subprocess
 
 import numpy as np
@@ -151,6 +152,16 @@ def test_layouts_and_the_first_differing_index(tmp_path, diff, shape):
     (row,), out = diff(save(tmp_path / "a.npy", reference), right, "--right-layout", "nhwc", "--exact", status=1)
     assert f"3 of {reference.size} differ, first at index {places[0]}" in out
     assert figures(row) == oracle(reference, target)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 4, 5), (2, 1, 1, 5), (1, 1, 1, 1)])
+def test_every_layout_with_axes_of_size_one(tmp_path, diff, shape):
+    reference, target = noisy(shape)
+    save(tmp_path / "a.npy", reference)
+    for axes in itertools.permutations(range(4)):
+        layouts = ("--left-layout", "NCHW", "--right-layout", "".join("NCHW"[axis] for axis in axes))
+        (row,), _ = diff(tmp_path / "a.npy", save(tmp_path / "b.bin", target.transpose(axes)), *layouts)
+        assert figures(row) == oracle(reference, target)
 
 
 @pytest.mark.parametrize("scale", [[0.05], [0.05, 0.1, 0.2]])

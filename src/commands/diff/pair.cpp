@@ -142,6 +142,15 @@ std::optional<DType> text_type(const OpenSide& side, const OpenSide& other) {
   return faces_float32 ? std::optional(DType::f32) : std::nullopt;
 }
 
+// An axis of size 1 has its neighbour's stride, which would hide their order in storage.
+void drop_unit_axes(Shape& shape, std::array<TiledSide, 2>& sides) {
+  for (size_t axis = shape.size(); axis-- > 0 && shape.size() > 1;) {
+    if (shape[axis] != 1) continue;
+    for (Shape* sizes : {&shape, &sides[0].strides, &sides[1].strides})
+      sizes->erase(sizes->begin() + static_cast<ptrdiff_t>(axis));
+  }
+}
+
 Figures compare_open(OpenSide& reference, OpenSide& target, bool exact, std::vector<std::string>& notes) {
   check_lengths(reference, target);
   const Permutation axes = settle_shapes(reference, target, notes);
@@ -163,6 +172,7 @@ Figures compare_open(OpenSide& reference, OpenSide& target, bool exact, std::vec
     set_encoding(*sides[i], tiled[i]);
   }
   if (!axes.empty()) tiled[1].strides = permuted(tiled[1].strides, axes);
+  drop_unit_axes(shape, tiled);
   const bool by_bits =
       exact && reference.array.dtype == target.array.dtype &&
       std::ranges::none_of(sides, [](const OpenSide* side) { return side->is_text() || side->is_scaled(); });
