@@ -196,6 +196,24 @@ struct LineWords {
   bool is_data() const { return (word_value(first) || starts_like_number(first)) && others <= std::max(numbers, 1); }
 };
 
+// From the first bracket that the line does not close, as in "out [1 2 3" from a printed array.
+std::string_view from_open_bracket(std::string_view line) {
+  std::string_view rest;
+  size_t depth = 0;
+  for (size_t at = 0; at < line.size(); ++at) {
+    if (std::string_view("([{").find(line[at]) != not_found && depth++ == 0) rest = line.substr(at);
+    if (std::string_view(")]}").find(line[at]) != not_found && depth > 0) --depth;
+  }
+  return depth > 0 ? rest : std::string_view();
+}
+
+// A title may give a scale, a range or a shape, but a line with more than that is data under a label.
+bool is_labelled_data(std::string_view line, const LineWords& words) {
+  constexpr int most_sizes = 8;
+  return words.fractions > std::min(words.others, 3) || words.numbers > words.others + most_sizes ||
+         LineWords(from_open_bracket(line.substr(0, line.find('#')))).numbers > 0;
+}
+
 }  // namespace
 
 void NumberTextReader::read(std::string_view bytes, bool is_last, std::vector<double>& values) {
@@ -255,8 +273,7 @@ size_t NumberTextReader::skip_titles(std::string_view text) {
     if (!in_comment_ && is_placeholder(trim(line))) break;
     if (!in_comment_ && !starts_comment(trim(line))) {
       if (words.is_data()) break;
-      // A title may give a scale or a range, but a line with more than that is data under a label.
-      if (words.fractions > std::min(words.others, 3))
+      if (is_labelled_data(line, words))
         refuse(line_, words.first, "expected a number; put a title on a line of its own");
     }
     in_comment_ = end == text.size() && (in_comment_ || words.others > 0 || starts_comment(trim(line)));
