@@ -63,6 +63,37 @@ bool is_litter(const std::string& name) {
   return name.starts_with('.') || lower == "thumbs.db" || lower == "desktop.ini" || lower == "__macosx";
 }
 
+bool lies_in(const Path& path, const Path& folder) { return std::ranges::mismatch(folder, path).in1 == folder.end(); }
+
+// `trees` holds the real paths of the root and of the linked folders so far.
+void add_tree(const Path& folder, std::vector<Path>& trees, std::vector<Path>& files) {
+  std::error_code ignored;
+  for (const Path& entry : list_folder(folder)) {
+    if (!fs::is_directory(entry, ignored)) {
+      // A broken link stays, so that its reader reports it.
+      if (!fs::is_other(entry, ignored)) files.push_back(entry);
+      continue;
+    }
+    if (fs::is_symlink(entry, ignored)) {
+      const Path real = fs::canonical(entry);
+      if (std::ranges::any_of(trees, [&](const Path& tree) { return lies_in(real, tree) || lies_in(tree, real); }))
+        continue;
+      trees.push_back(real);
+    }
+    add_tree(entry, trees, files);
+  }
+}
+
+// The standard stream that a link such as /dev/stdout leads to, or -1.
+int linked_stream(const Path& path) {
+  std::error_code ignored;
+  if (!fs::is_symlink(path, ignored)) return -1;
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (fs::equivalent(path, fmt::format("/dev/fd/{}", stream), ignored)) return stream;
+  }
+  return -1;
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const Path& path) {
@@ -121,16 +152,10 @@ std::vector<Path> list_folder(const Path& folder) {
 }
 
 std::vector<Path> list_tree(const Path& folder) {
+  std::error_code ignored;  // Listing the folder says what is wrong with it.
+  std::vector<Path> trees = {fs::canonical(folder, ignored)};
   std::vector<Path> files;
-  std::error_code ignored;
-  for (const Path& entry : list_folder(folder)) {
-    if (fs::is_regular_file(entry, ignored)) {
-      files.push_back(entry);
-    } else if (fs::is_directory(fs::symlink_status(entry, ignored))) {
-      const std::vector<Path> below = list_tree(entry);
-      files.insert(files.end(), below.begin(), below.end());
-    }
-  }
+  add_tree(folder, trees, files);
   return files;
 }
 
@@ -148,8 +173,11 @@ void FileTransaction::write_parts(const Path& destination, const std::vector<std
   std::error_code ignored;
   const fs::file_status status = fs::status(destination, ignored);
   if (fs::is_directory(status)) fail("{}: cannot write it: a folder has this name", destination.string());
-  if (fs::is_other(status)) {  // Such as /dev/stdout, which a rename would replace.
-    write_all(Descriptor(open(destination.c_str(), O_WRONLY | O_CLOEXEC)), parts, destination);
+  // A rename would replace a pipe, a device, or /dev/stdout where that leads to a file.
+  if (const int stream = linked_stream(destination); stream >= 0 || fs::is_other(status)) {
+    const Descriptor file(stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
+                                      : open(destination.c_str(), O_WRONLY | O_CLOEXEC));
+    write_all(file, parts, destination);
     return;
   }
   make_folder(destination.parent_path());

@@ -33,7 +33,7 @@ std::string read_text(const Path& path);
 std::string extension_of(const Path& path);
 // A folder's entries in natural order, without hidden files and the litter of file managers and archivers.
 std::vector<Path> list_folder(const Path& folder);
-// Every file below a folder, likewise. Links to folders are not followed, as vendors' trees contain loops.
+// Every file below a folder, likewise. A link to a folder is followed unless it would repeat files or make a loop.
 std::vector<Path> list_tree(const Path& folder);
 void make_folder(const Path& folder);
 

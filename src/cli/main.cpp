@@ -36,7 +36,8 @@ int main(int count, char** arguments) {
     if (!parsed.action) return parsed.status;
     layerscope::cli::TerminalProgress progress;
     const int status = parsed.action(progress);
-    if (std::fflush(stdout) != 0) return report("cannot write to standard output", ErrorKind::input);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      return report("cannot write to standard output", ErrorKind::input);
     return status;
   } catch (const layerscope::Error& error) {
     return report(error.what(), error.kind());

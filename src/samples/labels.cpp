@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "base/csv.h"
@@ -11,6 +12,8 @@
 
 namespace layerscope {
 namespace {
+
+using LabelCells = std::vector<std::string>;
 
 struct LabelRow {
   std::string file;  // Empty in a plain list.
@@ -24,15 +27,25 @@ std::optional<int64_t> as_class(std::optional<double> value) {
   return static_cast<int64_t>(*value);
 }
 
+// Smoothed rows count too.
+std::optional<int64_t> one_hot_class(std::span<const double> row) {
+  constexpr double rounding = 0.01;
+  const bool is_distribution = std::ranges::all_of(row, [](double value) { return value >= 0; }) &&
+                               std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < rounding;
+  return is_distribution ? std::optional(std::ranges::max_element(row) - row.begin()) : std::nullopt;
+}
+
 std::vector<LabelRow> array_labels(const Path& path) {
   const Tensor array = read_npy(path);
   const std::vector<double> values = to_doubles(array);
   const Shape shape = without_ones(array.shape());
   if (shape.size() > 2) fail("{}: has shape {}; expected one class for each sample", path.string(), to_string(shape));
   std::vector<LabelRow> rows;
-  if (shape.size() == 2) {  // One-hot rows.
+  if (shape.size() == 2) {
     for (auto row = values.begin(); row != values.end(); row += shape[1]) {
-      rows.push_back({"", std::max_element(row, row + shape[1]) - row});
+      const auto label = one_hot_class({row, row + shape[1]});
+      if (!label) fail("{}: row {} is not one-hot; save one class for each sample", path.string(), rows.size());
+      rows.push_back({"", *label});
     }
     return rows;
   }
@@ -44,43 +57,54 @@ std::vector<LabelRow> array_labels(const Path& path) {
   return rows;
 }
 
-// Rows of cells, whether commas, semicolons, tabs or blanks part them.
-std::vector<std::vector<std::string>> label_cells(const Path& path) {
+LabelCells filled_cells(LabelCells cells) {
+  std::erase(cells, "");
+  return cells;
+}
+
+// Rows of cells, whether commas, semicolons, tabs or blanks part them. Empty cells stay, to keep the columns in place.
+std::vector<LabelCells> label_cells(const Path& path) {
   const std::string text = read_text(path);
   std::string kept;
-  for (std::string_view line : split_lines(text)) {
-    line = trim(line);
-    if (line.starts_with('#') || line.starts_with("```")) continue;
-    if (line.starts_with('[') && line.ends_with(']')) line = line.substr(1, line.size() - 2);
-    if (line != "[" && line != "]") kept.append(line).push_back('\n');
+  for (const std::string_view line : split_lines(text)) {
+    const std::string_view content = trim(line);
+    if (content.starts_with('#') || content.starts_with("```") || content == "[" || content == "]") continue;
+    const bool is_list = content.starts_with('[') && content.ends_with(']');
+    kept.append(is_list ? content.substr(1, content.size() - 2) : line).push_back('\n');
   }
   auto rows = parse_csv(kept);
   for (auto& cells : rows) {
-    std::erase(cells, "");
-    if (cells.size() != 1) continue;
-    const std::string line = cells.front();
+    const LabelCells filled = filled_cells(cells);
+    if (filled.size() != 1) continue;
+    const std::string& line = filled.front();
     const auto words = split_words(line);
+    if (words.size() < 2) continue;
     if (std::ranges::all_of(words, [](std::string_view word) { return parse_double(word).has_value(); })) {
       cells.assign(words.begin(), words.end());
-    } else if (words.size() > 1) {
+    } else {
       // A file's name may hold blanks.
       cells = {std::string(trim(std::string_view(line).substr(0, line.size() - words.back().size()))),
                std::string(words.back())};
     }
   }
-  std::erase_if(rows, [](const auto& cells) { return cells.empty(); });
   return rows;
 }
 
-std::optional<size_t> label_column(const std::vector<std::string>& header) {
+std::optional<size_t> label_column(LabelCells header, const LabelCells& first_row) {
   static const std::set<std::string> titles = {"label", "labels", "class", "class_id", "classid", "target", "y"};
-  for (size_t column = 0; column < header.size(); ++column) {
-    if (titles.contains(to_lower(header[column]))) return column;
+  size_t width = first_row.size();
+  while (header.size() < first_row.size() && first_row[width - 1].empty()) --width;  // Separators that end the line.
+  const std::string line = join(header, " ");
+  if (const auto words = split_words(line); header.size() < width && words.size() == width)
+    header.assign(words.begin(), words.end());
+  for (size_t column = 0; column < std::min(header.size(), width); ++column) {
+    // R writes no cell at all above its index column.
+    if (titles.contains(to_lower(header[column]))) return column + width - std::min(header.size(), width);
   }
   return std::nullopt;
 }
 
-std::optional<LabelRow> parse_label_row(const std::vector<std::string>& cells, std::optional<size_t> column) {
+std::optional<LabelRow> parse_label_row(const LabelCells& cells, std::optional<size_t> column) {
   std::string file;
   std::optional<int64_t> label;
   for (const std::string& cell : cells) {
@@ -88,21 +112,34 @@ std::optional<LabelRow> parse_label_row(const std::vector<std::string>& cells, s
     if (number) label = as_class(number);
     if (!number && file.empty()) file = cell;
   }
-  if (column && *column < cells.size()) label = as_class(parse_double(cells[*column]));
+  if (column) label = *column < cells.size() ? as_class(parse_double(cells[*column])) : std::nullopt;
   return label ? std::optional(LabelRow{file, *label}) : std::nullopt;
 }
 
 // Whether rows of numbers alone begin with the number in a file's name, as in "0042,7", and not with a running count.
-bool starts_with_file_numbers(const std::vector<std::vector<std::string>>& table, std::optional<size_t> column) {
+bool starts_with_file_numbers(const std::vector<LabelCells>& table, std::optional<size_t> column) {
   if (table.empty() || column == 0) return false;
   const auto first = parse_int(table.front().front());
   bool counts_up = first == 0 || first == 1;
   for (size_t row = 0; row < table.size(); ++row) {
     const auto number = parse_int(table[row].front());
-    if (table[row].size() != 2 || !number) return false;
+    if (filled_cells(table[row]).size() != 2 || !number) return false;
     counts_up = counts_up && *number == *first + static_cast<int64_t>(row);
   }
   return !counts_up;
+}
+
+// Empty unless every row is one-hot. Two columns could as well be an index and a class.
+std::vector<LabelRow> one_hot_labels(const std::vector<LabelCells>& table) {
+  std::vector<LabelRow> rows;
+  for (const LabelCells& cells : table) {
+    std::vector<double> values;
+    for (const std::string& cell : filled_cells(cells)) values.push_back(parse_double(cell).value_or(-1));
+    const auto label = one_hot_class(values);
+    if (!label || values.size() < 3) return {};
+    rows.push_back({"", *label});
+  }
+  return rows;
 }
 
 std::vector<LabelRow> text_labels(const Path& path) {
@@ -113,22 +150,21 @@ std::vector<LabelRow> text_labels(const Path& path) {
       std::ranges::find_if(table, [&](const auto& cells) { return std::ranges::any_of(cells, is_number); });
   if (first_row != table.begin() && first_row != table.end()) {
     for (const auto& header : std::span(table.begin(), first_row)) {
-      // pandas leaves its index column untitled.
-      const size_t untitled = first_row->size() - std::min(first_row->size(), header.size());
-      if (const auto titled = label_column(header)) column = *titled + untitled;
+      if (const auto titled = label_column(header, *first_row)) column = titled;
     }
     table.erase(table.begin(), first_row);
-  } else if (table.size() == 1 && std::ranges::all_of(table.front(), is_number)) {
-    const std::vector<std::string> line = table.front();
+  } else if (table.size() == 1 && std::ranges::all_of(filled_cells(table.front()), is_number)) {
+    const LabelCells line = filled_cells(table.front());
     table.clear();
     for (const std::string& cell : line) table.push_back({cell});
   }
-  std::vector<LabelRow> rows;
+  std::vector<LabelRow> rows = column ? std::vector<LabelRow>() : one_hot_labels(table);
+  if (!rows.empty()) return rows;
   for (const auto& cells : table) {
     const auto row = parse_label_row(cells, column);
     if (!row) {
       fail("{}: found '{}'; expected a class, which is a whole number from 0, alone or after a file's name",
-           path.string(), printable(join(cells, " ")));
+           path.string(), printable(join(cells, ",")));
     }
     rows.push_back(*row);
   }

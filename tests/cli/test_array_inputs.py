@@ -19,6 +19,17 @@ def save_pb(path, array, name=""):
     path.write_bytes(numpy_helper.from_array(array, name).SerializeToString())
 
 
+def test_linked_folders_are_read_once_and_a_broken_link_is_reported(tmp_path):
+    for index, name in enumerate(["in/a", "elsewhere"]):
+        (tmp_path / name).mkdir(parents=True)
+        np.save(tmp_path / name / "0.npy", DATA[index])
+    for link, place in {"in/b": "../elsewhere", "in/latest": "a", "in/up": "..", "elsewhere/back": "../in"}.items():
+        (tmp_path / link).symlink_to(place)
+    np.testing.assert_array_equal(fed(tmp_path, ONE, "--input", tmp_path / "in"), SAMPLES[:2])
+    (tmp_path / "in/a/1.npy").symlink_to("gone.npy")
+    assert "1.npy: cannot open it" in refusal(tmp_path, ONE, "--input", tmp_path / "in")
+
+
 def test_a_folder_of_mixed_files_is_read_in_natural_order(tmp_path):
     folder = tmp_path / "in"
     (folder / "more").mkdir(parents=True)
@@ -169,6 +180,14 @@ def classify(tmp_path):
         "label;file;size\n9;cat 3;7\n0;cat 0;7\n1;cat 1;7\n2;cat 2;7",
         "Validation set\n\nid,class\n1,0\n2,1\n3,2\n4,9",
         ",label,weight\n0,0,5\n1,1,5\n2,2,5\n3,9,5",
+        "id,note,label,fold\n0,,0,5\n1,blurred,1,5\n2,,2,\n3,,9,5",
+        "\tlabel\tfold\n0\t0\t\n1\t1\t5\n2\t2\t5\n3\t9\t5",
+        "label,fold\n0,0,5\n1,1,5\n2,2,5\n3,9,5",
+        "id label fold\n0 0 5\n1 1 5\n2 2 5\n3 9 5",
+        "Validation labels\n0\n1\n2\n9",
+        "Validation labels,,\n0,,\n1,,\n2,,\n9,,",
+        "id,label\n0,0,\n1,1,\n2,2,\n3,9,",
+        "\n".join(",".join(map(str, row)) for row in np.eye(10)[[0, 1, 2, 9]]),
         np.array([0, 1, 2, 9]),
         np.eye(10)[[0, 1, 2, 9]],
     ],
@@ -192,8 +211,12 @@ def test_labels_must_cover_the_samples(tmp_path, classify):
         ("0\n1\n", "2 labels for 4 samples"),
         ("0\n1\ndog\n3", "found 'dog'"),
         ("cat 0.npy 0\ncat 1.npy 1", "no row for sample 'cat 2.npy'"),
+        ("id,label,fold\n0,0,1\n1,,1\n2,2,1\n3,3,1", "found '1,,1'"),
+        ("id,label\n0,0\n1,\n2,2\n3,3", "found '1,'"),
         ("0\n5\n2\n3\n4\n", "5 labels for 4 samples"),
     ]:
         path.write_text(text)
         assert message in layerscope(*classify, path, "-o", tmp_path / "out", status=2).stderr
     assert inspect(tmp_path / "out", *classify[1:], path, "--limit", 2)["outputs"][0]["reference_top1"] == 0.5
+    np.save(tmp_path / "table.npy", [[0, 0], [1, 1], [2, 2], [3, 9]])
+    assert "one-hot" in layerscope(*classify, tmp_path / "table.npy", "-o", tmp_path / "out", status=2).stderr

@@ -117,3 +117,20 @@ def test_a_simulation_spares_the_users_own_quantized_model(tmp_path):
     shutil.copyfile(INT8, tmp_path / "quantized.onnx")
     assert "would overwrite it" in layerscope("inspect", FLOAT, *DATA, "-o", tmp_path, status=2).stderr
     assert snapshot(tmp_path) == {"quantized.onnx": INT8.read_bytes()}
+
+
+def test_a_link_to_standard_output_is_written_through(tmp_path):
+    """As /dev/stdout is, which root could replace."""
+    link, log = tmp_path / "stdout", tmp_path / "log"
+    link.symlink_to("/proc/self/fd/1")
+    log.write_text("earlier\n")
+    with log.open("a") as stdout:
+        subprocess.run([BINARY, "diff", INPUTS, INPUTS, "-o", link], stdout=stdout, check=True)
+    assert link.is_symlink()
+    assert log.read_text().startswith("earlier\nLeft Files,") and "1 identical" in log.read_text()
+
+
+def test_a_summary_that_cannot_be_written_is_an_error(tmp_path):
+    with open("/dev/full", "w") as stdout:
+        done = subprocess.run([BINARY, "inspect", FLOAT, INT8, "-i", INPUTS, "-o", tmp_path], stdout=stdout)
+    assert done.returncode == 2
