@@ -47,7 +47,17 @@ std::vector<size_t> unusual_samples(const Plan& plan, const std::vector<StageCas
   return indices;
 }
 
-void add_class_figures(const Totals& totals, bool has_labels, Result& result) {
+// Usually, the labels count from 1.
+void note_impossible_labels(std::span<const int64_t> labels, const TensorRow& row, std::vector<std::string>& notes) {
+  const Shape sizes = without_ones(row.shape.value_or(Shape()));
+  if (sizes.empty()) return;
+  const auto count = std::ranges::count_if(labels, [&](int64_t label) { return label >= sizes.back(); });
+  if (count == 0) return;
+  notes.push_back(fmt::format("'{}' has the classes 0 to {}, so {} beyond them counted as wrong. Do they count from 1?",
+                              row.name, sizes.back() - 1, count_of(static_cast<size_t>(count), "label")));
+}
+
+void add_class_figures(const Totals& totals, std::span<const int64_t> labels, Result& result) {
   const auto share = [](int64_t part, int64_t whole) {
     return whole > 0 ? Figure(static_cast<double>(part) / static_cast<double>(whole)) : std::nullopt;
   };
@@ -59,8 +69,9 @@ void add_class_figures(const Totals& totals, bool has_labels, Result& result) {
     if (counts.labelled == 0 || std::exchange(labels_used, true)) continue;
     row.reference_top1 = share(counts.reference_right, counts.labelled);
     row.target_top1 = share(counts.target_right, counts.labelled);
+    note_impossible_labels(labels, row, result.notes);
   }
-  if (has_labels && !labels_used)
+  if (!labels.empty() && totals.samples > 0 && !labels_used)
     result.notes.emplace_back("the labels were not used: no output is one vector of class scores");
 }
 
@@ -191,7 +202,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
   }
   if (job_->reference) {
     add_tensor_rows(*job_->reference, values(), plan.stages[last].alignment, stages[last].against_reference, result);
-    add_class_figures(totals, !job_->labels.empty() && totals.samples > 0, result);
+    add_class_figures(totals, job_->labels, result);
     result.weights = weight_rows(reference_, weights[last]);
     result.unpaired_targets = plan.stages[last].alignment.unpaired_targets;
     result.graph = describe_graph(*job_->reference, values());

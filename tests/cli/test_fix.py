@@ -294,7 +294,9 @@ def test_a_miss_names_roundings_inside_a_branch(tmp_path):
         return save_model(tmp_path / name, [branch], {"x": [8]}, ["y"], constants)
 
     case = Case(tmp_path, save("model.onnx", node("Identity", "x", "taken")), [{"x": normal(8)}])
-    target = save("int8.onnx", node("QuantizeLinear", "x step zero", "q"), node("DequantizeLinear", "q step zero", "taken"))
+    target = save(
+        "int8.onnx", node("QuantizeLinear", "x step zero", "q"), node("DequantizeLinear", "q step zero", "taken")
+    )
     assert "cannot change roundings inside If" in case.fix(target, "--min-sqnr", 50, status=1)["verdict"]
 
 
