@@ -374,3 +374,28 @@ def test_unknown_keys_and_a_zero_scale_in_a_manifest_are_noted(case):
     assert rows(result)["logits"]["encoding"] is None
     notes = " ".join(result["notes"])
     assert "ignored 'layout'" in notes and "'offset'" in notes and "scale 0 of 'logits'" in notes
+
+
+@pytest.mark.parametrize(
+    ("stored", "levels", "zero_point", "dtype"),
+    [
+        ("int8", 127, 0, "int8"),
+        ("int16", 127, 0, "int16"),
+        ("int64", 127, 0, "int8"),
+        ("float32", 127, 0, "int8"),
+        ("float32", 127, 128, "uint8"),
+        ("float32", 30000, 0, "int16"),
+    ],
+)
+def test_an_encoding_without_a_type_takes_that_of_its_codes(case, stored, levels, zero_point, dtype):
+    values = case.values(names=["logits"])
+    scale = float(np.abs([v["logits"] for v in values]).max() / levels)
+    codes = [np.round(v["logits"] / scale) for v in values]
+    samples = [{"logits": (c * scale if stored == "float32" else c).astype(stored)} for c in codes]
+    dumps = write_dumps(case.folder / "dumps", samples, lambda *_: "logits.npy")
+    entry = {"name": "logits", "file": "logits.npy", "encoding": {"scale": scale, "zero_point": zero_point}}
+    (dumps / "manifest.json").write_text(json.dumps({"tensors": [entry]}))
+    result = inspect(case.folder / "out", case.model, dumps, "--input", case.inputs)
+    assert rows(result)["logits"]["encoding"]["dtype"] == dtype
+    assert not {"mismatch", "clipping"} & {finding["cause"] for finding in result["findings"]}
+    assert ("was guessed" in " ".join(result["notes"])) == (stored in ("int64", "float32"))

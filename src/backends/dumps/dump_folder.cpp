@@ -185,20 +185,6 @@ bool is_present(const Path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-// A file with a header, or of text, says its own type; only raw bytes need theirs inferred.
-void learn_type(const std::vector<Path>& sample_folders, DumpFile& dump) {
-  const std::string extension = extension_of(dump.file);
-  if (dump.tensor.dtype) return;
-  if (is_text_extension(extension)) dump.tensor.dtype = DType::f64;
-  if (!is_among(extension, ".npy .npz .pb")) return;
-  for (const Path& folder : sample_folders) {
-    if (const std::optional<Tensor> value = read_dump(folder, dump)) {
-      dump.tensor.dtype = value->dtype();
-      return;
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> expected) {
@@ -311,6 +297,20 @@ std::optional<Tensor> read_dump(const Path& sample_folder, const DumpFile& dump)
   const TensorMap arrays = read_npz(path);
   const auto found = arrays.find(dump.member.empty() ? dump.tensor.name : dump.member);
   return found == arrays.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool has_typed_header(const DumpFile& dump) { return is_among(extension_of(dump.file), ".npy .npz .pb"); }
+
+void learn_type(const std::vector<Path>& sample_folders, DumpFile& dump) {
+  if (dump.tensor.dtype) return;
+  if (is_text_extension(extension_of(dump.file))) dump.tensor.dtype = DType::f64;
+  if (!has_typed_header(dump)) return;
+  for (const Path& folder : sample_folders) {
+    if (const std::optional<Tensor> value = read_dump(folder, dump)) {
+      dump.tensor.dtype = value->dtype();
+      return;
+    }
+  }
 }
 
 DumpTarget::DumpTarget(TargetInfo info, std::vector<Path> sample_folders, std::vector<DumpFile> files)

@@ -37,6 +37,10 @@ std::vector<DumpFile> list_dump_files(const std::vector<Path>& sample_folders);
 // its declared shape comes back flat, so that it is reported and never cropped.
 std::optional<Tensor> read_dump(const Path& sample_folder, const DumpFile& dump);
 
+bool has_typed_header(const DumpFile& dump);
+// A file with a header, or of text, says its own type; only raw bytes need theirs inferred.
+void learn_type(const std::vector<Path>& sample_folders, DumpFile& dump);
+
 // Recorded values as a target. Vendors subclass it to add `deployment`.
 class DumpTarget : public Target {
  public:

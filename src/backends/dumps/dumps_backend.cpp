@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "backends/dumps/code_type.h"
 #include "backends/dumps/dump_folder.h"
 #include "backends/dumps/manifest.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "target/backend.h"
 
 namespace layerscope {
@@ -15,14 +17,23 @@ int recognize_dumps(const TargetRequest& request) {
   return list_dump_files(find_sample_folders(request.location)).empty() ? 0 : 1;
 }
 
-std::vector<DumpFile> files_of_manifest(const Manifest& manifest) {
+std::vector<DumpFile> files_of_manifest(const Manifest& manifest, const std::vector<Path>& folders,
+                                        std::vector<std::string>& notes) {
   std::vector<DumpFile> files;
+  std::vector<std::string> guessed;
   for (const ManifestTensor& tensor : manifest.tensors) {
     if (tensor.constant) continue;
     files.push_back({.tensor = {tensor.name, tensor.aliases, tensor.dtype, tensor.shape, tensor.valid_shape,
                                 tensor.permutation, tensor.encoding},
                      .file = tensor.file,
                      .member = extension_of(tensor.file) == ".npz" ? tensor.name : ""});
+    const bool is_untyped = tensor.encoding && manifest.untyped_encodings.contains(tensor.name);
+    if (is_untyped && settle_code_type(folders, files.back()))
+      guessed.push_back(tensor.name + " (" + std::string(to_string(files.back().tensor.encoding.value().dtype)) + ")");
+  }
+  if (!guessed.empty()) {
+    notes.push_back("The type of the codes was guessed from the values of " + list_some(guessed) +
+                    ". State it as the encoding's 'dtype' in the manifest.");
   }
   return files;
 }
@@ -59,7 +70,8 @@ std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
     const Manifest manifest = read_manifest(root);
     info.notes = manifest.notes;
     const std::vector<Path> folders = folders_of_manifest(manifest, root, expected, info.notes);
-    return {std::make_shared<DumpTarget>(info, folders, files_of_manifest(manifest))};
+    const std::vector<DumpFile> files = files_of_manifest(manifest, folders, info.notes);
+    return {std::make_shared<DumpTarget>(info, folders, files)};
   }
   const std::vector<Path> folders = order_sample_folders(root, expected, info.notes);
   return {std::make_shared<DumpTarget>(info, folders, list_dump_files(folders))};

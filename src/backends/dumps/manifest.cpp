@@ -53,21 +53,17 @@ void check_encoding(const Encoding& encoding, const std::string& where) {
   if (encoding.block_size < 0) fail("{}: 'block_size' must not be negative", where);
 }
 
-// People who write a manifest give one scale as a number, and leave out a type that the tensor already states.
-void expand_short_forms(Json& json) {
+// People who write a manifest give one scale as a number, and leave out the type of the codes.
+void expand_short_forms(Json& json, std::set<std::string>& untyped) {
   if (!json.contains("tensors") || !json["tensors"].is_array()) return;
   for (Json& tensor : json["tensors"]) {
     if (!tensor.contains("encoding") || !tensor["encoding"].is_object()) continue;
-    const Json dtype = tensor.value("dtype", Json());
     Json& encoding = tensor["encoding"];
     for (const char* member : {"scale", "zero_point"}) {
       if (encoding.contains(member) && encoding[member].is_number()) encoding[member] = Json::array({encoding[member]});
     }
-    DType stated{};
-    if (!encoding.contains("dtype") && dtype.is_string() && parse_name(dtype.get<std::string>(), stated) &&
-        is_integer(stated)) {
-      encoding["dtype"] = dtype;
-    }
+    if (!encoding.contains("dtype") && tensor.value("name", Json()).is_string())
+      untyped.insert(tensor["name"].get<std::string>());
   }
 }
 
@@ -137,7 +133,7 @@ Manifest parse_manifest(std::string_view bytes, const std::string& origin) {
     fail("{}: found format {}, but this version reads format {}; update layerscope", origin,
          printable(dump_json(json["format"])), manifest.format);
   }
-  expand_short_forms(json);
+  expand_short_forms(json, manifest.untyped_encodings);
   from_json(json, manifest, origin);
   if (manifest.tensors.empty()) fail("{}: found no 'tensors'; docs/dumps.md describes the manifest", origin);
   std::set<std::string> names;

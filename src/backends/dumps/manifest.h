@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,8 @@ struct Manifest {
   std::optional<std::string> model_sha256;
   std::vector<ManifestSample> samples;
   std::vector<ManifestTensor> tensors;
-  std::vector<std::string> notes;  // On what the reader passed over; not stored.
+  std::vector<std::string> notes;           // On what the reader passed over; not stored.
+  std::set<std::string> untyped_encodings;  // The tensors whose encoding states no type. Not stored either.
   LAYERSCOPE_FIELDS(format, model, model_sha256, samples, tensors);
 };
 
