@@ -23,6 +23,13 @@ FiguresByName figures_by_name(const StagePlan& plan, const std::vector<PairStats
   return figures;
 }
 
+// How many of the samples that were run a stage had values for: a folder of dumps may have lost some.
+int64_t samples_shown(const FiguresByName& figures, int64_t samples_run) {
+  int64_t most = 0;
+  for (const auto& [name, of] : figures) most = std::max(most, of.samples + of.shape_mismatches);
+  return most > 0 ? most : samples_run;
+}
+
 // The samples in which something rare happened: NaN or Inf first, then those far worse than their tensor's usual.
 std::vector<size_t> unusual_samples(const Plan& plan, const std::vector<StageCase>& stages) {
   constexpr double rare_gap_db = 10;
@@ -182,6 +189,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
   std::vector<StageCase> stages(count);
   std::vector<std::vector<WeightPair>> weights(count);
   size_t last = count - 1;  // The stage that the rows describe: the last with values.
+  bool lost_samples = false;
   if (job_->reference) result.run.models.push_back({"reference", reference_.origin, reference_.sha256});
   for (size_t index = 0; index < count; ++index) {
     const TargetInfo& info = job_->targets[index]->info();
@@ -193,6 +201,8 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
       if (info.graph)
         weights[index] = pair_weights(reference_, *info.graph, planned.alignment, info.computed_constants);
       last = index;
+      result.samples = samples_shown(stage.against_reference, totals.samples);
+      lost_samples = lost_samples || result.samples < totals.samples;
     }
     const bool has_previous = totals.samples > 0 && !totals.stages.at(index).against_previous.empty();
     result.stages.push_back(
@@ -238,7 +248,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
   append_new(notes, result.notes);
   result.notes = std::move(notes);
   result.run.failure = failure_;
-  result.run.partial = failure_ || lacks_samples_ || std::cmp_less(totals.samples, sample_count_);
+  result.run.partial = failure_ || lacks_samples_ || lost_samples || std::cmp_less(totals.samples, sample_count_);
   return result;
 }
 

@@ -335,7 +335,8 @@ def test_samples_after_a_lost_folder_keep_their_inputs(case, first, manifest):
         (dumps / "manifest.json").write_text(json.dumps({"tensors": tensors}))
     result = inspect(case.folder / "out", case.model, dumps, "--input", case.inputs)
     assert_all_agree(result)
-    assert rows(result)["logits"]["samples"] == len(case.samples) - 1
+    assert result["samples"] == rows(result)["logits"]["samples"] == len(case.samples) - 1
+    assert result["run"]["partial"]
     assert f"no folder for sample '{first + 1}'" in " ".join(result["notes"])
 
 
