@@ -45,8 +45,8 @@ std::string gain_remark(const Specimen& specimen, const Rounding& rounding, cons
   const Interval seen = extent(specimen.target);
   const bool whole_numbers = rounding.seen_step && std::abs(*rounding.seen_step - 1) < 1e-6;
   if (!rounding.declared && whole_numbers && seen.low >= -32768 && seen.high <= 65535 && gain > 0) {
-    return fmt::format(" They are whole numbers: codes that were not dequantized, with scale {} and zero point {:.0f}.",
-                       number(1 / gain), *match.offset);
+    return fmt::format(" They are whole numbers: codes that were not dequantized, with scale {} and zero point {}.",
+                       number(1 / gain), fixed(*match.offset, 0));
   }
   if (rounding.step == 0) return {};
   if (match.pattern == std::string_view(pattern::offset)) {
@@ -94,10 +94,13 @@ std::optional<Finding> find_wrong_encoding(const Specimen& specimen, const Round
   }
   if (!rounding.declared || !rounding.declared->is_per_tensor() || !rounding.seen_step) return std::nullopt;
   // Values that were coarse already, as after a MaxPool of coarse values, prove nothing.
-  const std::optional<double> due = estimate_step(rounding.apply(specimen, weighted));
+  // A Clip's bounds need not lie on the grid, so they are left out.
+  const Interval kept = specimen.site.kept;
+  const std::optional<double> due = estimate_step(
+      mapped(rounding.apply(specimen, weighted), [&](float v) { return v == kept.low || v == kept.high ? 0 : v; }));
   const double seen = *rounding.seen_step;
   const Interval range = extent(specimen.target);
-  if (!due || seen < 1.9 * *due || range.high - range.low < 4 * seen) return std::nullopt;
+  if (!due || seen < 1.9 * std::max(*due, rounding.step) || range.high - range.low < 4 * seen) return std::nullopt;
   if (distance(clamped(weighted, rounding.held), specimen.target) >
       square(seen) * static_cast<double>(value_count(weighted))) {
     return std::nullopt;  // Something larger is wrong.
@@ -165,8 +168,8 @@ Finding explain_mismatch(const Specimen& specimen, const Rounding& rounding, con
     LineFit fit;
     for_each_pair(specimen.replay, specimen.target, [&](double x, double y) { fit.add(x, y); });
     finding.evidence +=
-        fmt::format(" The correlation is {:.2f}, and no gain, offset, channel order or shift of its values fits.",
-                    fit.correlation());
+        fmt::format(" The correlation is {}, and no gain, offset, channel order or shift of its values fits.",
+                    fixed(fit.correlation(), 2));
   }
   finding.advice = advice_for(match ? match->pattern : "") + vendor_advice(specimen.site.name);
   return finding;

@@ -40,7 +40,7 @@ std::string score_text(const Tensor& expected, const Tensor& found) {
   if (figures.shape_mismatches > 0)
     return fmt::format("have the shapes {} and {}", to_string(expected.shape()), to_string(found.shape()));
   return fmt::format("differ in {} of {} values{}", figures.mismatches, expected.size(),
-                     figures.sqnr_db ? fmt::format(" (SQNR {:.1f} dB)", *figures.sqnr_db) : "");
+                     figures.sqnr_db ? fmt::format(" (SQNR {} dB)", fixed(*figures.sqnr_db, 1)) : "");
 }
 
 // Runs the files as their receiver would.

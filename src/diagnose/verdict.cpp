@@ -21,7 +21,7 @@ std::string quality(const Result& result, bool all_identical, Figure steps) {
   const Stage& last = result.stages.back();
   if (last.identical) return "The outputs are identical to the reference's.";
   if (!last.sqnr_db) return "The outputs have no SQNR; their rows say why.";
-  std::string figures = fmt::format("{:.1f} dB", *last.sqnr_db);
+  std::string figures = fixed(*last.sqnr_db, 1) + " dB";
   // Beyond a few, steps say less than the SQNR does.
   if (steps && *steps < 10) figures += fmt::format(", at most {:.1f} steps off", *steps);
   const bool misleading = *last.sqnr_db >= 20 && std::ranges::any_of(result.findings, [](const Finding& finding) {

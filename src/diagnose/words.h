@@ -11,6 +11,8 @@ namespace layerscope::diagnosis {
 
 // Three significant digits, without an exponent for everyday sizes.
 std::string number(double value);
+// With so many decimals, and no sign before a zero.
+std::string fixed(double value, int decimals);
 std::string percent(double share);
 std::string decibels(double error_share);
 std::string range_text(double low, double high);
