@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import QuantType
 from support.faults import (
     Net,
     conv,
@@ -16,7 +17,7 @@ from support.faults import (
     small_cnn,
     weight_codes,
 )
-from support.oracle import node, sqnr_db
+from support.oracle import node, quantize_static, sqnr_db
 from support.product import inspect, rows, shared
 
 LAYERS = ["x", "ra", "rb", "y"]
@@ -201,3 +202,40 @@ def test_each_output_weighs_the_same(tmp_path):
     small = net.values[0]["small"]
     expected = sqnr_db([small], [rounded(small, *encodings["small"])]) + 10 * np.log10(2)
     assert first(result, "resolution", "small")["impact_db"] == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize("bound", [0.7, 1.0, 1.3])
+def test_the_bounds_of_a_clip_are_no_sign_of_another_step(tmp_path, bound):
+    nodes = [conv("x", "a"), node("Clip", "a low high", "c"), conv("c", "y")]
+    constants = conv_constants(1, "a", 4, 8) | conv_constants(2, "y", 8, 8)
+    constants |= {"low": np.float32(0), "high": np.float32(bound)}
+    net = Net(tmp_path, nodes, [{"x": normal(seed, 1, 4, 8, 8, scale=3)} for seed in range(4)], ["y"], constants)
+    encodings = net.calibrate(["a"])
+    result = net.inspect(net.quantized(encodings))
+    assert [(f["cause"], f["tensor"]) for f in result["findings"]] == [("resolution", "a")]
+
+    scale, zero = encodings["a"]
+    coarse = net.run_device({"a": lambda a, _: np.rint(a / (4 * scale)) * np.float32(4 * scale)}, {"a": (scale, zero)})
+    result = net.inspect(net.quantized(encodings), net.dumps(coarse, only=["a", "y"]))
+    assert first(result, "mismatch", "a")["pattern"] == "wrong_step"
+
+
+@pytest.mark.parametrize("receivers", [{}, {"recv_nodes": {"Conv_y"}}], ids=["all readers", "one reader"])
+def test_codes_widened_to_16_bits_are_judged_as_8_bits(tmp_path, receivers):
+    constants = conv_constants(1, "a", 3, 8) | conv_constants(2, "y", 8, 8) | conv_constants(3, "z", 8, 8)
+    samples = [{"x": normal(seed, 1, 3, 8, 8, scale=1 if seed else 12)} for seed in range(6)]
+    net = Net(tmp_path, [conv("x", "a"), conv("a", "y"), conv("a", "z")], samples, ["y", "z"], constants)
+    widened = {"quant_type": QuantType.QUInt8, "convert": {"quant_type": QuantType.QUInt16, **receivers}}
+    wide = ["y"] if receivers else ["y", "z"]
+    overrides = {"a": [widened]} | {name: [{"quant_type": QuantType.QUInt16}] for name in wide}
+    options = {"weight_type": QuantType.QInt16, "extra_options": {"TensorQuantOverrides": overrides}}
+    result = net.inspect(quantize_static(net.model, tmp_path / "mixed.onnx", samples, **options))
+    assert rows(result)["a"]["encoding"]["dtype"] == "uint8"
+    assert {f["cause"] for f in result["findings"]} == {"resolution"}
+
+
+def test_an_error_as_large_as_the_signal_is_at_zero_decibels(tmp_path):
+    net = Net(tmp_path, [node("Neg", "x", "y")], [{"x": normal(0, 64)}], ["y"])
+    result = net.inspect(net.dumps(net.run_device({"y": lambda y, _: 2.001 * y})))
+    assert "(0.0 dB)" in result["diagnosis"]["verdict"]
+    assert "at 0.0 dB" in first(result, "mismatch", "y")["evidence"]

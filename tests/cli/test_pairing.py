@@ -8,7 +8,7 @@ import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 from onnxruntime import quantization
-from support import oracle
+from support import faults, oracle
 from support.oracle import node
 from support.product import inspect, layerscope, rows, shared
 
@@ -216,3 +216,29 @@ def test_stages_with_one_file_name_are_told_apart(block, tmp_path):
     stages = ["optimised/model.onnx", "int8/model.onnx"]
     result = inspect(tmp_path / "out", "float/model.onnx", *stages, "--input", block[2], *FIGURES_ONLY, cwd=tmp_path)
     assert [stage["name"] for stage in result["stages"]] == stages
+
+
+def test_a_relu_that_became_a_requantization_on_one_branch(tmp_path):
+    constants = faults.conv_constants(1, "a", 3, 8) | faults.conv_constants(2, "b", 8, 8)
+    nodes = [faults.conv("x", "a"), node("Relu", "a", "r"), faults.conv("r", "b"), node("Add", "a b", "y")]
+    net = faults.Net(tmp_path, nodes, [{"x": faults.normal(seed, 1, 3, 8, 8)} for seed in range(4)], ["y"], constants)
+    without_relu = [node("Identity", "a", "r") if step.op_type == "Relu" else step for step in nodes]
+    twin = net.quantized(net.calibrate(), nodes=without_relu)
+    result = net.inspect(twin)
+    stored = [run["a"] for run in oracle.run_model(twin, net.samples, every_tensor=True)]
+    assert rows(result)["a"]["sqnr_db"] == pytest.approx(oracle.sqnr_db([v["a"] for v in net.values], stored))
+    assert {f["cause"] for f in result["findings"]} <= {"resolution", "accumulation"}
+
+
+def test_the_scales_of_a_resize_are_no_weights(tmp_path):
+    first, last = {"scales": np.float32([1, 1, 2, 2])}, {"scales": np.float32([1, 2, 2, 1])}
+    nodes = [node("Resize", ["x", "", "scales"], "y")]
+    net = faults.Net(tmp_path, nodes, [{"x": faults.normal(0, 1, 3, 4, 4)}], ["y"], first)
+    nodes = [
+        node("Transpose", "x", "t", perm=[0, 2, 3, 1]),
+        node("Resize", ["t", "", "scales"], "r"),
+        node("Transpose", "r", "y", perm=[0, 3, 1, 2]),
+    ]
+    result = net.inspect(oracle.save_model(tmp_path / "nhwc.onnx", nodes, net.inputs, ["y"], last))
+    assert rows(result)["y"]["status"] == "identical"
+    assert result["weights"] == []

@@ -55,6 +55,71 @@ std::optional<Encoding> decoding_after(const LogicalGraph& graph, const std::str
   return std::nullopt;
 }
 
+// The nearest rounding at or before a member.
+Storage last_storage(const LogicalGraph& graph, const std::string& member) {
+  Storage storage{.tensor = member};
+  const DType dtype = graph.tensor(member).dtype();
+  if (is_integer(dtype)) storage.decoding = encoding_of_codes(graph, member);
+  std::optional<Encoding> read_as = storage.decoding;
+  for (std::string name = member; !name.empty() && !storage.encoding; name = graph.source_of(name)) {
+    const std::string& source = graph.source_of(name);
+    const Node* producer = source.empty() ? nullptr : graph.topology().producer(name);
+    if (producer != nullptr && producer->op == "DequantizeLinear") {
+      if (!read_as) read_as = encoding_of(graph, *producer);
+    } else if (producer != nullptr && producer->op == "QuantizeLinear") {
+      storage.encoding = encoding_of(graph, *producer);
+      if (storage.encoding) storage.unrounded = source;
+    } else if (is_half_precision(graph.tensor(name).dtype()) && !read_as && changes_numbers(graph, name)) {
+      storage.encoding = Encoding{.dtype = graph.tensor(name).dtype()};
+      if (!source.empty()) storage.unrounded = source;
+    }
+  }
+  if (!storage.encoding) {
+    storage.encoding = read_as;
+  } else if (read_as && *read_as != *storage.encoding) {
+    storage.read_back = read_as;
+  }
+  return storage;
+}
+
+// True if `later` has more bits and no less range, so that it passes on what `earlier` made.
+bool only_widens(const Encoding& earlier, const Encoding& later) {
+  if (!earlier.is_per_tensor() || bit_width(later.dtype) <= bit_width(earlier.dtype)) return false;
+  if (is_half_precision(later.dtype)) return true;
+  const double step = earlier.scale.front();
+  return later.is_per_tensor() && later.range().first <= earlier.range().first + step &&
+         later.range().second >= earlier.range().second - step;
+}
+
+// True if an operator computes from this member, or the user gets it.
+bool is_used(const LogicalGraph& graph, const std::string& member) {
+  return graph.graph().is_output(member) || std::ranges::any_of(graph.topology().consumers(member), [&](const Node* n) {
+           return graph.source_of(n->outputs.front()) != member && n->op != "Shape" && n->op != "Size";
+         });
+}
+
+// Optimisers turn a Relu into codes that start at zero. Where another reader still gets the negative values, that
+// branch holds the Relu's result, not this value.
+std::vector<std::string> without_rectified(const LogicalGraph& graph, std::vector<std::string> members) {
+  const auto quantizes = [&](const std::string& member) {
+    return !graph.source_of(member).empty() && graph.topology().producer(member)->op == "QuantizeLinear";
+  };
+  if (std::ranges::count_if(members, quantizes) < 2) return members;
+  NameSet rectified;
+  bool negatives_are_used = false;
+  for (const std::string& member : members) {
+    const std::optional<Encoding> encoding = last_storage(graph, member).encoding;
+    const bool has_range = encoding && encoding->is_per_tensor();
+    if (rectified.contains(graph.source_of(member)) || (has_range && encoding->range().first >= 0)) {
+      rectified.insert(member);
+    } else if (has_range && is_used(graph, member)) {
+      negatives_are_used = true;
+    }
+  }
+  if (negatives_are_used) std::erase_if(members, [&](const std::string& member) { return rectified.contains(member); });
+  return members;
+}
+
 }  // namespace
 
 std::optional<Encoding> encoding_of(const LogicalGraph& graph, const Node& conversion) {
@@ -88,33 +153,18 @@ std::optional<Encoding> encoding_of_codes(const LogicalGraph& graph, const std::
 }
 
 std::string seen_member(const LogicalGraph& graph, int value) {
-  const std::vector<std::string>& members = graph.value(value).members;
+  const std::vector<std::string> members = without_rectified(graph, graph.value(value).members);
   const auto rank = [&](const std::string& member) { return change_count(graph, member); };
   return last_change(graph, *std::ranges::max_element(members, {}, rank));
 }
 
 Storage storage_of(const LogicalGraph& graph, const std::string& member) {
-  Storage storage{.tensor = member};
-  const DType dtype = graph.tensor(member).dtype();
-  if (is_integer(dtype)) storage.decoding = encoding_of_codes(graph, member);
-  std::optional<Encoding> read_as = storage.decoding;
-  for (std::string name = member; !name.empty() && !storage.encoding; name = graph.source_of(name)) {
-    const std::string& source = graph.source_of(name);
-    const Node* producer = source.empty() ? nullptr : graph.topology().producer(name);
-    if (producer != nullptr && producer->op == "DequantizeLinear") {
-      if (!read_as) read_as = encoding_of(graph, *producer);
-    } else if (producer != nullptr && producer->op == "QuantizeLinear") {
-      storage.encoding = encoding_of(graph, *producer);
-      if (storage.encoding) storage.unrounded = source;
-    } else if (is_half_precision(graph.tensor(name).dtype()) && !read_as && changes_numbers(graph, name)) {
-      storage.encoding = Encoding{.dtype = graph.tensor(name).dtype()};
-      if (!source.empty()) storage.unrounded = source;
-    }
-  }
-  if (!storage.encoding) {
-    storage.encoding = read_as;
-  } else if (read_as && *read_as != *storage.encoding) {
-    storage.read_back = read_as;
+  Storage storage = last_storage(graph, member);
+  // Codes that were widened for the next layer, as from 8 to 16 bits, are still as coarse as they were made.
+  while (storage.encoding && storage.unrounded && !storage.read_back) {
+    const Storage earlier = last_storage(graph, *storage.unrounded);
+    if (!earlier.encoding || !only_widens(*earlier.encoding, *storage.encoding)) break;
+    storage = {member, storage.decoding, earlier.encoding, earlier.read_back, earlier.unrounded};
   }
   return storage;
 }

@@ -138,7 +138,9 @@ class LayerWeights {
     if (const auto layer = std::ranges::find_if(group_, has_weights); layer != group_.end() && has_weights(theirs_)) {
       pair_layer(**layer, {layer + 1, group_.end()});
     } else if (const auto same = std::ranges::find(group_, theirs_->op, &Node::op); same != group_.end()) {
-      for (size_t slot = 0; slot < (*same)->inputs.size(); ++slot) pair_slot(**same, slot);
+      // A Resize's scales are no weights, and change places with the layout.
+      const size_t slots = theirs_->op == "Resize" || theirs_->op == "Upsample" ? 1 : (*same)->inputs.size();
+      for (size_t slot = 0; slot < slots; ++slot) pair_slot(**same, slot);
     }
   }
 
