@@ -1,5 +1,6 @@
 #include "diagnose/mismatch.h"
 
+#include "base/text.h"
 #include "diagnose/words.h"
 
 namespace layerscope::diagnosis {
@@ -54,6 +55,29 @@ std::string gain_remark(const Specimen& specimen, const Rounding& rounding, cons
   }
   return fmt::format(" So it would be if codes made with the scale {} were read with the scale {}.",
                      number(rounding.step / gain), number(rounding.step));
+}
+
+// A step that the conversion added just before this site is the first place to look.
+std::string extra_steps_remark(const Specimen& specimen) {
+  constexpr size_t most_named = 3;
+  const Subject& subject = specimen.subject;
+  if (!subject.info().graph) return {};
+  const Topology topology(*subject.info().graph);
+  NameSet visited;
+  for (const std::string& input : specimen.span.inputs) {
+    if (const Site* site = subject.find(input)) visited.insert(site->pair->target);
+  }
+  std::vector<std::string> extra;
+  for (std::vector<std::string> waiting{specimen.site.pair->target}; !waiting.empty();) {
+    const std::string tensor = std::move(waiting.back());
+    waiting.pop_back();
+    const Node* node = topology.producer(tensor);
+    if (node == nullptr || topology.is_constant(tensor) || !visited.insert(tensor).second) continue;
+    if (std::ranges::count(subject.stage().alignment->unpaired_targets, tensor) > 0) extra.push_back(tensor);
+    std::ranges::move(tensors_read(*node), std::back_inserter(waiting));
+  }
+  if (extra.empty()) return {};
+  return fmt::format(" On the way, the target computes {}, which the reference lacks.", list_some(extra, most_named));
 }
 
 std::string advice_for(std::string_view form) {
@@ -171,6 +195,7 @@ Finding explain_mismatch(const Specimen& specimen, const Rounding& rounding, con
         fmt::format(" The correlation is {}, and no gain, offset, channel order or shift of its values fits.",
                     fixed(fit.correlation(), 2));
   }
+  finding.evidence += extra_steps_remark(specimen);
   finding.advice = advice_for(match ? match->pattern : "") + vendor_advice(specimen.site.name);
   return finding;
 }

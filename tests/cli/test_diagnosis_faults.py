@@ -20,7 +20,7 @@ from support.faults import (
     weight_codes,
 )
 from support.oracle import node, run_model, save_model, save_samples
-from support.product import inspect, layerscope, rows, shared
+from support.product import DIGITS, inspect, layerscope, rows, shared
 
 LAYERS = ["x", "ra", "rb", "y"]
 MEAN, DEVIATION = (np.float32(values).reshape(3, 1, 1) for values in ([0.4, 0.5, 0.3], [0.6, 0.7, 0.8]))
@@ -348,3 +348,21 @@ def test_results_do_not_depend_on_threads(tmp_path):
     one, four = (net.inspect(twin, "--threads", threads) for threads in (1, 4))
     first(one, "clipping", "rb")
     assert one["findings"] == four["findings"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "blamed"), [("conv2", "scaled", "conv3/sums"), ("plain", "conv2", "conv2")]
+)
+def test_a_step_that_the_conversion_added_is_named(tmp_path, before, after, blamed):
+    model = onnx.load(DIGITS / "float.onnx")
+    position = next(i for i, n in enumerate(model.graph.node) if n.output[0] == "conv2")
+    for n in model.graph.node:
+        n.input[:] = [after if name == "conv2" else name for name in n.input]
+    model.graph.node[position].output[0] = before
+    model.graph.node.insert(position + 1, onnx.helper.make_node("Mul", [before, "gain"], [after]))
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(1.5), "gain"))
+    onnx.save(model, tmp_path / "target.onnx")
+    arguments = [DIGITS / "float.onnx", tmp_path / "target.onnx", "--input", DIGITS / "inputs.npy", "--limit", 4]
+    finding = inspect(tmp_path / "out", *arguments)["findings"][0]
+    assert (finding["tensor"], finding["pattern"], finding["gain"]) == (blamed, "gain", pytest.approx(1.5, 0.01))
+    assert f"the target computes '{({before, after} - {'conv2'}).pop()}'" in finding["evidence"]

@@ -329,7 +329,8 @@ class Matcher {
     const int ours = reference_of_[input];
     if (ours == none || target_.data_readers(input).size() != 1 || reference_->value(ours).producer == none) return;
     const double before = fit(ours, input);
-    if (before < convincing_fit_db || fit(ours, target_.result(theirs)) > before - clear_margin_db) {
+    const bool bears_its_name = target_->value_of(reference_->value(ours).members.front()) == target_.result(theirs);
+    if (bears_its_name || before < convincing_fit_db || fit(ours, target_.result(theirs)) > before - clear_margin_db) {
       link(ours, target_.result(theirs));
     }
   }
