@@ -12,6 +12,7 @@ from bench.common import BINARY, Cost, measure, print_table
 from bench.networks import Builder, model_pair, sample_folder
 
 SHAPE = [1, 8, 8, 8]
+ROUNDS = 3
 
 
 def residual_chain(nodes: int, samples: Path) -> tuple[Path, Path]:
@@ -57,7 +58,8 @@ def main() -> None:
             ("5,000 against 500 nodes, 16 samples", (500, 16), (5000, 16)),
             ("10,000 against 1,000 samples, 100 nodes", (100, 1000), (100, 10000)),
         ]:
-            before, after = inspect(*small), inspect(*large)
+            rounds = [(inspect(*small), inspect(*large)) for _ in range(ROUNDS)]
+            before, after = (min(costs, key=lambda cost: cost.seconds) for costs in zip(*rounds))
             times = f"{after.seconds:.2f} s against {before.seconds:.2f} s: {after.seconds / before.seconds:.1f}x"
             rows.append([label, times, f"{after.peak_mb:,.0f} MB against {before.peak_mb:,.0f} MB"])
 

@@ -151,6 +151,7 @@ KernelProfile profile_kernels(const ProfiledModel& model) {
   const Graph optimized = saved.empty() ? Graph() : load_onnx(saved);
   const SourceFinder finder(*model.graph, optimized);
   for (Kernel& kernel : profile.kernels) finder.resolve(kernel);
+  profile.session = std::move(session);
   return profile;
 }
 

@@ -146,15 +146,16 @@ void merge_fused_layers(std::vector<Layer>& layers) {
 
 }  // namespace
 
-Deployment time_layers(const DeploymentRequest& request, const TensorMap& reference_inputs,
-                       const ProfiledModel& target) {
+Deployment time_layers(const DeploymentRequest& request, const TensorMap& reference_inputs, const ProfiledModel& target,
+                       std::optional<Session>& target_session) {
   LayerTable table(request);
   Deployment deployment;
   const auto measure = [&](const char* side, const ProfiledModel& model) {
     try {
-      const KernelProfile profile = profile_kernels(model);
+      KernelProfile profile = profile_kernels(model);
       table.add_times(side, *model.graph, profile);
       if (!profile.totals_us.empty()) deployment.totals.push_back(summarize(side, profile.totals_us));
+      if (&model == &target) target_session = std::move(profile.session);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
       deployment.notes.push_back(std::string("the ") + side + " could not be timed: " + error.what());

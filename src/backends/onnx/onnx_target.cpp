@@ -1,6 +1,7 @@
 #include "backends/onnx/onnx_target.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/onnx/feeder.h"
 #include "backends/onnx/layer_times.h"
@@ -81,8 +82,9 @@ class OnnxTarget final : public Target {
 
   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
     try {
-      const Session deployed(model_, {}, {.optimize = true, .provider = provider_});
-      return run_all(deployed, samples);
+      std::optional<Session> deployed = std::exchange(timed_, std::nullopt);
+      if (!deployed) deployed = Session(model_, {}, {.optimize = true, .provider = provider_});
+      return run_all(*deployed, samples);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
       info_.notes.push_back(std::string("the target runs only with optimisations off. With them: ") + error.what());
@@ -93,7 +95,7 @@ class OnnxTarget final : public Target {
   Deployment deployment(const DeploymentRequest& request) override {
     if (request.reference == nullptr || request.samples == nullptr) return {};
     const TensorMap inputs = request.samples->load(0).inputs;
-    Deployment deployment = time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_});
+    Deployment deployment = time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_}, timed_);
     if (provider_) add_provider_placement(deployment, request, model_, *provider_);
     return deployment;
   }
@@ -113,6 +115,7 @@ class OnnxTarget final : public Target {
   std::optional<Provider> provider_;
   std::vector<std::string> selected_;
   std::optional<Session> session_;
+  std::optional<Session> timed_;  // Left by the timing, for the deployed run.
   std::optional<ProviderTaps> provider_taps_;
 };
 
