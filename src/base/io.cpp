@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 namespace layerscope {
@@ -63,8 +64,6 @@ bool is_litter(const std::string& name) {
   return name.starts_with('.') || lower == "thumbs.db" || lower == "desktop.ini" || lower == "__macosx";
 }
 
-bool lies_in(const Path& path, const Path& folder) { return std::ranges::mismatch(folder, path).in1 == folder.end(); }
-
 // `trees` holds the real paths of the root and of the linked folders so far.
 void add_tree(const Path& folder, std::vector<Path>& trees, std::vector<Path>& files) {
   std::error_code ignored;
@@ -76,7 +75,8 @@ void add_tree(const Path& folder, std::vector<Path>& trees, std::vector<Path>& f
     }
     if (fs::is_symlink(entry, ignored)) {
       const Path real = fs::canonical(entry);
-      if (std::ranges::any_of(trees, [&](const Path& tree) { return lies_in(real, tree) || lies_in(tree, real); }))
+      if (std::ranges::any_of(trees,
+                              [&](const Path& tree) { return lies_under(real, tree) || lies_under(tree, real); }))
         continue;
       trees.push_back(real);
     }

@@ -1,6 +1,7 @@
 #include "diagnose/mismatch.h"
 
 #include "base/text.h"
+#include "diagnose/target_steps.h"
 #include "diagnose/words.h"
 
 namespace layerscope::diagnosis {
@@ -62,19 +63,10 @@ std::string extra_steps_remark(const Specimen& specimen) {
   constexpr size_t most_named = 3;
   const Subject& subject = specimen.subject;
   if (!subject.info().graph) return {};
-  const Topology topology(*subject.info().graph);
-  NameSet visited;
-  for (const std::string& input : specimen.span.inputs) {
-    if (const Site* site = subject.find(input)) visited.insert(site->pair->target);
-  }
   std::vector<std::string> extra;
-  for (std::vector<std::string> waiting{specimen.site.pair->target}; !waiting.empty();) {
-    const std::string tensor = std::move(waiting.back());
-    waiting.pop_back();
-    const Node* node = topology.producer(tensor);
-    if (node == nullptr || topology.is_constant(tensor) || !visited.insert(tensor).second) continue;
-    if (std::ranges::count(subject.stage().alignment->unpaired_targets, tensor) > 0) extra.push_back(tensor);
-    std::ranges::move(tensors_read(*node), std::back_inserter(waiting));
+  for (const TargetStep& step : target_steps(specimen)) {
+    if (!step.is_constant && std::ranges::count(subject.stage().alignment->unpaired_targets, step.tensor) > 0)
+      extra.push_back(step.tensor);
   }
   if (extra.empty()) return {};
   return fmt::format(" On the way, the target computes {}, which the reference lacks.", list_some(extra, most_named));

@@ -1,5 +1,7 @@
 #include "diagnose/unseen.h"
 
+#include "diagnose/target_steps.h"
+
 #include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
@@ -88,20 +90,10 @@ double round_to_eight_bits(std::vector<TensorMap>& samples, const std::string& t
 
 // Counts what rounds in the target's own graph, from one site back to the sites before it.
 Unseen unseen_in_graph(const Specimen& specimen, const std::vector<WeightCheck>& weights) {
-  const Topology topology(*specimen.subject.info().graph);
-  NameSet seen;
-  for (const std::string& input : specimen.span.inputs) {
-    if (const Site* site = specimen.subject.find(input)) seen.insert(site->pair->target);
-  }
   size_t roundings = 0;
   size_t rounded_constants = 0;
   bool opaque = false;
-  std::vector<std::string> waiting{specimen.site.pair->target};
-  while (!waiting.empty()) {
-    const Node* node = topology.producer(waiting.back());
-    waiting.pop_back();
-    if (node == nullptr) continue;
-    const bool constant = topology.is_constant(node->outputs[0]);
+  for (const auto& [tensor, node, constant] : target_steps(specimen)) {
     const auto to = static_cast<DType>(node->get<int64_t>("to", 1));
     const bool narrows = node->op == "Cast" && (to == DType::f16 || to == DType::bf16);
     if (constant && node->op == "DequantizeLinear") ++rounded_constants;
@@ -109,9 +101,6 @@ Unseen unseen_in_graph(const Specimen& specimen, const std::vector<WeightCheck>&
     // Bodies and private operators may round in ways that the graph does not show.
     opaque = opaque || nested_node_count(*node) > 0 || (!node->domain.empty() && !node->op.ends_with("antizeLinear"));
     opaque = opaque || node->op.ends_with("Integer");
-    for (const std::string& read : tensors_read(*node)) {
-      if (!constant && seen.insert(read).second) waiting.push_back(read);
-    }
   }
   const bool more = opaque || roundings > (specimen.site.pair->encoding ? 1 : 0);
   return {

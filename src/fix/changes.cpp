@@ -12,13 +12,6 @@ std::string range_text(const Encoding& encoding) {
   return fmt::format("{:.4g} to {:.4g}", encoding.range().first, encoding.range().second);
 }
 
-bool meets_wide_weights(const EditableModel& model, const Edits& edits, size_t site) {
-  return std::ranges::any_of(model.products, [&](const Product& product) {
-    return product.input.site == site && product.weights.site && model.sites[*product.weights.site].weight &&
-           precision_at(edits, product.weights) > product.weights.precision;
-  });
-}
-
 std::string describe(const Site& site, const Edit& edit) {
   const char* subject = site.weight ? "Weights" : "Values";
   if (edit.precision == Precision::float32) return fmt::format("{} kept in float.", subject);
@@ -45,13 +38,13 @@ std::vector<Change> describe_changes(const EditableModel& model, const Search& s
   Edits so_far;
   for (const auto& [index, edit] : search.edits()) {
     const Site& site = model.sites[index];
-    const double cost_before = costs.cost(so_far);
+    const double cost = costs.added_cost(so_far, {{index, edit.precision}});
     so_far[index] = edit;
     std::string words = describe(site, edit);
-    if (edit.precision > precision_of(site.encoding) && meets_wide_weights(model, search.edits(), index))
+    if (edit.precision > precision_of(site.encoding) &&
+        is_needed_by_weights(model, search.edits(), index, Precision::int8))
       words += " The raised weights that multiply them need that.";
-    changes.push_back(
-        {edit.kind, site.tensor, site.node, words, search.gain_db(index), costs.cost(so_far) - cost_before});
+    changes.push_back({edit.kind, site.tensor, site.node, words, search.gain_db(index), cost});
   }
   std::ranges::stable_sort(changes, std::greater(), &Change::gain_db);
   return changes;

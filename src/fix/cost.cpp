@@ -37,10 +37,10 @@ double CostModel::memory_time_us(size_t site, Precision precision) const {
   const double bytes = static_cast<double>(model_.sites[site].elements) * bit_width(precision) / 8;
   // As in a layer's roofline, weights come from the last level, and an activation stays in the nearest one that has
   // room for another like it.
-  const auto has_room = [&](const MemoryLevel& level) { return 2 * bytes <= level.size_kb.value_or(0) * 1024; };
-  const auto level =
-      model_.sites[site].weight ? profile_.memory.end() : std::ranges::find_if(profile_.memory, has_room);
-  return bytes / ((level == profile_.memory.end() ? profile_.memory.back() : *level).gb_per_s * 1e3);
+  const std::vector<MemoryLevel>& memory = profile_.memory;
+  const size_t level =
+      model_.sites[site].weight ? memory.size() - 1 : home_level(memory, {.input_bytes = bytes, .output_bytes = bytes});
+  return bytes / (memory[level].gb_per_s * 1e3);
 }
 
 double CostModel::time_us(const Edits& edits) const {

@@ -155,6 +155,14 @@ Precision precision_at(const Edits& edits, const Operand& operand) {
   return operand.site && edits.contains(*operand.site) ? edits.at(*operand.site).precision : operand.precision;
 }
 
+bool is_needed_by_weights(const EditableModel& model, const Edits& edits, size_t site, Precision precision) {
+  return std::ranges::any_of(model.products, [&](const Product& product) {
+    if (product.input.site != site || !product.weights.site || !model.sites[*product.weights.site].weight) return false;
+    const Precision weights = precision_at(edits, product.weights);
+    return weights > product.weights.precision && weights > precision;
+  });
+}
+
 EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site) {
   const WeightSite& weight = model.sites[site].weight.value();
   const Edit& edit = edits.at(site);

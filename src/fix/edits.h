@@ -26,6 +26,8 @@ Edit float_edit();
 Edits all_in_float(const EditableModel& model);
 Precision precision_at(const EditableModel& model, const Edits& edits, size_t site);
 Precision precision_at(const Edits& edits, const Operand& operand);
+// Wide weights need their wide input: true if raised weights that multiply the site are wider than `precision`.
+bool is_needed_by_weights(const EditableModel& model, const Edits& edits, size_t site, Precision precision);
 
 // A node's constants as an edit leaves them, before they are rounded.
 struct EditedWeights {

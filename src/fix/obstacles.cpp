@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "fix/sites.h"
 
 namespace layerscope {
 namespace {
@@ -15,8 +16,7 @@ bool is_narrow(const ValueInfo& port) {
 }
 
 bool rounds(const Node& node) {
-  const bool to_half = node.op == "Cast" && node.get<int64_t>("to", 0) == static_cast<int64_t>(DType::f16);
-  return to_half || node.op.ends_with("uantizeLinear") || node.op.ends_with("NBits");
+  return casts_to(node, DType::f16) || node.op.ends_with("uantizeLinear") || node.op.ends_with("NBits");
 }
 
 // `place` names the roundings of this graph's own level.

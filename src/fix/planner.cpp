@@ -95,16 +95,6 @@ std::vector<Move> Planner::choose_step(std::vector<Move>& moves, double wanted_d
   return step;
 }
 
-// Wide weights need their wide input.
-bool Planner::is_needed_by_weights(const Edits& edits, size_t site, Precision precision) const {
-  return std::ranges::any_of(model_.products, [&](const Product& product) {
-    if (product.input.site != site || !product.weights.site || !model_.sites[*product.weights.site].weight)
-      return false;
-    const Precision weights = precision_at(edits, product.weights);
-    return weights > product.weights.precision && weights > precision;
-  });
-}
-
 std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& unedited, size_t most) const {
   std::optional<SearchState> trimmed;
   Noise total = total_;
@@ -117,7 +107,7 @@ std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& un
     for (const auto& [site, edit] : state.edits) {
       const Move move = {fallback(model_, state, site, unedited[site])};
       const Noise noise = predict(total_after(total, state.noise, move));
-      if (goal_.shortfall_db(noise) > 0 || is_needed_by_weights(state.edits, site, move[0].edit.precision)) {
+      if (goal_.shortfall_db(noise) > 0 || is_needed_by_weights(model_, state.edits, site, move[0].edit.precision)) {
         continue;
       }
       const double value =

@@ -28,7 +28,6 @@ class Planner {
   Noise total_after(Noise total, const std::vector<Noise>& noise, const Move& move) const;
   Noise predict(const Noise& total) const;
   double price(const Edits& edits, const Move& move) const;
-  bool is_needed_by_weights(const Edits& edits, size_t site, Precision precision) const;
 
   const EditableModel& model_;
   const CostModel& costs_;

@@ -147,8 +147,10 @@ class Repairer {
       if (is_done()) return true;
       goal = aim();
     }
-    if (best) search_.go_back(*best);
-    if (best) measure_held_out();
+    if (best) {
+      search_.go_back(*best);
+      measure_held_out();
+    }
     if (!best || (!is_done() && excess(all().noise) >= excess(start_noise))) restore(start);
     return false;
   }

@@ -15,10 +15,6 @@ namespace {
 
 constexpr double unbounded = std::numeric_limits<double>::infinity();
 
-bool casts_to(const Node& node, DType dtype) {
-  return node.op == "Cast" && node.get<int64_t>("to", 0) == static_cast<int64_t>(dtype);
-}
-
 std::optional<ValueRange> clamp_bounds(const Node* node, const Graph& folded) {
   if (node != nullptr && node->op == "Relu") return ValueRange{0, unbounded};
   if (node == nullptr || node->op != "Clip") return std::nullopt;
@@ -51,9 +47,8 @@ class SiteFinder {
       : reference_(reference),
         reference_topology_(reference),
         target_(target, values),
-        folded_(fold_constants(target)),
         alignment_(alignment),
-        model_{.graph = target, .folded = folded_} {
+        model_{.graph = target, .folded = fold_constants(target)} {
     for (const Pair& pair : alignment.pairs) partners_.emplace(pair.target, pair.reference);
     for (const Node& node : reference.nodes) {
       if (alignment.nodes.contains(node.name)) labels_.emplace(alignment.nodes.at(node.name), node.label());
@@ -73,7 +68,7 @@ class SiteFinder {
   const Topology& topology() const { return target_.topology(); }
 
   std::optional<Tensor> constant(const std::string& name) const {
-    for (const Graph* graph : {&target_.graph(), &folded_}) {
+    for (const Graph* graph : {&target_.graph(), &model_.folded}) {
       if (const Tensor* found = graph->find_constant(name)) return *found;
     }
     const Node* maker = topology().producer(name);
@@ -101,7 +96,8 @@ class SiteFinder {
   // The decoder that a tensor's elements come from, through nodes that only move them.
   const Node* decoder_behind(const std::string& tensor, bool through_clamps = false) const {
     const Node* node = topology().producer(tensor);
-    while (node != nullptr && (only_moves_data(*node, folded_) || (through_clamps && clamp_bounds(node, folded_)))) {
+    while (node != nullptr &&
+           (only_moves_data(*node, model_.folded) || (through_clamps && clamp_bounds(node, model_.folded)))) {
       node = topology().producer(node->input(0));
     }
     return node != nullptr && node->op != "QuantizeLinear" && encoding_of(*node) ? node : nullptr;
@@ -140,7 +136,7 @@ class SiteFinder {
     for (const std::string& name : names) {
       if (!partners_.contains(name)) continue;
       rounding.tensor = partners_.at(name);
-      if (!clamp_bounds(maker, folded_)) {
+      if (!clamp_bounds(maker, model_.folded)) {
         rounding.implied_bounds = clamp_bounds(reference_topology_.producer(*rounding.tensor), reference_);
       }
       break;
@@ -150,9 +146,10 @@ class SiteFinder {
 
   std::optional<ValueRange> bounds_that_matter(const Node& encoder, const Rounding& rounding) const {
     if (rounding.implied_bounds) return rounding.implied_bounds;
-    if (const auto bounds = clamp_bounds(topology().producer(encoder.input(0)), folded_)) return bounds;
+    if (const auto bounds = clamp_bounds(topology().producer(encoder.input(0)), model_.folded)) return bounds;
     const Node* decoder = topology().sole_consumer(encoder.outputs[0]);
-    return decoder == nullptr ? std::nullopt : clamp_bounds(topology().sole_consumer(decoder->outputs[0]), folded_);
+    return decoder == nullptr ? std::nullopt
+                              : clamp_bounds(topology().sole_consumer(decoder->outputs[0]), model_.folded);
   }
 
   void add_activation(const Node& encoder) {
@@ -270,7 +267,6 @@ class SiteFinder {
   const Graph& reference_;
   Topology reference_topology_;
   ModelView target_;
-  Graph folded_;  // The target with its constants folded.
   const Alignment& alignment_;
   EditableModel model_;
   std::map<std::string, std::string> partners_;  // The reference's tensor for each of the target's.
@@ -282,6 +278,10 @@ class SiteFinder {
 };
 
 }  // namespace
+
+bool casts_to(const Node& node, DType dtype) {
+  return node.op == "Cast" && node.get<int64_t>("to", 0) == static_cast<int64_t>(dtype);
+}
 
 Precision precision_of(const std::optional<Encoding>& encoding) {
   if (!encoding || bit_width(encoding->dtype) > 16) return Precision::float32;

@@ -80,6 +80,7 @@ struct EditableModel {
 EditableModel find_sites(const Graph& reference, const Graph& target, const ValueInfos& values,
                          const Alignment& alignment, const std::vector<WeightPair>& weights);
 
+bool casts_to(const Node& node, DType dtype);
 Precision precision_of(const std::optional<Encoding>& encoding);
 // Equal, but for float32's rounding.
 bool same_scale(double a, double b);

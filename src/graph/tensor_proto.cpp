@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "graph/onnx_file.h"
 #include "graph/proto.h"
@@ -13,10 +14,6 @@ namespace layerscope {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool lies_under(const Path& path, const Path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
-}
 
 size_t stored_size(DType dtype, const Shape& shape) {
   return (static_cast<size_t>(element_count(shape)) * bit_width(dtype) + 7) / 8;

@@ -21,15 +21,6 @@ double macs_per_cycle(const Processor& processor, Precision precision) {
   return 1;
 }
 
-// The nearest level that holds the layer's inputs and outputs together.
-size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work) {
-  size_t level = 0;
-  while (level + 1 < memory.size() && work.input_bytes + work.output_bytes > memory[level].size_kb.value_or(0) * 1024) {
-    ++level;
-  }
-  return level;
-}
-
 // The bytes that each level reads or writes. Data is counted where it lives and in the level that feeds the kernel.
 std::vector<double> memory_traffic(const std::vector<MemoryLevel>& memory, const Work& work, bool on_cpu) {
   std::vector<double> bytes(memory.size());
@@ -53,6 +44,14 @@ std::optional<double> target_time_us(const Layer& layer, std::string_view source
 }
 
 }  // namespace
+
+size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work) {
+  size_t level = 0;
+  while (level + 1 < memory.size() && work.input_bytes + work.output_bytes > memory[level].size_kb.value_or(0) * 1024) {
+    ++level;
+  }
+  return level;
+}
 
 Work leave_out_unread(Work work, const std::string& op) {
   if (op == "Slice" || op.starts_with("Gather")) {

@@ -25,6 +25,9 @@ struct Work {
 // The same work without the bytes that an ONNX operator never touches: a Slice or a Gather reads only what it returns.
 Work leave_out_unread(Work work, const std::string& op);
 
+// The nearest level that holds the layer's inputs and outputs together.
+size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work);
+
 // The least time that the device's peak rates allow: a rough bound, not a prediction.
 Timing roofline(const DeviceProfile& profile, const Work& work);
 
