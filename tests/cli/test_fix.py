@@ -241,7 +241,8 @@ def test_agreement_as_the_goal(tmp_path):
     repair = case.fix("--min-agreement", 0.9)
     held_out = [s for i, s in enumerate(case.samples) if i not in repair["search_samples"]]
     ours, theirs = ([s["y"].argmax(1) for s in run_model(model, held_out)] for model in (case.model, case.fixed))
-    assert repair["before"]["agreement"] < 0.8 < repair["after"]["agreement"] == np.mean(np.equal(ours, theirs))
+    assert repair["before"]["agreement"] < 0.8
+    assert 0.9 <= repair["after"]["agreement"] == np.mean(np.equal(ours, theirs))
     ours, theirs = ([s["y"].argmax(1) for s in run_model(model, case.samples)] for model in (case.model, case.fixed))
     assert np.mean(np.equal(ours, theirs)) >= 0.9
 

@@ -230,9 +230,7 @@ def test_a_stage_that_repeats_the_one_before_is_not_blamed(tmp_path):
 
 
 def test_labels_that_count_from_one_get_a_note(tmp_path):
-
     labels = np.loadtxt(DIGITS / "labels.txt", int)
-
     for first, told in ((0, []), (1, [f"so {np.sum(labels == 9)} labels beyond"])):
         np.savetxt(tmp_path / "labels.txt", labels + first, "%d")
         notes = inspect(tmp_path / "out", *PAIR, "--no-diagnose", "--labels", tmp_path / "labels.txt")["notes"]
