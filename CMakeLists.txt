@@ -17,7 +17,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 include(cmake/layers.cmake)
 
 # Every folder with a CMakeLists.txt takes part. `commands` and the fronts link all the others, so they come last.
-file(GLOB layer_lists CONFIGURE_DEPENDS src/*/CMakeLists.txt src/backends/*/CMakeLists.txt)
+file(GLOB layer_lists CONFIGURE_DEPENDS src/*/CMakeLists.txt src/formats/*/CMakeLists.txt src/backends/*/CMakeLists.txt)
 list(FILTER layer_lists EXCLUDE REGEX "/src/(commands|cli)/CMakeLists.txt$")
 file(GLOB command_list CONFIGURE_DEPENDS src/commands/CMakeLists.txt)
 file(GLOB front_lists CONFIGURE_DEPENDS src/cli/CMakeLists.txt python/CMakeLists.txt)

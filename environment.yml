@@ -23,6 +23,7 @@ dependencies:
   - yaml-cpp=0.8
   - pugixml=1.15
   - fast_float=8.1
+  - eigen
   - libjpeg-turbo=3.2
   - libpng=1.6
   - zlib

@@ -17,12 +17,12 @@ if (($# == 0)) && [[ -f web/package.json ]]; then
 fi
 tidy() { xargs -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet --config-file=.clang-tidy -p "$1"; }
 if (($# > 0)); then
-  [[ -f build/build.ninja ]] || cmake --preset release --log-level=WARNING >&2
-  matching '\.cpp$' | tidy build
+  cmake --preset files --log-level=WARNING >&2
+  matching '\.cpp$' | tidy build/files
 else
-  cmake --preset unity --log-level=WARNING >&2
-  cmake --build build/unity --target src/report/web/page.cpp >&2
-  sed -n 's/^ *"file": "\(.*\)",$/\1/p' build/unity/compile_commands.json | grep -Ev '/nb_combined\.cpp$' | sort -u |
-    tidy build/unity
+  cmake --preset folders --log-level=WARNING >&2
+  cmake --build build/folders --target src/report/web/page.cpp >&2
+  sed -n 's/^ *"file": "\(.*\)",$/\1/p' build/folders/compile_commands.json | grep -Ev '/nb_combined\.cpp$' | sort -u |
+    tidy build/folders
 fi
 echo "lint: clean"

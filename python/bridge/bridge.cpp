@@ -11,7 +11,7 @@
 #include "commands/fix.h"
 #include "commands/inspect.h"
 #include "commands/rvc4.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "report/html.h"
 #include "report/repair_summary.h"
 #include "report/summary.h"

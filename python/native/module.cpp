@@ -8,7 +8,7 @@
 
 #include "base/version.h"
 #include "bridge/bridge.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "native/calling_thread.h"
 
 namespace nb = nanobind;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "target/target.h"
 
 namespace layerscope {
@@ -66,7 +67,7 @@ struct Alignment {
   std::vector<Pair> pairs;                // Inputs first, then in the reference's graph order.
   std::map<std::string, Absence> absent;  // Other tensors of the reference; any not listed is simply unpaired.
   std::vector<std::string> unpaired_targets;
-  std::vector<std::string> notes;
+  Notes notes;
   // For a graph: the target's node for each of the reference's, by unique names.
   std::map<std::string, std::string> nodes;
   LAYERSCOPE_FIELDS(pairs, absent, unpaired_targets, notes, nodes);

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/notes.h"
 
 namespace layerscope {
 
@@ -61,6 +62,8 @@ Json to_json(const T& value) {
     return object;
   } else if constexpr (Enum<T>) {
     return std::string(to_string(value));
+  } else if constexpr (std::is_same_v<T, Notes>) {
+    return value.texts();
   } else if constexpr (Optional<T>) {
     return value ? layerscope::to_json(*value) : Json();
   } else if constexpr (Map<T>) {
@@ -101,6 +104,10 @@ void from_json(const Json& json, T& value, const std::string& where) {
     if constexpr (requires { typename T::Extends; }) layerscope::from_json<typename T::Extends>(json, value, where);
   } else if constexpr (Enum<T>) {
     expect(json.is_string() && parse_name(json.get<std::string>(), value), json, where, "a known name");
+  } else if constexpr (std::is_same_v<T, Notes>) {
+    std::vector<std::string> texts;
+    layerscope::from_json(json, texts, where);
+    for (const std::string& text : texts) value.gap("{}", text);
   } else if constexpr (Map<T>) {
     expect(json.is_object(), json, where, "an object");
     value.clear();

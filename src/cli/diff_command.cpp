@@ -60,7 +60,7 @@ Action define_diff(Flags& flags) {
     const DiffResult result = diff(*options, progress);
     std::fputs(diff_table(result).c_str(), stdout);
     const auto unreadable = std::ranges::find(result.rows, diff_status::unreadable, &DiffRow::status);
-    if (unreadable != result.rows.end()) fail("{}", unreadable->notes.back());
+    if (unreadable != result.rows.end()) fail("{}", unreadable->notes.texts().back());
     return options->exact && !result.identical ? 1 : 0;
   };
 }

@@ -24,7 +24,7 @@ Action define_dump(Flags& flags) {
   add_sample_flags(flags, options->samples);
   return [options](Progress& progress) {
     const DumpResult result = dump(*options, progress);
-    for (const std::string& note : result.notes) progress.message(note);
+    for (const std::string& note : result.notes.texts()) progress.message(note);
     fmt::print("Wrote {} for {} ({:.1f} MB), listed in {}\n", count_of(static_cast<size_t>(result.tensors), "tensor"),
                count_of(static_cast<size_t>(result.samples), "sample"), static_cast<double>(result.bytes) / 1e6,
                printable(result.manifest));

@@ -131,7 +131,7 @@ void add_roofline(Result& result, const Settings& settings) {
     }
   }
   mark_roofline_outliers(result.layers);
-  if (std::ranges::count(result.notes, roofline_note(profile)) == 0) result.notes.push_back(roofline_note(profile));
+  result.notes.fact("{}", roofline_note(profile));
 }
 
 }  // namespace layerscope

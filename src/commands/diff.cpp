@@ -53,7 +53,7 @@ void check_side(DiffSide& side, const char* name) {
 }
 
 // A side without a layout is taken to have its channels first, as in ONNX.
-void complete_layouts(DiffOptions& options, std::vector<std::string>& notes) {
+void complete_layouts(DiffOptions& options, Notes& notes) {
   std::string& left = options.left.layout;
   std::string& right = options.right.layout;
   if (left.empty() != right.empty()) {
@@ -61,8 +61,8 @@ void complete_layouts(DiffOptions& options, std::vector<std::string>& notes) {
     std::string& missing = left_is_missing ? left : right;
     missing = left_is_missing ? right : left;
     std::ranges::stable_sort(missing, {}, [](char letter) { return std::string_view("NC").find(letter); });
-    notes.push_back(fmt::format("The {0} side is taken to be {1}; --{0}-layout changes that.",
-                                left_is_missing ? "left" : "right", missing));
+    notes.guess("The {0} side is taken to be {1}; --{0}-layout changes that.", left_is_missing ? "left" : "right",
+                missing);
   }
   if (!std::ranges::is_permutation(left, right)) fail("layouts {} and {} must have the same letters", left, right);
 }
@@ -99,13 +99,12 @@ std::vector<std::string> names_in(const DiffListing& listing) {
   return names;
 }
 
-void describe_side(const DiffListing& listing, const DiffSide& side, const char* name,
-                   std::vector<std::string>& notes) {
+void describe_side(const DiffListing& listing, const DiffSide& side, const char* name, Notes& notes) {
   if (side.type.empty() && std::ranges::count(listing.entries, EntryFormat::raw, &DiffEntry::format) > 0) {
-    notes.push_back(fmt::format("Raw files on the {0} are read as float32; --{0}-type changes that.", name));
+    notes.guess("Raw files on the {0} are read as float32; --{0}-type changes that.", name);
   }
   if (!listing.ignored.empty()) {
-    notes.push_back(fmt::format("Not tensors, on the {}: {}.", name, list_some(listing.ignored)));
+    notes.gap("Not tensors, on the {}: {}.", name, list_some(listing.ignored));
   }
 }
 
@@ -147,7 +146,7 @@ void require_an_answer(const std::vector<DiffRow>& rows, bool exact) {
   const DiffRow& first = rows.front();
   fail("{}{}{}", rows.size() == 1 ? "" : fmt::format("none of the {} pairs can be compared; the first: ", rows.size()),
        first.status == diff_status::unreadable ? "" : fmt::format("{} and {}: ", first.left, first.right),
-       join(first.notes, "\n"));
+       join(first.notes.texts(), "\n"));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fields.h"
+#include "base/notes.h"
 #include "base/progress.h"
 #include "stats/figures.h"
 
@@ -46,7 +47,7 @@ struct DiffRow : Figures {
   std::string left;
   std::string right;
   std::string status;
-  std::vector<std::string> notes;  // Why figures are missing, or may mislead.
+  Notes notes;  // Why figures are missing, or may mislead.
   LAYERSCOPE_FIELDS_AFTER(Figures, left, right, status, notes);
 };
 
@@ -62,7 +63,7 @@ struct DiffResult {
   std::string reference_reason;
   std::vector<DiffRow> rows;  // In the natural order of the left names.
   std::vector<UnpairedFile> unpaired;
-  std::vector<std::string> notes;
+  Notes notes;
   bool exact = false;
   // Every tensor has a partner, and every pair is identical.
   bool identical = false;

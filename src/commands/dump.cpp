@@ -11,8 +11,8 @@
 #include "commands/dump/describe_tensors.h"
 #include "commands/dump/dump_names.h"
 #include "files/tensor_file.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "quantize/stream.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"
@@ -74,7 +74,7 @@ class DumpWriter {
     manifest_.samples.push_back(std::move(sample));
   }
 
-  DumpResult finish(std::vector<std::string> notes) {
+  DumpResult finish(Notes notes) {
     std::vector<std::string> without_numbers;
     for (ManifestTensor& tensor : manifest_.tensors) {
       if (tensor.shape) {
@@ -89,10 +89,10 @@ class DumpWriter {
     transaction_.write(root_ / manifest_file_name, manifest_to_json(manifest_));
     transaction_.commit();
     if (!without_numbers.empty())
-      notes.push_back(fmt::format("Not written, as they are not arrays of numbers: {}.", list_some(without_numbers)));
+      notes.gap("Not written, as they are not arrays of numbers: {}.", list_some(without_numbers));
     if (!earlier_.empty()) {
-      notes.push_back(fmt::format("The folder still holds {} of an earlier dump, which the manifest no longer lists.",
-                                  count_of(earlier_.size(), "file")));
+      notes.gap("The folder still holds {} of an earlier dump, which the manifest no longer lists.",
+                count_of(earlier_.size(), "file"));
     }
     return {(root_ / manifest_file_name).string(), std::ssize(manifest_.samples), std::ssize(manifest_.tensors), bytes_,
             std::move(notes)};
@@ -174,13 +174,12 @@ DumpResult dump(const DumpOptions& options, Progress& progress, std::shared_ptr<
   });
   progress.finish();
 
-  std::vector<std::string> notes = model.notes;
-  for (std::string& note : samples->notes()) notes.push_back(std::move(note));
+  Notes notes = model.notes;
+  notes.add(samples->notes());
   size_t nested = 0;
   for (const Node& node : model.nodes) nested += nested_node_count(node);
   if (nested > 0)
-    notes.push_back(
-        fmt::format("Not written: the tensors of {} inside If, Loop and Scan bodies.", count_of(nested, "node")));
+    notes.gap("Not written: the tensors of {} inside If, Loop and Scan bodies.", count_of(nested, "node"));
   return writer.finish(std::move(notes));
 }
 

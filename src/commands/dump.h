@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "base/progress.h"
 #include "samples/samples.h"
 
@@ -25,7 +26,7 @@ struct DumpResult {
   int64_t samples = 0;
   int64_t tensors = 0;
   int64_t bytes = 0;
-  std::vector<std::string> notes;
+  Notes notes;
   LAYERSCOPE_FIELDS(manifest, samples, tensors, bytes, notes);
 };
 

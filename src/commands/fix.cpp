@@ -19,7 +19,7 @@
 #include "fix/exports.h"
 #include "fix/repair_model.h"
 #include "fix/split.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 
@@ -121,15 +121,17 @@ std::vector<Finding> findings_of(const FixOptions& options, const StartingPoint&
   return inspect_on(start.job, is_sound ? std::vector{split.hardest} : split.search, true).findings;
 }
 
-std::vector<std::string> method_notes(const SampleSplit& split, const Graph& target) {
-  std::vector<std::string> notes = {
-      split.search == split.held_out
-          ? "There is one sample, so it served both the search and these figures. Give more to hold some out."
-          : fmt::format("The search used {}, with the hardest among them. The table is from the other {}.",
-                        count_of(split.search.size(), "sample"), split.held_out.size()),
-      "Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device."};
+Notes method_notes(const SampleSplit& split, const Graph& target) {
+  Notes notes;
+  if (split.search == split.held_out) {
+    notes.gap("There is one sample, so it served both the search and these figures. Give more to hold some out.");
+  } else {
+    notes.fact("The search used {}, with the hardest among them. The table is from the other {}.",
+               count_of(split.search.size(), "sample"), split.held_out.size());
+  }
+  notes.fact("Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device.");
   if (std::ranges::any_of(target.nodes, [](const Node& node) { return is_synthetic(node.name); })) {
-    notes.emplace_back(
+    notes.fact(
         "The target's integer or float16 operators are written out in fixed.onnx as float operators "
         "between roundings, with the same arithmetic.");
   }
@@ -198,9 +200,9 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   result.repair = repaired.repair;
   result.repair->search_samples.assign(split.search.begin(), split.search.end());
   for (const auto& notes : {repaired.notes, start.notes, method_notes(split, *info.graph)}) {
-    result.notes.insert(result.notes.begin(), notes.begin(), notes.end());
+    result.notes.add_in_front(notes);
   }
-  for (const std::string& note : info.notes) result.notes.push_back("The starting model: " + note);
+  result.notes.add(info.notes, "The starting model: ");
   describe_run(options, start, result);
   if (hooks.amend) hooks.amend(result);
   if (!options.output.empty()) save_fix(options.output, model, repaired, result);

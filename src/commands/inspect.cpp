@@ -29,13 +29,14 @@ bool seems_swapped(const Job& job) {
 
 void finish_result(const char* command, InspectOptions options, const Job& job, const InspectHooks& hooks,
                    Result& result) {
-  const std::vector<std::string> unused = unused_settings(job, options.settings);
-  result.notes.insert(result.notes.begin(), unused.begin(), unused.end());
+  Notes notes;
   if (seems_swapped(job)) {
-    result.notes.insert(result.notes.begin(),
-                        "The reference is quantized and the target is not. The float model should come first: in this "
-                        "order, rounding is taken for a fault.");
+    notes.gap(
+        "The reference is quantized and the target is not. The float model should come first: in this order, rounding "
+        "is taken for a fault.");
   }
+  notes.add(unused_settings(job, options.settings));
+  result.notes.add_in_front(notes);
   add_roofline(result, options.settings);
   result.run.command = command;
   options.model = public_form(options.model);
@@ -87,8 +88,7 @@ Result run_shard(const InspectOptions& options, const Job& job, const InspectHoo
   shard.totals = comparison.accumulate(shard.plan.plan, shard.first(), shard.stop());
   Result result = comparison.conclude(shard.plan.plan, shard.totals, false);
   shard.complete = !result.run.failure;
-  result.notes.push_back("This is shard " + options.shard +
-                         "; `layerscope merge` gives the diagnosis, times and gates.");
+  result.notes.fact("This is shard {}; `layerscope merge` gives the diagnosis, times and gates.", options.shard);
   finish_result("inspect", options, job, hooks, result);
   FileTransaction transaction;
   transaction.write(Path(options.output) / shard_file_name, shard_to_json(shard));

@@ -7,9 +7,9 @@
 #include "commands/backends.h"
 #include "commands/pair_map.h"
 #include "commands/picked_samples.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
 #include "hardware/profile.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 
 namespace layerscope {
@@ -96,7 +96,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
   return job;
 }
 
-std::vector<std::string> unused_settings(const Job& job, const Settings& settings) {
+Notes unused_settings(const Job& job, const Settings& settings) {
   NameSet used;
   std::map<std::string, std::string> owners;
   for (const Backend& backend : all_backends()) {
@@ -107,13 +107,13 @@ std::vector<std::string> unused_settings(const Job& job, const Settings& setting
       if (is_open || option.for_any_target) used.insert(option.name);
     }
   }
-  std::vector<std::string> notes;
+  Notes notes;
   for (const auto& [name, values] : settings) {
     if (used.contains(name)) continue;
-    std::string& note = notes.emplace_back("--" + name + " had no effect: it is for " + owners[name] + " targets");
-    if (const std::string value = setting(settings, name).value_or("");
-        std::ranges::count(built_in_profile_names(), value) > 0)
-      note += ". To simulate that device, use --device-profile " + value;
+    const std::string value = setting(settings, name).value_or("");
+    const bool names_a_device = std::ranges::count(built_in_profile_names(), value) > 0;
+    notes.gap("--{} had no effect: it is for {} targets{}", name, owners[name],
+              names_a_device ? ". To simulate that device, use --device-profile " + value : "");
   }
   return notes;
 }

@@ -8,6 +8,6 @@ namespace layerscope {
 Job open_job(const InspectOptions& options, Progress& progress, const InspectHooks& hooks);
 
 // A note for each backend option that none of the job's targets takes.
-std::vector<std::string> unused_settings(const Job& job, const Settings& settings);
+Notes unused_settings(const Job& job, const Settings& settings);
 
 }  // namespace layerscope

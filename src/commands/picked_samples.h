@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/notes.h"
 #include "tensor/sample.h"
 
 namespace layerscope {
@@ -14,7 +15,7 @@ class PickedSamples final : public SampleSource {
       : source_(std::move(source)), indices_(std::move(indices)) {}
 
   size_t size() const override { return indices_.size(); }
-  std::vector<std::string> notes() const override { return source_->notes(); }
+  Notes notes() const override { return source_->notes(); }
   Sample load(size_t index) const override {
     Sample sample = source_->load(indices_.at(index));
     sample.index = index;

@@ -11,7 +11,7 @@
 #include "commands/tidl_dataset.h"
 #include "commands/tidl_simulation.h"
 #include "device/process.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "report/html.h"
 
 namespace layerscope {
@@ -26,7 +26,7 @@ constexpr std::chrono::hours ti_runner_timeout{72};
 struct TidlPlan {
   InspectOptions options;
   InspectHooks hooks;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // TI's defaults are for colour images, and the user may not know that they apply.
@@ -74,15 +74,14 @@ TidlPlan plan_simulation(const TidlInspectOptions& options, const TidlConfig& co
          config.model.string());
   }
   TidlPlan plan;
-  plan.notes = {fmt::format("Simulated because {}. TI's own placement, accuracy and time will differ.",
-                            why_simulated(options, config))};
+  plan.notes.gap("Simulated because {}. TI's own placement, accuracy and time will differ.",
+                 why_simulated(options, config));
   std::vector<std::string> ignored_names = config.unread;
   std::ranges::copy_if(options.other_arguments, std::back_inserter(ignored_names),
                        [](const std::string& argument) { return argument.starts_with("--"); });
-  if (!ignored_names.empty()) plan.notes.push_back("The simulation ignores: " + join(ignored_names, ", ") + ".");
+  if (!ignored_names.empty()) plan.notes.gap("The simulation ignores: {}.", join(ignored_names, ", "));
   if (config.dataset.path.empty()) {
-    plan.notes.emplace_back(
-        "No data was named, so the inputs are random and the accuracy means little. Give --data_path.");
+    plan.notes.gap("No data was named, so the inputs are random and the accuracy means little. Give --data_path.");
   }
   const Graph model = load_onnx(config.model);
   plan.options = {.model = config.model.string(),
@@ -140,8 +139,7 @@ TidlPlan plan_from_ti_tools(const TidlInspectOptions& options, const TidlConfig&
   std::error_code ignored;
   TidlPlan plan{.options = {.model = (std::filesystem::exists(copy, ignored) ? copy : config.model).string(),
                             .targets = {config.run_dir.string()}}};
-  if (!config.unread.empty())
-    plan.notes.push_back(fmt::format("Left to {}: {}.", ti_runner, join(config.unread, ", ")));
+  if (!config.unread.empty()) plan.notes.fact("Left to {}: {}.", ti_runner, join(config.unread, ", "));
 
   const Graph model = load_onnx(plan.options.model);
   const tidl::Artifacts artifacts = tidl::read_artifacts(*tidl::find_work_folder(config.run_dir));
@@ -149,13 +147,13 @@ TidlPlan plan_from_ti_tools(const TidlInspectOptions& options, const TidlConfig&
   plan.hooks.samples = tidl::traced_inputs(traces, model);
   if (plan.hooks.samples != nullptr) return plan;
   if (config.dataset.path.empty()) {
-    plan.notes.emplace_back(
+    plan.notes.gap(
         "TI's tools ran on random data and did not record it, so accuracy cannot be compared. Give --data_path.");
     plan.options.model = config.run_dir.string();
     plan.options.targets.clear();
   } else {
     plan.options.samples = config_samples(config, model);
-    plan.notes.emplace_back("The traces do not hold the model's inputs, so these were made again from the data set.");
+    plan.notes.guess("The traces do not hold the model's inputs, so these were made again from the data set.");
   }
   return plan;
 }
@@ -186,8 +184,9 @@ TidlInspection tidl_inspect(const TidlInspectOptions& options, Progress& progres
   plan.options.output = folder.string();
   plan.hooks.amend = [&](Result& result) {
     result.run.command = "tidl inspect";
-    for (std::string& note : result.notes) note = replace_all(note, "--letterbox", "--resize_with_pad true");
-    result.notes.insert(result.notes.begin(), plan.notes.begin(), plan.notes.end());
+    for (const Note& note : std::exchange(result.notes, {}))
+      result.notes.add(Note{note.kind, replace_all(note.text, "--letterbox", "--resize_with_pad true")});
+    result.notes.add_in_front(plan.notes);
     if (config.offload) return;
     for (Layer& layer : result.layers) layer.reason = "tidl_offload is false";
   };

@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/tidl_dataset.h"
-#include "graph/topology.h"
 #include "hardware/profile.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {
@@ -59,7 +59,7 @@ std::vector<std::string> nodes_in_range(const Graph& model, const std::string& r
 
 // In the built-in quantizer's spelling. TI's tools pass over what the model lacks, so this only notes it.
 std::vector<std::string> layer_selectors(const TidlLayerList& list, const Graph& model, const char* what,
-                                         std::vector<std::string>& notes) {
+                                         Notes& notes) {
   std::vector<std::string> selectors;
   std::vector<std::string> absent;
   for (const std::string& name : list.names) (node_called(model, name) != nullptr ? selectors : absent).push_back(name);
@@ -75,8 +75,7 @@ std::vector<std::string> layer_selectors(const TidlLayerList& list, const Graph&
     if (names.empty()) absent.push_back(range);
     selectors.insert(selectors.end(), names.begin(), names.end());
   }
-  if (!absent.empty())
-    notes.push_back(fmt::format("The model has nothing to match {} in the {}.", list_some(absent), what));
+  if (!absent.empty()) notes.gap("The model has nothing to match {} in the {}.", list_some(absent), what);
   return selectors;
 }
 
@@ -90,8 +89,7 @@ DeviceProfile profile_of_device(const std::string& device) {
   return load_profile(device);
 }
 
-void choose_scales(const TidlConfig& config, const DeviceProfile& profile, Settings& settings,
-                   std::vector<std::string>& notes) {
+void choose_scales(const TidlConfig& config, const DeviceProfile& profile, Settings& settings, Notes& notes) {
   if (!config.scale_type) return;
   static const std::map<int64_t, std::pair<Scales, Granularity>> scale_types = {
       {0, {Scales::symmetric, Granularity::per_tensor}},
@@ -99,8 +97,8 @@ void choose_scales(const TidlConfig& config, const DeviceProfile& profile, Setti
       {4, {Scales::asymmetric, Granularity::per_channel}}};
   const auto found = scale_types.find(*config.scale_type);
   if (found == scale_types.end() || std::ranges::count(profile.quantization.scales, found->second.first) == 0) {
-    notes.push_back(fmt::format("quantization_scale_type {} cannot be simulated for {}, so its scales are {}.",
-                                *config.scale_type, profile.name, to_string(profile.quantization.scales[0])));
+    notes.gap("quantization_scale_type {} cannot be simulated for {}, so its scales are {}.", *config.scale_type,
+              profile.name, to_string(profile.quantization.scales[0]));
     return;
   }
   settings[builtin_option::scales] = {std::string(to_string(found->second.first))};
@@ -109,7 +107,7 @@ void choose_scales(const TidlConfig& config, const DeviceProfile& profile, Setti
 
 }  // namespace
 
-Settings tidl_simulation_settings(const TidlConfig& config, const Graph& model, std::vector<std::string>& notes) {
+Settings tidl_simulation_settings(const TidlConfig& config, const Graph& model, Notes& notes) {
   const DeviceProfile profile = profile_of_device(config.device);
   Settings settings = {{builtin_option::device_profile, {config.device}}};
   if (!config.offload || !profile.accelerator) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/cost.h"
+#include "model/cost.h"
 
 namespace layerscope::diagnosis {
 

@@ -30,19 +30,18 @@ void note_unreplayed(const Subject& subject, StageReport& report) {
     if (report.survey.sites[i].samples == 0 && !site.figures->identical()) names.push_back(site.name);
   }
   if (names.empty() || subject.identical()) return;
-  report.ranking.notes.push_back(fmt::format(
+  report.ranking.notes.gap(
       "No own error for {}: the target's inputs to it are missing or of another shape, or its operators are random or "
       "refuse them.",
-      list_some(names)));
+      list_some(names));
 }
 
 StageReport examine(const Subject& subject, const Budget& budget) {
   StageReport report;
-  std::vector<std::string> notes;
+  Notes notes;
   const auto attempt = [&](const char* what, const std::function<void()>& work) {
     const std::optional<std::string> failure = failure_of(work);
-    if (failure)
-      notes.push_back(fmt::format("Diagnosis of '{}' could not {}: {}", subject.info().name, what, *failure));
+    if (failure) notes.gap("Diagnosis of '{}' could not {}: {}", subject.info().name, what, *failure);
     return !failure;
   };
   const std::vector<size_t> positions = choose_samples(subject.evidence(), budget.survey_samples);
@@ -53,7 +52,7 @@ StageReport examine(const Subject& subject, const Budget& budget) {
     });
     note_unreplayed(subject, report);
   }
-  report.ranking.notes.insert(report.ranking.notes.end(), notes.begin(), notes.end());
+  report.ranking.notes.add(notes);
   return report;
 }
 
@@ -65,7 +64,7 @@ void warn_of_float16(const Subject& subject, Ranking& ranking) {
   if (subject.info().simulated) {
     ranking.findings.push_back({*risk, 0});
   } else {
-    ranking.notes.push_back(fmt::format("'{}': {}", *risk->tensor, risk->evidence));
+    ranking.notes.gap("'{}': {}", *risk->tensor, risk->evidence);
   }
 }
 
@@ -156,8 +155,8 @@ void write_test_cases(const Subject& subject, const Survey& survey, Result& resu
   const std::vector<std::string>& names = subject.evidence().options.reproduce;
   for (size_t i = 0; i < names.size() && !survey.sites.empty(); ++i) {
     const Site& site = site_to_reproduce(subject, names[i]);
-    const auto failure = failure_of([&] { result.notes.push_back(reproduce(subject, site, survey, i + 1)); });
-    if (failure) result.notes.push_back(fmt::format("No test case for '{}' was written: {}", names[i], *failure));
+    const auto failure = failure_of([&] { result.notes.fact("{}", reproduce(subject, site, survey, i + 1)); });
+    if (failure) result.notes.gap("No test case for '{}' was written: {}", names[i], *failure);
   }
 }
 
@@ -172,7 +171,7 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
     report = examine(subject, budget);
     if (&stage == &evidence.stages.back()) warn_of_float16(subject, report.ranking);
     add_stage_findings(subject, report.ranking.findings, findings);
-    result.notes.insert(result.notes.end(), report.ranking.notes.begin(), report.ranking.notes.end());
+    result.notes.add(report.ranking.notes);
     if (!summary.first_bad_stage && std::ranges::any_of(findings, makes_stage_bad))
       summary.first_bad_stage = subject.info().name;
     progress.advance(1);

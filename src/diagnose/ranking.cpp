@@ -85,10 +85,10 @@ bool most_ranges_are_off(const std::vector<std::optional<Finding>>& findings) {
 // Whether to list a difference that the target's outputs do not show. Equalising channels across layers makes those.
 bool keep_undone(const Subject& subject, Finding& finding, Ranking& ranking) {
   if (subject.info().graph || finding.pattern == pattern::channel_gain) {
-    ranking.notes.push_back(
-        fmt::format("'{}' differs from the reference, but later layers undo the difference, as after "
-                    "rescaling across layers. It is not listed as a finding.",
-                    *finding.tensor));
+    ranking.notes.fact(
+        "'{}' differs from the reference, but later layers undo the difference, as after "
+        "rescaling across layers. It is not listed as a finding.",
+        *finding.tensor);
     return false;
   }
   finding.evidence += " The target's outputs do not show this error, so only the dump may be wrong.";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/notes.h"
 #include "diagnose/budget.h"
 #include "diagnose/survey.h"
 
@@ -17,7 +18,7 @@ struct Ranking {
   std::vector<RankedFinding> findings;
   std::map<std::string, double> impacts;  // By tensor, where measured.
   size_t impact_samples = 0;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // Measures the impact of the likeliest sites, explains those that matter, and sets consequences apart from causes.

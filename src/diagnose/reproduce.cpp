@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "diagnose/replay.h"
 #include "diagnose/words.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "stats/pair_stats.h"
 
 namespace layerscope::diagnosis {

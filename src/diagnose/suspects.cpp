@@ -91,8 +91,8 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
   });
   const auto failed = std::ranges::find_if(failures, [](const auto& failure) { return failure.has_value(); });
   if (failed == failures.end()) return;
-  weighing.notes.push_back(fmt::format("The impact of '{}' could not be measured, so its own error stands in: {}",
-                                       chosen[failed - failures.begin()]->site->name, **failed));
+  weighing.notes.gap("The impact of '{}' could not be measured, so its own error stands in: {}",
+                     chosen[failed - failures.begin()]->site->name, **failed);
 }
 
 // An impact that rests on one or two values is a matter of luck, by about 6 dB either way: as much as layers differ in

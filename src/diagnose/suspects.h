@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/notes.h"
 #include "diagnose/budget.h"
 #include "diagnose/survey.h"
 
@@ -21,7 +22,7 @@ struct Weighing {
   std::vector<Suspect> suspects;  // Most harmful first.
   std::vector<Observation> samples;
   std::optional<double> total;  // The target's error on those samples, if it has all the outputs.
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // Finds the sites with an own error, and measures the impact of the likeliest on the most telling samples.

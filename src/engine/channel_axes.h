@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "engine/engine.h"
 #include "engine/plan.h"
 #include "runtime/session.h"
@@ -47,7 +48,7 @@ class Comparison {
   bool lacks_samples_ = false;
   std::optional<ValueInfos> values_;
   std::map<size_t, SampleSides> stream_samples_;  // With recurrent state a sample cannot be loaded again.
-  std::vector<std::string> notes_;
+  Notes notes_;
   std::optional<std::string> failure_;
 };
 

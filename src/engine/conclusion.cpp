@@ -55,13 +55,13 @@ std::vector<size_t> unusual_samples(const Plan& plan, const std::vector<StageCas
 }
 
 // Usually, the labels count from 1.
-void note_impossible_labels(std::span<const int64_t> labels, const TensorRow& row, std::vector<std::string>& notes) {
+void note_impossible_labels(std::span<const int64_t> labels, const TensorRow& row, Notes& notes) {
   const Shape sizes = without_ones(row.shape.value_or(Shape()));
   if (sizes.empty()) return;
   const auto count = std::ranges::count_if(labels, [&](int64_t label) { return label >= sizes.back(); });
   if (count == 0) return;
-  notes.push_back(fmt::format("'{}' has the classes 0 to {}, so {} beyond them counted as wrong. Do they count from 1?",
-                              row.name, sizes.back() - 1, count_of(static_cast<size_t>(count), "label")));
+  notes.gap("'{}' has the classes 0 to {}, so {} beyond them counted as wrong. Do they count from 1?", row.name,
+            sizes.back() - 1, count_of(static_cast<size_t>(count), "label"));
 }
 
 void add_class_figures(const Totals& totals, std::span<const int64_t> labels, Result& result) {
@@ -79,7 +79,7 @@ void add_class_figures(const Totals& totals, std::span<const int64_t> labels, Re
     note_impossible_labels(labels, row, result.notes);
   }
   if (!labels.empty() && totals.samples > 0 && !labels_used)
-    result.notes.emplace_back("the labels were not used: no output is one vector of class scores");
+    result.notes.gap("the labels were not used: no output is one vector of class scores");
 }
 
 void fill_time_shares(std::vector<Layer>& layers) {
@@ -110,12 +110,6 @@ void name_samples(const Job& job, Result& result) {
   for (const Finding& finding : result.findings) name(finding.sample.value_or(-1));
   for (const auto* rows : {&result.outputs, &result.tensors}) {
     for (const TensorRow& row : *rows) name(row.worst_sample ? row.worst_sample->index : -1);
-  }
-}
-
-void append_new(std::vector<std::string>& notes, const std::vector<std::string>& more) {
-  for (const std::string& note : more) {
-    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
   }
 }
 
@@ -178,7 +172,7 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
   result.subgraphs = std::move(deployment.subgraphs);
   result.layers = std::move(deployment.layers);
   result.total_times = std::move(deployment.totals);
-  append_new(result.notes, deployment.notes);
+  result.notes.add(deployment.notes);
   fill_time_shares(result.layers);
 }
 
@@ -235,17 +229,17 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
   }
   if (totals.samples > 0) name_samples(*job_, result);
 
-  std::vector<std::string> notes = job_->samples ? job_->samples->notes() : std::vector<std::string>();
-  append_new(notes, notes_);
+  Notes notes = job_->samples ? job_->samples->notes() : Notes();
+  notes.add(notes_);
   for (size_t index = 0; index < count; ++index) {
-    append_new(notes, job_->targets[index]->info().notes);
-    append_new(notes, plan.stages[index].alignment.notes);
+    notes.add(job_->targets[index]->info().notes);
+    notes.add(plan.stages[index].alignment.notes);
   }
   if (const int64_t hidden = result.coverage.unexamined_nodes; hidden > 0) {
-    notes.push_back(count_of(hidden, "node") +
-                    " inside If, Loop or Scan bodies went unexamined; only the bodies' results were compared");
+    notes.gap("{} inside If, Loop or Scan bodies went unexamined; only the bodies' results were compared",
+              count_of(hidden, "node"));
   }
-  append_new(notes, result.notes);
+  notes.add(result.notes);
   result.notes = std::move(notes);
   result.run.failure = failure_;
   result.run.partial = failure_ || lacks_samples_ || lost_samples || std::cmp_less(totals.samples, sample_count_);

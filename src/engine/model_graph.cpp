@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "graph/cost.h"
+#include "model/cost.h"
 
 namespace layerscope {
 namespace {

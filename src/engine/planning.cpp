@@ -10,8 +10,8 @@
 #include "engine/comparison.h"
 #include "engine/rows.h"
 #include "engine/sample_totals.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 
@@ -161,10 +161,10 @@ Comparison::Comparison(const Job& job) : job_(&job) {
   for (const auto& target : job.targets) {
     const std::optional<size_t> recorded = target->info().sample_count;
     if (!recorded || *recorded == 0 || *recorded >= sample_count_) continue;
-    notes_.push_back(
-        fmt::format("{} holds {}, but the inputs hold {}; only the first {} were compared. With --limit {} "
-                    "the run counts as whole",
-                    target->info().name, count_of(*recorded, "sample"), job.samples->size(), *recorded, *recorded));
+    notes_.gap(
+        "{} holds {}, but the inputs hold {}; only the first {} were compared. With --limit {} "
+        "the run counts as whole",
+        target->info().name, count_of(*recorded, "sample"), job.samples->size(), *recorded, *recorded);
     sample_count_ = *recorded;
     lacks_samples_ = true;
   }

@@ -7,7 +7,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "stats/pair_stats.h"
 
 namespace layerscope {

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/parallel.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "tensor/convert.h"
 
 namespace layerscope {

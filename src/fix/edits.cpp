@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "hardware/operators.h"
 #include "result/repair.h"
 #include "runtime/session.h"

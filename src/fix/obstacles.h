@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "result/finding.h"
 
 // Why no change of precision can reach a goal, in words for the verdict.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "runtime/session.h"
 
 namespace layerscope {

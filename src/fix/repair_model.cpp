@@ -191,10 +191,10 @@ class Repairer {
   }
 
   void note_held_out_shortfall() {
-    result_.notes.push_back(fmt::format(
+    result_.notes.gap(
         "The goal holds on all samples together, but not on the {} held out, with {}. New data may fall short too; "
         "to be safer, give more samples or a higher goal.",
-        held_out_.samples.size(), figure_text(result_.repair.after, request_.goal)));
+        held_out_.samples.size(), figure_text(result_.repair.after, request_.goal));
   }
 
   void check_default_run() {
@@ -204,8 +204,7 @@ class Repairer {
       if (fused.worst_noise() > notable_noise_factor * held_out_.worst_noise()) offer_seven_bits(fused);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
-      result_.notes.push_back(
-          fmt::format("The fixed model runs only with optimisations off. With them: {}", error.what()));
+      result_.notes.gap("The fixed model runs only with optimisations off. With them: {}", error.what());
     }
   }
 
@@ -224,10 +223,10 @@ class Repairer {
     const Accuracy narrowed = request_.held_out->measure(graph, {.optimize = true});
     if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) return;
     result_.seven_bit_graph = std::move(graph);
-    result_.notes.push_back(
-        fmt::format("This CPU's fused 8-bit kernels saturate. If the model is to run on such a CPU, use "
-                    "fixed_7bit.onnx, whose 7-bit weights give {} in the default run.",
-                    figure_text(repair_point("", narrowed, costs_, edits), request_.goal)));
+    result_.notes.gap(
+        "This CPU's fused 8-bit kernels saturate. If the model is to run on such a CPU, use "
+        "fixed_7bit.onnx, whose 7-bit weights give {} in the default run.",
+        figure_text(repair_point("", narrowed, costs_, edits), request_.goal));
   }
 
   const RepairRequest& request_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "fix/search.h"
 
 namespace layerscope {
@@ -29,7 +30,7 @@ struct RepairedModel {
   std::optional<Graph> seven_bit_graph;  // Offered where this CPU's kernels saturate.
   Edits edits;
   Repair repair;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // Searches on one set of samples, and reports on the other. The goal must hold for both together.

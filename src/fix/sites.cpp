@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/cost.h"
 #include "hardware/operators.h"
+#include "model/cost.h"
 #include "quantize/encodings.h"
 #include "runtime/evaluate.h"
 #include "tensor/convert.h"

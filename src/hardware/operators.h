@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 
 namespace layerscope {
 

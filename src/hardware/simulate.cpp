@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/cost.h"
 #include "hardware/roofline.h"
+#include "model/cost.h"
 
 namespace layerscope {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
-#include "graph/graph.h"
 #include "hardware/profile.h"
+#include "model/graph.h"
 #include "stats/figures.h"
 #include "tensor/encoding.h"
 

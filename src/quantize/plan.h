@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "quantize/encodings.h"
 
 namespace layerscope {

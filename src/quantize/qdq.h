@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "quantize/encodings.h"
 
 namespace layerscope {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "hardware/simulate.h"
 #include "quantize/folding.h"
 #include "quantize/plan.h"
@@ -47,12 +47,12 @@ void refuse_work_in_bodies(const Graph& graph, const Deployment& deployment) {
       graph.origin, holder->op, holder->label(), count_of(nested_node_count(*holder), "node"));
 }
 
-void note_unused_selectors(const Graph& graph, const PlacementRules& rules, std::vector<std::string>& notes) {
+void note_unused_selectors(const Graph& graph, const PlacementRules& rules, Notes& notes) {
   std::vector<std::string> selectors = rules.denied;
   for (const auto& [selector, precision] : rules.overrides) selectors.push_back(selector);
   for (const std::string& selector : selectors) {
     if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return selects(selector, node); })) {
-      notes.push_back(fmt::format("'{}' matches no node of the model, so it changed nothing.", selector));
+      notes.gap("'{}' matches no node of the model, so it changed nothing.", selector);
     }
   }
 }
@@ -74,7 +74,7 @@ std::map<std::string, std::string> encoding_sources(const ModelView& model, cons
 
 std::map<std::string, Encoding> choose_encodings(const ModelView& model, const Partition& parts,
                                                  const SampleStream& samples, const QuantizeOptions& options,
-                                                 Progress& progress, std::vector<std::string>& notes) {
+                                                 Progress& progress, Notes& notes) {
   const std::map<std::string, std::string> sources = encoding_sources(model, parts);
   std::map<std::string, Encoding> encodings;
   std::vector<std::string> measured;
@@ -96,8 +96,7 @@ std::map<std::string, Encoding> choose_encodings(const ModelView& model, const P
     if (range.min == range.max && model.elements(tensor) > 0) silent.push_back(tensor);
   }
   if (!silent.empty()) {
-    notes.push_back(fmt::format("Calibration saw no finite value but zero in {}, and guessed a range of 0 to 1.",
-                                list_some(silent)));
+    notes.guess("Calibration saw no finite value but zero in {}, and guessed a range of 0 to 1.", list_some(silent));
   }
   for (const auto& [tensor, source] : sources) {
     if (parts.tensors.contains(tensor)) encodings.try_emplace(tensor, encodings.at(source));
@@ -121,7 +120,7 @@ QuantizationPlan plan_layers(const Partition& parts, const QuantizeOptions& opti
   return plan;
 }
 
-Graph lift_opset(Graph graph, const QuantizationPlan& plan, std::vector<std::string>& notes) {
+Graph lift_opset(Graph graph, const QuantizationPlan& plan, Notes& notes) {
   int64_t needed = 0;
   for (const auto& [node, rule] : plan.nodes) {
     if (rule.precision == Precision::int8) needed = std::max(needed, per_channel_opset);
@@ -134,10 +133,10 @@ Graph lift_opset(Graph graph, const QuantizationPlan& plan, std::vector<std::str
     return lifted;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::input) throw;
-    notes.push_back(
-        fmt::format("The quantized model uses ONNX Runtime's own QuantizeLinear (domain com.microsoft), as "
-                    "it could not be converted to opset {}: {}",
-                    needed, error.what()));
+    notes.fact(
+        "The quantized model uses ONNX Runtime's own QuantizeLinear (domain com.microsoft), as "
+        "it could not be converted to opset {}: {}",
+        needed, error.what());
     return graph;
   }
 }
@@ -158,7 +157,7 @@ QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibr
   note_unused_selectors(reference, options.placement, result.notes);
   QuantizationPlan plan = plan_layers(parts, options);
   plan.tensors = choose_encodings(model, parts, calibration, options, progress, result.notes);
-  if (plan.tensors.empty()) result.notes.emplace_back("No layer was quantized: the target is the float model.");
+  if (plan.tensors.empty()) result.notes.gap("No layer was quantized: the target is the float model.");
   result.graph = apply_plan(lift_opset(fold_into_weights(model, parts), plan, result.notes), plan);
   for (Layer& layer : result.deployment.layers) {
     const auto encoding = plan.tensors.find(layer.tensor.value_or(""));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "hardware/partition.h"
 #include "quantize/calibration.h"
 #include "result/deployment.h"
@@ -23,7 +24,7 @@ struct QuantizeOptions {
 struct QuantizedModel {
   Graph graph;
   Deployment deployment;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // Places a float model on the profile's device, calibrates it, and rewrites it in QDQ form.

@@ -46,7 +46,7 @@ std::string format_repair_summary(const Result& result) {
   text += point_line(repair.before) + point_line(repair.after);
   if (repair.default_run) text += point_line(*repair.default_run);
   text += change_lines(repair.changes, names) + "\nNotes\n";
-  for (const std::string& note : result.notes) text += wrapped("  - ", names.within(note));
+  for (const Note& note : result.notes) text += wrapped("  - ", names.within(note.text));
   const std::string spent = count_of(static_cast<size_t>(repair.evaluations), "evaluation");
   return printable(text + "\n" + wrapped("", fmt::format("{} ({})", names.within(repair.verdict), spent)));
 }

@@ -183,12 +183,14 @@ std::string time_section(const Result& result, const ShortNames& names) {
   return listed.empty() ? text : text + wrapped("", "Far above their roofline: " + list_some(listed, 3) + ".", 2);
 }
 
+// Only a few fit, so what is missing or guessed comes before how the run was made.
 std::string notes_section(const Result& result, const ShortNames& names) {
+  std::vector<Note> notes(result.notes.begin(), result.notes.end());
+  std::ranges::stable_partition(notes, [](const Note& note) { return note.kind != NoteKind::fact; });
   std::string text;
-  for (size_t index = 0; index < std::min(result.notes.size(), most_rows); ++index)
-    text += wrapped("Note: ", names.within(result.notes[index]));
-  if (result.notes.size() > most_rows)
-    text += fmt::format("Note: {} more in the report.\n", result.notes.size() - most_rows);
+  for (size_t index = 0; index < std::min(notes.size(), most_rows); ++index)
+    text += wrapped("Note: ", names.within(notes[index].text));
+  if (notes.size() > most_rows) text += fmt::format("Note: {} more in the report.\n", notes.size() - most_rows);
   return text.empty() ? text : "\n" + text;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "stats/figures.h"
 #include "tensor/encoding.h"
 
@@ -89,7 +90,7 @@ struct Deployment {
   std::optional<Acceleration> acceleration;
   std::vector<Timing> totals;
   Figure float_mac_share;  // Of the MACs, those left in float.
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 }  // namespace layerscope

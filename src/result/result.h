@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/io.h"
+#include "base/notes.h"
 #include "result/deployment.h"
 #include "result/finding.h"
 #include "result/repair.h"
@@ -127,7 +128,7 @@ struct Result {
   int64_t format = 1;
   Run run;
   int64_t samples = 0;
-  std::vector<std::string> notes;  // Doubts and guesses that concern the whole run.
+  Notes notes;  // Doubts and guesses that concern the whole run.
   std::optional<Diagnosis> diagnosis;
   std::vector<Finding> findings;
   std::vector<Gate> gates;

@@ -1,2 +1,2 @@
 find_package(onnxruntime REQUIRED GLOBAL)
-layerscope_layer(runtime USES graph LIBRARIES onnxruntime::onnxruntime)
+layerscope_layer(runtime USES onnx_format LIBRARIES onnxruntime::onnxruntime)

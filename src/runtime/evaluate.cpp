@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "runtime/session.h"
 
 namespace layerscope {

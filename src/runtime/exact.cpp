@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/session.h"
 #include "tensor/convert.h"

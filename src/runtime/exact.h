@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

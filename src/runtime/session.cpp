@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "runtime/provider.h"
 #include "tensor/convert.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/io.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

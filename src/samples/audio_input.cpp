@@ -30,23 +30,22 @@ void set_signal_length(std::vector<float>& signal, double points, const Path& pa
   signal.resize(static_cast<size_t>(points));
 }
 
-Signal read_signal(const Path& path, const FrontEnd& front, SampleNotes& notes) {
+Signal read_signal(const Path& path, const FrontEnd& front, Notes& notes) {
   Audio audio = parse_audio(MappedFile(path).bytes(), path.string());
-  if (audio.rate != front.rate)
-    notes.add(fmt::format("Audio was resampled from {} Hz to {} Hz.", audio.rate, front.rate));
+  if (audio.rate != front.rate) notes.fact("Audio was resampled from {} Hz to {} Hz.", audio.rate, front.rate);
   auto signal = std::make_shared<std::vector<float>>(resample(std::move(audio), front.rate, path.string()).points);
   if (front.seconds) set_signal_length(*signal, std::round(*front.seconds * static_cast<double>(front.rate)), path);
   return signal;
 }
 
-void pad_signal(std::vector<float>& signal, int64_t points, const Path& path, SampleNotes& notes) {
+void pad_signal(std::vector<float>& signal, int64_t points, const Path& path, Notes& notes) {
   if (std::ssize(signal) >= points) return;
   set_signal_length(signal, static_cast<double>(points), path);
-  notes.add("Recordings too short for the model were padded with silence.");
+  notes.fact("Recordings too short for the model were padded with silence.");
 }
 
 AudioPieces waveform_pieces(const Signal& signal, const FrontEnd& front, const InputSpec& spec, const Path& path,
-                            SampleNotes& notes) {
+                            Notes& notes) {
   Shape shape = spec.shape.value_or(Shape{1, -1});
   if (shape.empty()) shape = {1};
   size_t time_axis = shape.size() - 1;
@@ -112,7 +111,7 @@ std::optional<int64_t> frames_taken(const InputSpec& spec, const FrontEnd& front
 }
 
 AudioPieces spectrogram_pieces(const Signal& signal, const FrontEnd& front, const InputSpec& spec, const Path& path,
-                               SampleNotes& notes) {
+                               Notes& notes) {
   const auto spectrogram = std::make_shared<const Spectrogram>(front);
   const std::optional<int64_t> taken = front.first_frames ? front.first_frames : frames_taken(spec, front);
   pad_signal(*signal, spectrogram->stft().points_for(std::min(taken.value_or(1), most_audio_points)), path, notes);

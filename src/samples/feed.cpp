@@ -37,7 +37,7 @@ std::map<std::string, FittedArray> fit_arrays(const TensorMap& arrays, bool spli
     fail("{}: holds {}, but the model's inputs are {}. Name each array after its input", origin,
          arrays.empty() ? "no arrays" : list_some(array_names(arrays)), list_some(spec_names(context.specs), 12));
   }
-  if (!unused.empty()) context.notes.add(fmt::format("Arrays that name no input were ignored: {}.", list_some(unused)));
+  if (!unused.empty()) context.notes.gap("Arrays that name no input were ignored: {}.", list_some(unused));
   return fitted;
 }
 

@@ -16,7 +16,7 @@ namespace layerscope {
 struct SampleContext {
   std::vector<InputSpec> specs;
   SampleOptions options;
-  mutable SampleNotes notes;
+  mutable Notes notes;
   mutable std::atomic<bool> has_read_image = false;
   mutable std::atomic<bool> has_read_audio = false;
 };

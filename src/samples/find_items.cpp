@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "files/tensor_file.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "samples/feed.h"
 #include "samples/fit.h"
 #include "samples/mapped_array.h"
@@ -60,10 +60,10 @@ DType raw_type(const Path& path, const InputSpec& spec, const SampleContext& con
 Tensor shape_raw(const Tensor& flat, const Path& path, const InputSpec& spec, const SampleContext& context) {
   Tensor values = shape_flat_values(flat, spec, path.string());
   if (spec.shape && values.shape().size() > spec.shape->size()) {
-    context.notes.add(
-        fmt::format("A headerless file for input '{}' was read as several samples of {}. If it holds one "
-                    "sample of a wider type, say so with --raw-dtype.",
-                    spec.name, to_string(flat.dtype())));
+    context.notes.guess(
+        "A headerless file for input '{}' was read as several samples of {}. If it holds one "
+        "sample of a wider type, say so with --raw-dtype.",
+        spec.name, to_string(flat.dtype()));
   }
   return values;
 }
@@ -153,8 +153,8 @@ class ItemFinder {
     }
     if (folders.empty()) fail("{}: holds no inputs. Expected files of {}", root_.string(), known_kinds);
     if (!skipped.empty()) {
-      context_->notes.add(fmt::format("Files among the inputs were skipped for their extensions: {}.",
-                                      list_some({skipped.begin(), skipped.end()})));
+      context_->notes.gap("Files among the inputs were skipped for their extensions: {}.",
+                          list_some({skipped.begin(), skipped.end()}));
     }
     std::vector<FeedItem> items;
     for (const Path& folder : folders) add_folder(folder, files[folder], items);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -42,7 +42,7 @@ std::string shape_advice(const Shape& shape, const Shape& declared) {
   return "Give one sample in that shape, or several stacked along a first axis";
 }
 
-Tensor to_input_type(const Tensor& tensor, const InputSpec& spec, const std::string& origin, SampleNotes& notes) {
+Tensor to_input_type(const Tensor& tensor, const InputSpec& spec, const std::string& origin, Notes& notes) {
   if (tensor.dtype() == spec.dtype || spec.dtype == DType::undefined) return tensor;
   if (!tensor.is_numeric() || element_size(spec.dtype) == 0) {
     fail("{}: holds {} values, but input '{}' takes {}", origin, to_string(tensor.dtype()), spec.name, spec.describe());
@@ -50,11 +50,10 @@ Tensor to_input_type(const Tensor& tensor, const InputSpec& spec, const std::str
   Tensor converted = convert(tensor, spec.dtype);
   if (is_float(spec.dtype)) {
     if (!is_float(tensor.dtype())) {
-      notes.add(fmt::format("Input '{}' takes {} and was given {}; the values are used as they are, without scaling.",
-                            spec.name, to_string(spec.dtype), to_string(tensor.dtype())));
+      notes.guess("Input '{}' takes {} and was given {}; the values are used as they are, without scaling.", spec.name,
+                  to_string(spec.dtype), to_string(tensor.dtype()));
     } else if (convert(converted, tensor.dtype()).bytes() != tensor.bytes()) {
-      notes.add(fmt::format("Input '{}' was rounded from {} to {}.", spec.name, to_string(tensor.dtype()),
-                            to_string(spec.dtype)));
+      notes.fact("Input '{}' was rounded from {} to {}.", spec.name, to_string(tensor.dtype()), to_string(spec.dtype));
     }
     return converted;
   }
@@ -91,7 +90,7 @@ Tensor repeat_along_batch(const Tensor& single, int64_t copies) {
 
 }  // namespace
 
-FittedArray::FittedArray(Tensor array, const InputSpec& spec, bool split_batch, std::string origin, SampleNotes& notes)
+FittedArray::FittedArray(Tensor array, const InputSpec& spec, bool split_batch, std::string origin, Notes& notes)
     : array_(std::move(array)), spec_(&spec), origin_(std::move(origin)), notes_(&notes), piece_(array_.shape()) {
   if (!array_.is_numeric() && array_.dtype() != DType::string) {
     fail("{}: holds {}, which cannot be fed to input '{}'", origin_, array_.opaque_kind(), spec.name);
@@ -124,8 +123,8 @@ bool FittedArray::fit_batches() {
   count_ = static_cast<size_t>(shape.front() / batch);
   piece_.front() = batch;
   if (shape.front() % batch != 0) {
-    notes_->add(fmt::format("Input '{}' takes batches of {}; the rows that did not fill a last batch were left out.",
-                            spec_->name, batch));
+    notes_->gap("Input '{}' takes batches of {}; the rows that did not fill a last batch were left out.", spec_->name,
+                batch);
   }
   return true;
 }
@@ -149,8 +148,7 @@ bool FittedArray::fit_into_batch() {
   const auto fitted = fit_by_unit_axes(array_.shape(), single);
   if (!fitted) return false;
   piece_ = *fitted;
-  notes_->add(
-      fmt::format("Input '{}' takes batches of {}; each sample was repeated to fill one.", spec_->name, copies_));
+  notes_->gap("Input '{}' takes batches of {}; each sample was repeated to fill one.", spec_->name, copies_);
   return true;
 }
 

@@ -10,7 +10,7 @@ namespace layerscope {
 class FittedArray {
  public:
   // With `split_batch`, a dynamic batch axis counts samples. Fails, naming `origin`, if the shape cannot fit.
-  FittedArray(Tensor array, const InputSpec& spec, bool split_batch, std::string origin, SampleNotes& notes);
+  FittedArray(Tensor array, const InputSpec& spec, bool split_batch, std::string origin, Notes& notes);
 
   size_t count() const { return count_; }
   // In the input's type and shape. `spec` and `notes` must still be alive.
@@ -25,7 +25,7 @@ class FittedArray {
   Tensor array_;
   const InputSpec* spec_;
   std::string origin_;
-  SampleNotes* notes_;
+  Notes* notes_;
   size_t count_ = 1;
   Shape piece_;         // The shape of each of the `count_` parts of the array.
   int64_t copies_ = 1;  // How often a part is repeated to fill a fixed batch.

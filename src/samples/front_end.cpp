@@ -83,8 +83,7 @@ void check_audio_options(const AudioOptions& options) {
     fail("--duration {}: expected more than 0 seconds", *options.duration);
 }
 
-FrontEnd choose_front_end(const InputSpec& spec, const AudioOptions& options, const std::string& origin,
-                          SampleNotes& notes) {
+FrontEnd choose_front_end(const InputSpec& spec, const AudioOptions& options, const std::string& origin, Notes& notes) {
   FrontEnd front =
       named_front_end(options.front_end.empty() ? guess_front_end(spec, options, origin) : options.front_end);
   front.rate = options.sample_rate.value_or(front.rate);
@@ -105,9 +104,8 @@ FrontEnd choose_front_end(const InputSpec& spec, const AudioOptions& options, co
   if (options.front_end.empty()) {
     const std::string stft = fmt::format(", STFT {}, hop {}, {} window, {}", front.stft_size, front.hop, front.window,
                                          front.center ? "centred" : "not centred");
-    notes.add(
-        fmt::format("The shape of input '{}' suggests the audio front end '{}' ({} Hz{}). Set it with --front-end.",
-                    spec.name, front.name, front.rate, front.stft_size > 0 ? stft : ""));
+    notes.guess("The shape of input '{}' suggests the audio front end '{}' ({} Hz{}). Set it with --front-end.",
+                spec.name, front.name, front.rate, front.stft_size > 0 ? stft : "");
   }
   return front;
 }

@@ -32,7 +32,6 @@ struct FrontEnd {
 };
 
 // The front end that the options name or the input's shape suggests, with the options applied.
-FrontEnd choose_front_end(const InputSpec& spec, const AudioOptions& options, const std::string& origin,
-                          SampleNotes& notes);
+FrontEnd choose_front_end(const InputSpec& spec, const AudioOptions& options, const std::string& origin, Notes& notes);
 
 }  // namespace layerscope

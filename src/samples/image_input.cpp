@@ -51,10 +51,10 @@ ImageLayout layout_of(const InputSpec& spec, const Path& path, const SampleConte
     const int64_t channels = channels_first ? shape[0] : shape[2];
     if (channels < 0 || is_channel_count(channels)) {
       if (chosen.empty() && first == last) {
-        context.notes.add(
-            fmt::format("The shape of input '{}' does not tell its layout; images were given as {}. Set "
-                        "it with --layout.",
-                        spec.name, channels_first ? "NCHW" : "NHWC"));
+        context.notes.guess(
+            "The shape of input '{}' does not tell its layout; images were given as {}. Set "
+            "it with --layout.",
+            spec.name, channels_first ? "NCHW" : "NHWC");
       }
       return {channels_first ? Extent{shape[1], shape[2]} : Extent{shape[0], shape[1]}, channels < 0 ? 3 : channels,
               channels_first};
@@ -172,17 +172,17 @@ void note_image_defaults(const InputSpec& spec, Extent image, const ImagePlaceme
                          const SampleContext& context) {
   const ImageOptions& options = context.options.image;
   if (is_float(spec.dtype) && options.mean.empty() && options.scale.empty() && options.std.empty()) {
-    context.notes.add(
-        fmt::format("Images reach input '{}' unscaled, from 0 to 255. If the model expects another range, "
-                    "set --mean and --scale.",
-                    spec.name));
+    context.notes.guess(
+        "Images reach input '{}' unscaled, from 0 to 255. If the model expects another range, "
+        "set --mean and --scale.",
+        spec.name);
   }
   const bool was_resized = image.height != placement.resized.height || image.width != placement.resized.width;
   if (was_resized && options.resize.empty() && options.letterbox.empty()) {
-    context.notes.add(
-        fmt::format("Images were stretched to the size of input '{}'. To keep their aspect ratio, use "
-                    "--resize N or --letterbox.",
-                    spec.name));
+    context.notes.gap(
+        "Images were stretched to the size of input '{}'. To keep their aspect ratio, use "
+        "--resize N or --letterbox.",
+        spec.name);
   }
 }
 
@@ -220,7 +220,7 @@ Tensor image_input(const Path& path, const InputSpec& spec, const SampleContext&
   note_image_defaults(spec, extent_of_image(image), placement, context);
 
   const bool is_narrowed = image.dtype() == DType::u16 && spec.dtype != DType::u16;
-  if (is_narrowed) context.notes.add("16-bit images were scaled to the range 0 to 255.");
+  if (is_narrowed) context.notes.fact("16-bit images were scaled to the range 0 to 255.");
   const Tensor resized = resize_image(image, height, width, interpolation_of(options), options.antialias);
   Tensor values = draw_normalized(resized, placement, is_narrowed ? 255.0 / 65535 : 1, options);
   if (!layout.channels_first) values = transpose(values, {1, 2, 0});

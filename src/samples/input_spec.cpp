@@ -146,14 +146,4 @@ std::vector<std::string> spec_names(const std::vector<InputSpec>& specs) {
   return names;
 }
 
-void SampleNotes::add(std::string note) {
-  const std::scoped_lock lock(mutex_);
-  notes_.insert(std::move(note));
-}
-
-std::vector<std::string> SampleNotes::list() const {
-  const std::scoped_lock lock(mutex_);
-  return {notes_.begin(), notes_.end()};
-}
-
 }  // namespace layerscope

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "samples/samples.h"
 
 namespace layerscope {
@@ -29,16 +28,5 @@ struct InputSpec {
 std::vector<InputSpec> input_specs(const Graph& model, const SampleOptions& options);
 const InputSpec* find_spec(const std::vector<InputSpec>& specs, const std::string& name);
 std::vector<std::string> spec_names(const std::vector<InputSpec>& specs);
-
-// Gathers remarks from any thread. Each is kept once, so leave the names of files out of them.
-class SampleNotes {
- public:
-  void add(std::string note);
-  std::vector<std::string> list() const;
-
- private:
-  mutable std::mutex mutex_;
-  std::set<std::string> notes_;
-};
 
 }  // namespace layerscope

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "samples/media.h"
 #include "samples/source.h"
 

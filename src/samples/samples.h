@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/io.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "tensor/sample.h"
 
 namespace layerscope {

@@ -74,7 +74,7 @@ void JoinedSource::settle_size() {
   size_ = first->size();
   for (const auto& feed : feeds_) {
     if (feed->is_constant() && !first->is_constant()) {
-      context_->notes.add(fmt::format("The one value of {} is used for every sample.", labels_[feed.get()]));
+      context_->notes.fact("The one value of {} is used for every sample.", labels_[feed.get()]);
     } else if (feed->size() != size_) {
       fail("{} has {}, but {} has {}. Give as many for each input, or use --limit {}", labels_[first],
            count_of(size_, "sample"), labels_[feed.get()], feed->size(), std::min(size_, feed->size()));
@@ -82,14 +82,15 @@ void JoinedSource::settle_size() {
   }
 }
 
-std::vector<std::string> JoinedSource::notes() const {
-  std::vector<std::string> notes = context_->notes.list();
+Notes JoinedSource::notes() const {
+  Notes notes = context_->notes;
+  notes.sort_by_text();
   const SampleOptions defaults;
   if (!context_->has_read_image && context_->options.image.fields() != defaults.image.fields()) {
-    notes.emplace_back("The options for images, such as --mean, had no effect: they apply to PNG and JPEG files only.");
+    notes.gap("The options for images, such as --mean, had no effect: they apply to PNG and JPEG files only.");
   }
   if (!context_->has_read_audio && context_->options.audio.fields() != defaults.audio.fields()) {
-    notes.emplace_back("The options for audio had no effect: they apply to WAV and FLAC files only.");
+    notes.gap("The options for audio had no effect: they apply to WAV and FLAC files only.");
   }
   return notes;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "samples/feed.h"
 
 namespace layerscope {
@@ -16,7 +17,7 @@ class JoinedSource final : public SampleSource {
 
   size_t size() const override { return size_; }
   Sample load(size_t index) const override;
-  std::vector<std::string> notes() const override;
+  Notes notes() const override;
 
   // A sample's name, without reading it.
   std::string name(size_t index) const { return feeds_.front()->name(index); }

@@ -58,7 +58,7 @@ Shape noise_shape(const InputSpec& spec) {
 }  // namespace
 
 FeedItem random_item(const std::vector<const InputSpec*>& inputs, const SampleContext& context) {
-  context.notes.add("The inputs are random noise. Real data gives other figures and ranks the layers differently.");
+  context.notes.gap("The inputs are random noise. Real data gives other figures and ranks the layers differently.");
   const auto seed = static_cast<uint64_t>(context.options.seed);
   const auto at = [inputs, seed](size_t index) {
     std::seed_seq seeds{seed, seed >> 32, uint64_t{index}};
@@ -77,8 +77,8 @@ Tensor filled_input(const InputSpec& spec, double value, const SampleContext& co
     if (shape[axis] >= 0) continue;
     shape[axis] = 1;
     if (spec.is_free_batch(axis)) continue;
-    context.notes.add(fmt::format("Axis {} of input '{}' is dynamic and was taken as 1; change it with {}.", axis,
-                                  spec.name, spec.dim_flag(axis)));
+    context.notes.guess("Axis {} of input '{}' is dynamic and was taken as 1; change it with {}.", axis, spec.name,
+                        spec.dim_flag(axis));
   }
   Tensor filled(DType::f64, shape);
   for (double& element : filled.mutable_values<double>()) element = value;

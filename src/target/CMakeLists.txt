@@ -1,1 +1,1 @@
-layerscope_layer(target USES graph result)
+layerscope_layer(target USES model result)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/cost.h"
+#include "model/cost.h"
 
 namespace layerscope {
 namespace {

@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "base/io.h"
+#include "base/notes.h"
 #include "base/progress.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "result/deployment.h"
 #include "result/result.h"
 #include "tensor/encoding.h"
@@ -45,7 +46,7 @@ struct TargetInfo {
   size_t batch_size = 1;               // How many samples `run` would like at once.
   bool concurrent = false;             // `run` may be called from several threads at once.
   bool takes_inputs = true;            // False for recorded values, which ignore a sample's inputs.
-  std::vector<std::string> notes;      // Read at the end of the run, so a target may add to them.
+  Notes notes;                         // Read at the end of the run, so a target may add to them.
 
   bool has_values() const { return graph != nullptr || !tensors.empty(); }
 };

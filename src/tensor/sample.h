@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fields.h"
+#include "base/notes.h"
 #include "tensor/tensor.h"
 
 namespace layerscope {
@@ -23,7 +24,7 @@ class SampleSource {
   virtual size_t size() const = 0;
   virtual Sample load(size_t index) const = 0;
   // What the user should know about how the data was read, such as a guessed layout.
-  virtual std::vector<std::string> notes() const { return {}; }
+  virtual Notes notes() const { return {}; }
 };
 
 // After each sample, `output` becomes the next sample's `input`. Sources give that input its starting value.

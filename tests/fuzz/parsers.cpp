@@ -24,7 +24,7 @@
 #include "files/image.h"
 #include "files/stored_array.h"
 #include "files/tensor_file.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "hardware/profile.h"
 #include "result/result.h"
 #include "samples/samples.h"
@@ -102,7 +102,7 @@ void fuzz_saved_statistics(std::string_view bytes) {
 
 void fuzz_tidl_config(std::string_view bytes) {
   const Path folder = as_file(bytes, "config.yaml").parent_path();
-  std::vector<std::string> notes;
+  Notes notes;
   tidl::read_recorded_session({folder, folder, folder}, notes);
 }
 

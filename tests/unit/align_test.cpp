@@ -2,7 +2,7 @@
 #include <set>
 
 #include "align/alignment.h"
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "runtime/session.h"
 #include "seeded.h"
 

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"

@@ -4,7 +4,7 @@
 #include "base/csv.h"
 #include "base/text.h"
 #include "commands/dump/dump_names.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "seeded.h"
 #include "tensor/convert.h"
 #include "tensor/encoding.h"

@@ -10,7 +10,8 @@
 #include "align/alignment.h"
 #include "align/evidence/fit.h"
 #include "align/evidence/names.h"
-#include "graph/topology.h"
+#include "base/notes.h"
+#include "model/topology.h"
 
 namespace layerscope::evidence {
 
@@ -86,7 +87,7 @@ class Board {
   std::vector<Slot> slots;  // Inputs first, then in graph order.
   std::vector<Dump> dumps;  // In the target's order.
   std::vector<ShapeGroup> groups;
-  std::vector<std::string> notes;
+  Notes notes;
 
   std::optional<size_t> find_slot(const std::string& name) const;
   std::vector<size_t> open_dumps() const;

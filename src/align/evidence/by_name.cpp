@@ -175,9 +175,8 @@ void pair_by_name(Board& board, Replayer& replayer, const PairOverrides& overrid
     board.pair(claim.dump, named_match(board, claim.dump, *claim.named));
   }
   if (sure.mostly_wrong()) {
-    board.notes.push_back(
-        fmt::format("{} hold other tensors than their names say, so names were trusted only where the values agree.",
-                    count_of(sure.refuted, "dump")));
+    board.notes.gap("{} hold other tensors than their names say, so names were trusted only where the values agree.",
+                    count_of(sure.refuted, "dump"));
   }
   for (const Claim& claim : claims) {
     Dump& dump = board.dumps[claim.dump];

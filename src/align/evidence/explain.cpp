@@ -188,7 +188,7 @@ void add_notes(const Board& board, Alignment& alignment) {
     if (!dump.match && !dump.named_slot) (dump.copy_of ? copies : strays).push_back(dump.declared.name);
   }
   const auto note = [&](const std::vector<std::string>& names, std::string_view what) {
-    if (!names.empty()) alignment.notes.push_back(fmt::format("{} ({}): {}.", what, names.size(), list_some(names, 3)));
+    if (!names.empty()) alignment.notes.gap("{} ({}): {}.", what, names.size(), list_some(names, 3));
   };
   note(misnamed, "Dumps that hold another tensor than their name says, and were paired by their values");
   note(copies, "Dumps left out because another file holds the same tensor");
@@ -196,10 +196,10 @@ void add_notes(const Board& board, Alignment& alignment) {
   const auto raw = std::ranges::count_if(
       alignment.pairs, [](const Pair& pair) { return std::ranges::count(pair.flags, "not_dequantized") > 0; });
   if (raw > 0) {
-    alignment.notes.push_back(
-        fmt::format("{} held integer codes and {} not dequantized. Scales and zero points were fitted to the "
-                    "reference, which hides a wrong gain or offset; a manifest can give the true ones.",
-                    count_of(static_cast<size_t>(raw), "dump"), raw == 1 ? "was" : "were"));
+    alignment.notes.gap(
+        "{} held integer codes and {} not dequantized. Scales and zero points were fitted to the "
+        "reference, which hides a wrong gain or offset; a manifest can give the true ones.",
+        count_of(static_cast<size_t>(raw), "dump"), raw == 1 ? "was" : "were");
   }
 }
 

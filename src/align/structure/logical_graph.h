@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 
 namespace layerscope::structure {
 

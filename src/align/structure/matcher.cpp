@@ -4,7 +4,7 @@
 #include <set>
 
 #include "align/structure/side.h"
-#include "graph/ports.h"
+#include "model/ports.h"
 
 namespace layerscope::structure {
 namespace {

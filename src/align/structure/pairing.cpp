@@ -6,7 +6,7 @@
 #include "align/structure/side.h"
 #include "align/structure/storage.h"
 #include "base/error.h"
-#include "graph/ports.h"
+#include "model/ports.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"

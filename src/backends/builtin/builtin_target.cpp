@@ -10,7 +10,7 @@
 #include "backends/onnx/onnx_target.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "hardware/roofline.h"
 
 namespace layerscope {
@@ -37,7 +37,7 @@ void add_measured_times(Deployment& simulated, const Deployment& measured) {
     for (const Timing& timing : group.times) add_time(*layer_of.at(*node), timing);
   }
   simulated.totals.insert(simulated.totals.end(), measured.totals.begin(), measured.totals.end());
-  simulated.notes.insert(simulated.notes.end(), measured.notes.begin(), measured.notes.end());
+  simulated.notes.add(measured.notes);
   mark_roofline_outliers(simulated.layers);
 }
 
@@ -53,7 +53,7 @@ class BuiltinTarget : public Target {
     info_.path.clear();
     info_.sha256.reset();
     info_.simulated = true;
-    info_.notes.insert(info_.notes.begin(), model_.notes.begin(), model_.notes.end());
+    info_.notes.add_in_front(model_.notes);
   }
 
   const TargetInfo& info() const override { return info_; }
@@ -114,17 +114,17 @@ std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const 
   const SampleStream stream = calibration_stream(request);
   QuantizedModel model = quantize_model(*request.reference, stream, options, *request.progress);
   const std::string precision = precision_label(options.placement.precision);
-  std::vector<std::string> notes;
+  Notes notes;
   if (std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op == "QuantizeLinear"; })) {
-    notes.push_back(calibration_note(request, stream, options));
+    notes.fact("{}", calibration_note(request, stream, options));
   }
   if (stream.source != request.samples) {
-    const std::vector<std::string> said = request.samples ? request.samples->notes() : std::vector<std::string>();
-    for (const std::string& note : stream.source->notes()) {
-      if (std::ranges::count(said, note) == 0) notes.push_back("Calibration data: " + note);
+    const Notes said = request.samples ? request.samples->notes() : Notes();
+    for (const Note& note : stream.source->notes()) {
+      if (!said.contains(note.text)) notes.add(Note{note.kind, "Calibration data: " + note.text});
     }
   }
-  model.notes.insert(model.notes.begin(), notes.begin(), notes.end());
+  model.notes.add_in_front(notes);
   return std::make_shared<BuiltinTarget>(std::move(model),
                                          fmt::format("simulated {} {}", options.profile.name, precision));
 }

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "files/tensor_file.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -217,18 +217,17 @@ std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> ex
   return {root};
 }
 
-std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected,
-                                       std::vector<std::string>& notes) {
+std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected, Notes& notes) {
   const std::vector<int64_t> numbers = numbers_of_folders(folders);
   if (!expected || numbers.empty()) return folders;
   const auto span = static_cast<size_t>(numbers.back() - numbers.front()) + 1;
   if (span == folders.size()) return folders;
   const std::string parent = folder_name(folders.front().parent_path());
   if (numbers.front() > 1 || span > *expected) {
-    notes.push_back(fmt::format(
+    notes.guess(
         "The sample folders in '{}' skip numbers, and were taken in order. If one is lost, the later ones met the "
         "wrong inputs.",
-        parent));
+        parent);
     return folders;
   }
   std::vector<Path> placed;
@@ -240,18 +239,15 @@ std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::op
     }
     placed.push_back(folders[i]);
   }
-  notes.push_back(
-      fmt::format("'{}' has no folder for sample {}; the later ones keep their numbers.", parent, list_some(missing)));
+  notes.gap("'{}' has no folder for sample {}; the later ones keep their numbers.", parent, list_some(missing));
   return placed;
 }
 
-std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected,
-                                       std::vector<std::string>& notes) {
+std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected, Notes& notes) {
   std::vector<Path> folders = find_sample_folders(root, expected);
   if (folders.size() == 1) return folders;
-  notes.push_back(fmt::format("The dumps in '{}' were taken as {}, from '{}' to '{}', in the order of the inputs.",
-                              folder_name(root), count_of(folders.size(), "sample"), folder_name(folders.front()),
-                              folder_name(folders.back())));
+  notes.guess("The dumps in '{}' were taken as {}, from '{}' to '{}', in the order of the inputs.", folder_name(root),
+              count_of(folders.size(), "sample"), folder_name(folders.front()), folder_name(folders.back()));
   return with_missing_samples(folders, expected, notes);
 }
 

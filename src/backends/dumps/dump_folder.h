@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "target/target.h"
 
 namespace layerscope {
@@ -22,11 +23,9 @@ std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> ex
 
 // Puts a path that does not exist where numbered folders skip one, so that the later ones meet their own inputs. It
 // only notes numbers that do not count the `expected` inputs from 0 or 1, such as those of every tenth frame.
-std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected,
-                                       std::vector<std::string>& notes);
+std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected, Notes& notes);
 // Both of the above, with a note on how the folders meet the inputs.
-std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected,
-                                       std::vector<std::string>& notes);
+std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected, Notes& notes);
 
 // The files that may hold tensors, in natural order, each named by its relative path without the extension.
 std::vector<DumpFile> list_dump_files(const Path& sample_folder);

@@ -17,8 +17,7 @@ int recognize_dumps(const TargetRequest& request) {
   return list_dump_files(find_sample_folders(request.location)).empty() ? 0 : 1;
 }
 
-std::vector<DumpFile> files_of_manifest(const Manifest& manifest, const std::vector<Path>& folders,
-                                        std::vector<std::string>& notes) {
+std::vector<DumpFile> files_of_manifest(const Manifest& manifest, const std::vector<Path>& folders, Notes& notes) {
   std::vector<DumpFile> files;
   std::vector<std::string> guessed;
   for (const ManifestTensor& tensor : manifest.tensors) {
@@ -32,14 +31,15 @@ std::vector<DumpFile> files_of_manifest(const Manifest& manifest, const std::vec
       guessed.push_back(tensor.name + " (" + std::string(to_string(files.back().tensor.encoding.value().dtype)) + ")");
   }
   if (!guessed.empty()) {
-    notes.push_back("The type of the codes was guessed from the values of " + list_some(guessed) +
-                    ". State it as the encoding's 'dtype' in the manifest.");
+    notes.guess(
+        "The type of the codes was guessed from the values of {}. State it as the encoding's 'dtype' in the manifest.",
+        list_some(guessed));
   }
   return files;
 }
 
 std::vector<Path> folders_of_manifest(const Manifest& manifest, const Path& root, std::optional<size_t> expected,
-                                      std::vector<std::string>& notes) {
+                                      Notes& notes) {
   std::error_code ignored;
   std::vector<Path> folders;
   for (const ManifestSample& sample : manifest.samples) {

@@ -86,8 +86,8 @@ void note_unknown_keys(const Json& given, Manifest& manifest, const std::string&
   std::set<std::string> unknown;
   collect_unknown_keys(given, to_json(manifest), unknown);
   if (unknown.empty()) return;
-  manifest.notes.push_back(fmt::format("{}: ignored {}; docs/dumps.md lists the keys.", origin,
-                                       list_some({unknown.begin(), unknown.end()})));
+  manifest.notes.gap("{}: ignored {}; docs/dumps.md lists the keys.", origin,
+                     list_some({unknown.begin(), unknown.end()}));
 }
 
 // Runtimes report a scale of 0 for a tensor that is not quantized.
@@ -99,7 +99,7 @@ void drop_zero_scales(Manifest& manifest, const std::string& origin) {
     names.push_back(tensor.name);
   }
   if (names.empty()) return;
-  manifest.notes.push_back(fmt::format("{}: took the scale 0 of {} for no encoding.", origin, list_some(names)));
+  manifest.notes.guess("{}: took the scale 0 of {} for no encoding.", origin, list_some(names));
 }
 
 // One line for each entry, without the members that say nothing.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/dumps/dump_folder.h"
+#include "base/notes.h"
 
 namespace layerscope {
 
@@ -39,7 +40,7 @@ struct Manifest {
   std::optional<std::string> model_sha256;
   std::vector<ManifestSample> samples;
   std::vector<ManifestTensor> tensors;
-  std::vector<std::string> notes;           // On what the reader passed over; not stored.
+  Notes notes;                              // On what the reader passed over; not stored.
   std::set<std::string> untyped_encodings;  // The tensors whose encoding states no type. Not stored either.
   LAYERSCOPE_FIELDS(format, model, model_sha256, samples, tensors);
 };

@@ -82,7 +82,7 @@ bool is_nv12_plane(const BoardName& name) {
 bool is_board_dump(const DumpFile& file) { return parse_board_name(file).has_value(); }
 
 std::vector<DumpFile> describe_dumps(const std::vector<Path>& sample_folders,
-                                     const std::vector<ModelTensor>& model_info, std::vector<std::string>& notes) {
+                                     const std::vector<ModelTensor>& model_info, Notes& notes) {
   const std::vector<DumpFile> listed = list_dump_files(sample_folders);
   std::set<std::string> paths;
   for (const DumpFile& file : listed) paths.insert(file.file);
@@ -104,11 +104,10 @@ std::vector<DumpFile> describe_dumps(const std::vector<Path>& sample_folders,
     }
     dumps.push_back(std::move(file));
   }
-  if (has_nv12) notes.emplace_back("The NV12 input was not compared, as it is not in the reference's colour format.");
+  if (has_nv12) notes.gap("The NV12 input was not compared, as it is not in the reference's colour format.");
   if (!misfits.empty()) {
-    notes.push_back(
-        fmt::format("model_info does not fit the size of {}, and was not used for them. Is it from this build?",
-                    list_some(misfits, 3)));
+    notes.gap("model_info does not fit the size of {}, and was not used for them. Is it from this build?",
+              list_some(misfits, 3));
   }
   return dumps;
 }

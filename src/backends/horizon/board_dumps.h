@@ -5,6 +5,7 @@
 
 #include "backends/dumps/dump_folder.h"
 #include "backends/horizon/model_info.h"
+#include "base/notes.h"
 
 namespace layerscope::horizon {
 
@@ -13,6 +14,6 @@ bool is_board_dump(const DumpFile& file);
 
 // The dumps worth comparing, with what their names and `model_info` say about them.
 std::vector<DumpFile> describe_dumps(const std::vector<Path>& sample_folders,
-                                     const std::vector<ModelTensor>& model_info, std::vector<std::string>& notes);
+                                     const std::vector<ModelTensor>& model_info, Notes& notes);
 
 }  // namespace layerscope::horizon

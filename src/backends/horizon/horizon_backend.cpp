@@ -117,8 +117,7 @@ std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) 
     fail("{}: found Horizon dumps, which need a model and inputs. Try: layerscope inspect MODEL.onnx {} --input PATH",
          request.location, request.location);
   }
-  if (lacks_table)
-    info.notes.emplace_back("The Horizon log stops before its node table, so the layers' placement is unknown.");
+  if (lacks_table) info.notes.gap("The Horizon log stops before its node table, so the layers' placement is unknown.");
   return {std::make_shared<HorizonTarget>(std::move(info), std::move(folders), std::move(files), std::move(log),
                                           std::move(model_info))};
 }

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "graph/topology.h"
+#include "model/topology.h"
 
 namespace layerscope::horizon {
 namespace {
@@ -86,8 +86,7 @@ void link_to_reference(Deployment& deployment, const Graph& reference) {
     if (const Node* node = find_source_node(nodes, deployment.layers[i].name)) layer_of.try_emplace(node, i);
   }
   if (layer_of.empty()) {
-    deployment.notes.emplace_back(
-        "No node in the Horizon log has a name from this model. Is the log from another one?");
+    deployment.notes.gap("No node in the Horizon log has a name from this model. Is the log from another one?");
     return;
   }
   const Topology topology(reference);
@@ -135,24 +134,21 @@ void add_speed(Deployment& deployment, const MapperLog& log) {
     parts.push_back(fmt::format("subgraph {}: {:.1f} us", id, speed.latency_us));
   }
   deployment.totals.push_back(total);
-  deployment.notes.push_back(
-      fmt::format("The compiler estimates time only for whole BPU subgraphs ({}); nodes on the CPU come on top.",
-                  join(parts, ", ")));
+  deployment.notes.gap("The compiler estimates time only for whole BPU subgraphs ({}); nodes on the CPU come on top.",
+                       join(parts, ", "));
 }
 
 void note_vendor_figures(Deployment& deployment, const MapperLog& log) {
   std::vector<std::string> cosines;
   for (const TableRow& row : log.outputs)
     cosines.push_back(cell_of(row, "Node") + " " + cell_of(row, "Cosine Similarity"));
-  if (!cosines.empty())
-    deployment.notes.push_back(fmt::format("The vendor's cosine at the outputs: {}.", join(cosines, ", ")));
+  if (!cosines.empty()) deployment.notes.fact("The vendor's cosine at the outputs: {}.", join(cosines, ", "));
   if (std::ranges::any_of(log.nodes, [](const TableRow& row) { return row.contains("Cosine Similarity"); })) {
-    deployment.notes.emplace_back(
+    deployment.notes.gap(
         "A layer's vendor_cosine includes the error of all layers before it, and its threshold is a calibration range, "
         "not a pass mark.");
   }
-  if (log.cut_short)
-    deployment.notes.emplace_back("The Horizon log ends with its node table, which may be incomplete.");
+  if (log.cut_short) deployment.notes.gap("The Horizon log ends with its node table, which may be incomplete.");
 }
 
 }  // namespace

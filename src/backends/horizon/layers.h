@@ -4,7 +4,7 @@
 
 #include "backends/horizon/mapper_log.h"
 #include "backends/horizon/model_info.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "result/deployment.h"
 
 namespace layerscope::horizon {

@@ -8,7 +8,7 @@
 #include "align/structure/storage.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/ports.h"
+#include "model/ports.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -50,16 +50,15 @@ Feeder::Feeder(const Graph& model, const std::vector<ValueInfo>& reference_input
     if (is_integer(input.dtype)) port.encoding = structure::encoding_of_codes(logical, input.name);
     if (source.shape && input.shape) port.permutation = channel_move(*source.shape, *input.shape);
     if (source.name != input.name) {
-      notes_.push_back(
-          fmt::format("{}: its input '{}' is taken to be the reference's '{}'", origin_, input.name, source.name));
+      notes_.guess("{}: its input '{}' is taken to be the reference's '{}'", origin_, input.name, source.name);
     }
     if (port.permutation) {
-      notes_.push_back(fmt::format("{}: input '{}' is transposed from {} to {}", origin_, input.name,
-                                   to_string(*source.shape), to_string(*input.shape)));
+      notes_.guess("{}: input '{}' is transposed from {} to {}", origin_, input.name, to_string(*source.shape),
+                   to_string(*input.shape));
     }
     if (is_float(source.dtype) && is_integer(input.dtype) && !port.encoding) {
-      notes_.push_back(fmt::format("{}: input '{}' is {} without a scale, so the samples are only rounded to it",
-                                   origin_, input.name, to_string(input.dtype)));
+      notes_.gap("{}: input '{}' is {} without a scale, so the samples are only rounded to it", origin_, input.name,
+                 to_string(input.dtype));
     }
   }
 }

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "base/notes.h"
+#include "model/graph.h"
 #include "tensor/encoding.h"
 
 namespace layerscope {
@@ -16,7 +17,7 @@ class Feeder {
   Feeder(const Graph& model, const std::vector<ValueInfo>& reference_inputs);
 
   TensorMap feed(const TensorMap& sample) const;
-  const std::vector<std::string>& notes() const { return notes_; }
+  const Notes& notes() const { return notes_; }
 
  private:
   struct Port {
@@ -28,7 +29,7 @@ class Feeder {
 
   std::string origin_;
   std::vector<Port> ports_;
-  std::vector<std::string> notes_;
+  Notes notes_;
 };
 
 }  // namespace layerscope

@@ -6,8 +6,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "graph/cost.h"
+#include "model/cost.h"
 
 namespace layerscope {
 namespace {
@@ -158,7 +158,7 @@ Deployment time_layers(const DeploymentRequest& request, const TensorMap& refere
       if (&model == &target) target_session = std::move(profile.session);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
-      deployment.notes.push_back(std::string("the ") + side + " could not be timed: " + error.what());
+      deployment.notes.gap("the {} could not be timed: {}", side, error.what());
     }
   };
   if (request.timing) {

@@ -9,8 +9,8 @@
 #include "backends/onnx/provider_taps.h"
 #include "base/error.h"
 #include "base/parallel.h"
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
@@ -49,10 +49,11 @@ class OnnxTarget final : public Target {
     for (const auto& [tensor, value] : folded_.constants) {
       if (!info_.graph->constants.contains(tensor)) info_.computed_constants[tensor] = value;
     }
-    info_.notes.insert(info_.notes.end(), feeder_.notes().begin(), feeder_.notes().end());
+    info_.notes.add(feeder_.notes());
     if (provider_) {
-      info_.notes.push_back("the target's values come from " + provider_->library.filename().string() +
-                            ", with its tensors tapped; taps can change what a provider fuses");
+      info_.notes.fact(
+          "the target's values come from {}, with its tensors tapped; taps can change what a provider fuses",
+          provider_->library.filename().string());
     }
   }
 
@@ -87,7 +88,7 @@ class OnnxTarget final : public Target {
       return run_all(*deployed, samples);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
-      info_.notes.push_back(std::string("the target runs only with optimisations off. With them: ") + error.what());
+      info_.notes.gap("the target runs only with optimisations off. With them: {}", error.what());
       return {};
     }
   }

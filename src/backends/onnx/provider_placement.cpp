@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "runtime/exact.h"
 #include "runtime/provider.h"
 #include "target/placement.h"
@@ -59,10 +59,10 @@ void add_provider_placement(Deployment& deployment, const DeploymentRequest& req
   deployment.device = provider.library.filename().string();
   summarize_placement(deployment, request);
   if (request.timing) {
-    deployment.notes.push_back(
-        fmt::format("{} is timed by whole partitions, on this machine. If it emulates a chip "
-                    "here, its times say nothing about that chip.",
-                    *deployment.device));
+    deployment.notes.gap(
+        "{} is timed by whole partitions, on this machine. If it emulates a chip "
+        "here, its times say nothing about that chip.",
+        *deployment.device);
   }
 }
 

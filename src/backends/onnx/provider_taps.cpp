@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/topology.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {

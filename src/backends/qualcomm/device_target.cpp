@@ -133,20 +133,20 @@ class DeviceTarget : public Target {
       if (network().find(name) == nullptr) info_.tensors.push_back({.name = name, .dtype = DType::f32});
     }
     if (!absent.empty()) {
-      info_.notes.push_back(fmt::format("The device wrote no dump of {}, which the DLC lists.", list_some(absent)));
+      info_.notes.gap("The device wrote no dump of {}, which the DLC lists.", list_some(absent));
     }
     if (!computed_inputs_.empty()) {
-      info_.notes.push_back(
-          fmt::format("The device does not dump its inputs, so the rounding of {} was computed here "
-                      "from the DLC's encodings.",
-                      list_some({computed_inputs_.begin(), computed_inputs_.end()})));
+      info_.notes.gap(
+          "The device does not dump its inputs, so the rounding of {} was computed here "
+          "from the DLC's encodings.",
+          list_some({computed_inputs_.begin(), computed_inputs_.end()}));
     }
   }
 
   Profile measure(const DeploymentRequest& request) {
     if (!request.timing || request.samples == nullptr || failure_) return {};
     if (!find_program(snpe_log_viewer)) {
-      return {.notes = {fmt::format("There are no times, as {} is not on PATH.", snpe_log_viewer)}};
+      return {.notes = {NoteKind::gap, fmt::format("There are no times, as {} is not on PATH.", snpe_log_viewer)}};
     }
     Progress silent;
     Progress& progress = request.progress != nullptr ? *request.progress : silent;

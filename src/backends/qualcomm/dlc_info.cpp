@@ -103,7 +103,7 @@ class DlcInfoReader {
     if (network_.ops.empty()) {
       fail("{}: found no table of layers; expected the output of snpe-dlc-info or qairt-dlc-info", origin);
     }
-    if (graphs_ > 1) network_.notes.push_back(fmt::format("{} holds {} graphs; the first was read.", origin, graphs_));
+    if (graphs_ > 1) network_.notes.gap("{} holds {} graphs; the first was read.", origin, graphs_);
     for (const auto& [name, text] : pending_encodings_) {
       const NetTensor* tensor = network_.find(name);
       if (tensor != nullptr && !tensor->encoding) read_encoding_text(network_.tensor(name), text);

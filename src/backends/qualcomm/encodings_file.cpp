@@ -120,12 +120,11 @@ class EncodingsReader {
 
   EncodingsFile finish() {
     for (const auto& [why, names] : left_out_) {
-      file_.notes.push_back(fmt::format("{}: left out the encoding of {}: {}.", origin_, list_some(names), why));
+      file_.notes.gap("{}: left out the encoding of {}: {}.", origin_, list_some(names), why);
     }
     if (!contradictory_.empty()) {
-      file_.notes.push_back(
-          fmt::format("{}: scale and offset contradict min and max for {}; scale and offset were used.", origin_,
-                      list_some(contradictory_)));
+      file_.notes.gap("{}: scale and offset contradict min and max for {}; scale and offset were used.", origin_,
+                      list_some(contradictory_));
     }
     return std::move(file_);
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/io.h"
+#include "base/notes.h"
 #include "tensor/encoding.h"
 
 namespace layerscope::qualcomm {
@@ -18,7 +19,7 @@ struct EncodingsFile {
   std::map<std::string, Encoding> tensors;
   // Before version 2 the files give no axis. These tensors' `axis` assumes output channels first, as in a Conv.
   std::set<std::string> assumed_axis;
-  std::vector<std::string> notes;  // Entries that were left out, or that contradict themselves.
+  Notes notes;  // Entries that were left out, or that contradict themselves.
 };
 
 // Versions 0.6.1 (or none), 1.0.0, 2.0.0 and 2.1.0.

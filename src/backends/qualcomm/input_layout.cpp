@@ -45,7 +45,7 @@ bool seems_channel_last(const Network& network, const std::string& input, size_t
 }
 
 Permutation settle_layout(const NetTensor& tensor, const Shape& device, const Shape& wanted, const Network& network,
-                          std::vector<std::string>& notes) {
+                          Notes& notes) {
   if (tensor.to_source && shapes_agree(permuted(device, *tensor.to_source), wanted)) return *tensor.to_source;
   Permutation same = same_order(device.size());
   Permutation moved = channels_to_front(device.size());
@@ -53,9 +53,8 @@ Permutation settle_layout(const NetTensor& tensor, const Shape& device, const Sh
   const bool fits_moved = moved != same && shapes_agree(permuted(device, moved), wanted);
   if (fits_same && fits_moved && without_ones(device).size() > 1) {
     const bool channel_last = seems_channel_last(network, tensor.name, device.size());
-    notes.push_back(
-        fmt::format("The sizes of input '{}' ({}) fit both layouts; from the converted graph it was taken to be {}.",
-                    tensor.name, to_string(device), channel_last ? "channel-last" : "in the reference's layout"));
+    notes.guess("The sizes of input '{}' ({}) fit both layouts; from the converted graph it was taken to be {}.",
+                tensor.name, to_string(device), channel_last ? "channel-last" : "in the reference's layout");
     return channel_last ? moved : same;
   }
   if (fits_same) return same;
@@ -66,31 +65,30 @@ Permutation settle_layout(const NetTensor& tensor, const Shape& device, const Sh
        tensor.name, to_string(device), to_string(wanted));
 }
 
-InputLink link_described(const ValueInfo& input, const NetTensor& tensor, const Network& network,
-                         std::vector<std::string>& notes) {
+InputLink link_described(const ValueInfo& input, const NetTensor& tensor, const Network& network, Notes& notes) {
   InputLink link{input.name, tensor};
   if (!tensor.shape) fail("the description of the converted model gives no shape for its input '{}'", tensor.name);
   link.device.to_source = settle_layout(tensor, *tensor.shape, input.shape.value_or(*tensor.shape), network, notes);
   return link;
 }
 
-InputLink link_undescribed(const ValueInfo& input, std::vector<std::string>& notes) {
+InputLink link_undescribed(const ValueInfo& input, Notes& notes) {
   const Shape shape = input.shape.value_or(Shape{-1});
   const bool is_colour_image = shape.size() == 4 && shape[1] > 1 && shape[1] <= most_image_channels &&
                                (shape[3] < 0 || shape[3] > most_image_channels);
   const Permutation order = is_colour_image ? channels_to_front(shape.size()) : same_order(shape.size());
   if (without_ones(shape).size() > 1) {
-    notes.push_back(
-        fmt::format("Nothing describes the converted model's input '{}', so its files were read as {}; pass "
-                    "its dlc-info output or _net.json with --metadata.",
-                    input.name, to_string(permuted(shape, inverse(order)))));
+    notes.guess(
+        "Nothing describes the converted model's input '{}', so its files were read as {}; pass "
+        "its dlc-info output or _net.json with --metadata.",
+        input.name, to_string(permuted(shape, inverse(order))));
   }
   return {input.name, {.name = input.name, .shape = permuted(shape, inverse(order)), .to_source = order}};
 }
 
 }  // namespace
 
-std::vector<InputLink> link_inputs(const Graph& reference, const Network& network, std::vector<std::string>& notes) {
+std::vector<InputLink> link_inputs(const Graph& reference, const Network& network, Notes& notes) {
   const std::vector<const NetTensor*> described = network.with_role(Role::input);
   std::vector<InputLink> links;
   NameIndex index;

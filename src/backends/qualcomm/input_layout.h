@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "backends/qualcomm/network.h"
-#include "graph/graph.h"
+#include "base/notes.h"
+#include "model/graph.h"
 
 namespace layerscope::qualcomm {
 
@@ -16,7 +17,7 @@ struct InputLink {
 
 // Pairs the inputs and settles their layouts, in the network's order. Without a description of the network's inputs,
 // the converters' defaults are assumed. What had to be guessed goes into `notes`.
-std::vector<InputLink> link_inputs(const Graph& reference, const Network& network, std::vector<std::string>& notes);
+std::vector<InputLink> link_inputs(const Graph& reference, const Network& network, Notes& notes);
 
 // The reference's input as the device takes it: float32, in its own order of axes.
 Tensor to_device_layout(const InputLink& link, const Tensor& input);

@@ -79,7 +79,7 @@ class ListedSamples : public SampleSource {
   }
 
   size_t size() const override { return files_.size(); }
-  std::vector<std::string> notes() const override { return notes_; }
+  Notes notes() const override { return notes_; }
 
   Sample load(size_t index) const override {
     Sample sample{.index = index, .name = files_[index].front().filename().string()};
@@ -115,7 +115,7 @@ class ListedSamples : public SampleSource {
     return files;
   }
 
-  std::vector<std::string> notes_;
+  Notes notes_;
   std::vector<InputLink> links_;
   std::vector<ValueInfo> inputs_;  // The reference's, in the order of `links_`.
   NameIndex names_;

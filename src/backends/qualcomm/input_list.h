@@ -7,7 +7,7 @@
 
 #include "backends/qualcomm/network.h"
 #include "base/io.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "tensor/sample.h"
 
 namespace layerscope::qualcomm {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "backends/qualcomm/names.h"
-#include "graph/topology.h"
+#include "model/topology.h"
 #include "target/placement.h"
 
 namespace layerscope::qualcomm {
@@ -82,9 +82,9 @@ void add_profile(Deployment& deployment, const Network& network, const Profile& 
   const bool has_names = std::ranges::any_of(profile.layers, [](const auto& row) { return !row.label.empty(); });
   const bool by_order = !has_names && profile.layers.size() == layers.size();
   if (!has_names && !profile.layers.empty() && !layers.empty()) {
-    deployment.notes.emplace_back(by_order ? "The profile has no names, so its rows were given to the layers in order."
-                                           : "The profile has no names and another number of rows than the graph has "
-                                             "layers, so its rows are listed apart.");
+    deployment.notes.guess("{}", by_order ? "The profile has no names, so its rows were given to the layers in order."
+                                          : "The profile has no names and another number of rows than the graph has "
+                                            "layers, so its rows are listed apart.");
   }
   for (size_t i = 0; i < profile.layers.size(); ++i) {
     const ProfiledLayer& row = profile.layers[i];
@@ -200,8 +200,7 @@ Deployment describe_layers(const Network& network, const Profile& profile, const
       deployment.totals.push_back(measured_timing(profile.total_us, profile.total_cycles, profile.averaged));
     }
     if (profile.averaged && !profile.layers.empty()) {
-      deployment.notes.emplace_back(
-          "The times are the profiler's own averages, which include the cold first inference.");
+      deployment.notes.fact("The times are the profiler's own averages, which include the cold first inference.");
     }
   }
   if (request.reference != nullptr)

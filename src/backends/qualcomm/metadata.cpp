@@ -24,12 +24,12 @@ std::vector<MetadataFile> in_order_of_trust(std::vector<MetadataFile> files) {
 
 // A file that merely lies in the folder must not end the run.
 template <typename Read>
-void read_or_note(const MetadataFile& file, std::vector<std::string>& notes, const Read& read) {
+void read_or_note(const MetadataFile& file, Notes& notes, const Read& read) {
   try {
     read();
   } catch (const Error& error) {
     if (file.named || error.kind() == ErrorKind::cancelled) throw;
-    notes.push_back(fmt::format("{} was not used: {}", file.path.filename().string(), error.what()));
+    notes.gap("{} was not used: {}", file.path.filename().string(), error.what());
   }
 }
 
@@ -42,7 +42,7 @@ Network read_network_file(const MetadataFile& file) {
 
 // Overrides say what was asked for, so what the converter reports goes first.
 void apply_encodings(Network& network, const EncodingsFile& file, const std::vector<std::string>& dumped) {
-  network.notes.insert(network.notes.end(), file.notes.begin(), file.notes.end());
+  network.notes.add(file.notes);
   std::vector<std::string> names = dumped;
   if (!network.tensors().empty()) names.clear();
   for (const NetTensor* tensor : network.activations()) names.push_back(tensor->name);
@@ -137,8 +137,8 @@ Network load_network(const std::vector<MetadataFile>& files, Network known, cons
     if (file.kind > FileKind::execution_metadata) continue;
     if (const auto [first, is_new] = used.try_emplace(file.kind, file.path); !is_new) {
       if (std::filesystem::equivalent(first->second, file.path)) continue;
-      known.notes.push_back(fmt::format("{} was read and {} was not; choose with --metadata.", first->second.string(),
-                                        file.path.string()));
+      known.notes.gap("{} was read and {} was not; choose with --metadata.", first->second.string(),
+                      file.path.string());
       continue;
     }
     read_or_note(file, known.notes, [&] { known.complete_from(read_network_file(file)); });
@@ -162,10 +162,9 @@ Profile load_profile(const std::vector<MetadataFile>& files) {
            !std::filesystem::equivalent(file.path, chosen.path);
   };
   if (std::ranges::any_of(profiles, is_rival)) {
-    profile.notes.push_back(
-        fmt::format("Of several profiles, {} was read; choose with --metadata.", chosen.path.string()));
+    profile.notes.gap("Of several profiles, {} was read; choose with --metadata.", chosen.path.string());
   }
-  if (profile.drop_cold_run()) profile.notes.emplace_back("The cold first inference is left out of the times.");
+  if (profile.drop_cold_run()) profile.notes.fact("The cold first inference is left out of the times.");
   return profile;
 }
 

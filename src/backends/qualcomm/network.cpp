@@ -46,7 +46,7 @@ void Network::complete_from(const Network& other) {
   if (ops.empty()) ops = other.ops;
   if (converter.empty()) converter = other.converter;
   if (command.empty()) command = other.command;
-  notes.insert(notes.end(), other.notes.begin(), other.notes.end());
+  notes.add(other.notes);
   for (const NetTensor& theirs : other.tensors_) {
     const bool is_new = find(theirs.name) == nullptr;
     NetTensor& ours = tensor(theirs.name);

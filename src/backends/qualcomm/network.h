@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/notes.h"
 #include "tensor/encoding.h"
 
 namespace layerscope::qualcomm {
@@ -39,7 +40,7 @@ class Network {
   std::vector<NetOp> ops;  // In execution order.
   std::string converter;   // The tool's name, such as "qairt-converter".
   std::string command;     // The run that the file records, if any.
-  std::vector<std::string> notes;
+  Notes notes;
 
   const std::vector<NetTensor>& tensors() const { return tensors_; }
   // Adds the tensor if it is new. The reference lasts until the next call.

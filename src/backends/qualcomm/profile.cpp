@@ -172,7 +172,7 @@ Profile read_diagview_text(std::string_view text, const std::string& origin) {
     }
   }
   builder.profile.averaged = true;
-  if (runs > 1) builder.profile.notes.push_back(fmt::format("{} holds {} runs; the last was read.", origin, runs));
+  if (runs > 1) builder.profile.notes.gap("{} holds {} runs; the last was read.", origin, runs);
   return builder.profile;
 }
 
@@ -207,9 +207,9 @@ Profile without_totals_of_parts(Profile profile, const std::string& origin) {
     return profile;
   profile.total_us.clear();
   profile.total_cycles.clear();
-  profile.notes.push_back(fmt::format(
+  profile.notes.gap(
       "{} seems to time several graphs, so it gives no total. Rows of one name, such as Input, are averaged over them.",
-      origin));
+      origin);
   return profile;
 }
 
@@ -262,7 +262,7 @@ void Profile::append(const Profile& more) {
 Profile parse_profile(std::string_view text, const std::string& origin) {
   Profile profile = read_any_profile(text, origin);
   if (profile.layers.empty()) {
-    profile.notes.push_back(origin + " has no times per layer; run with --profiling_level detailed.");
+    profile.notes.gap("{} has no times per layer; run with --profiling_level detailed.", origin);
   }
   return profile;
 }

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/notes.h"
+
 namespace layerscope::qualcomm {
 
 struct ProfiledLayer {
@@ -24,7 +26,7 @@ struct Profile {
   std::vector<double> total_us;  // Like `times`, for the whole model.
   std::vector<double> total_cycles;
   bool averaged = false;  // The tool gave one mean over all inferences, the first included.
-  std::vector<std::string> notes;
+  Notes notes;
 
   // Drops the first inference, which runs on cold caches and clocks, unless it is the only one. True if it did.
   bool drop_cold_run();

@@ -149,7 +149,7 @@ Network read_execution_metadata(const Json& root, const std::string& origin) try
   network.command = root.value("command", "");
   const Json& graphs = root.at("graphs");
   if (graphs.size() > 1) {
-    network.notes.push_back(fmt::format("{} holds {} graphs; the first was read.", origin, graphs.size()));
+    network.notes.gap("{} holds {} graphs; the first was read.", origin, graphs.size());
   }
   read_run_tensors(network, graphs.at(0).at("input_tensors"), Role::input);
   read_run_tensors(network, graphs.at(0).at("output_tensors"), Role::output);

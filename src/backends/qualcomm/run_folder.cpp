@@ -21,9 +21,9 @@ class RecordedRun : public DumpTarget {
         network_(std::move(network)),
         profile_(std::move(profile)) {
     info_.kind = "qualcomm";
-    info_.notes.insert(info_.notes.end(), network_.notes.begin(), network_.notes.end());
+    info_.notes.add(network_.notes);
     if (!profile_.layers.empty() && network_.command.find("--debug") != std::string::npos) {
-      profile_.notes.emplace_back("The run used --debug, which can change the graph; time a plain run as well.");
+      profile_.notes.gap("The run used --debug, which can change the graph; time a plain run as well.");
     }
   }
 
@@ -135,8 +135,7 @@ std::shared_ptr<Target> open_run_folder(const Path& root, const std::vector<Meta
   for (const Path& folder : folders) {
     if (!std::filesystem::exists(folder)) missing.push_back(folder_name(folder));
   }
-  if (!missing.empty())
-    info.notes.push_back("The run has no " + list_some(missing) + "; the later results keep their numbers.");
+  if (!missing.empty()) info.notes.gap("The run has no {}; the later results keep their numbers.", list_some(missing));
   if (folders.empty()) folders = order_sample_folders(root, expected, info.notes);
   std::vector<DumpFile> dumps = list_dump_files(folders);
   std::erase_if(dumps, [&](const DumpFile& dump) { return kind_of_file(folders.back() / dump.file).has_value(); });

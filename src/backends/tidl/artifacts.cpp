@@ -40,7 +40,7 @@ void read_optional(const Path& file, Artifacts& artifacts,
   try {
     use(read_text(file), file.string());
   } catch (const Error& error) {
-    artifacts.notes.push_back(std::string("Left out ") + error.what());
+    artifacts.notes.gap("Left out {}", error.what());
   }
 }
 
@@ -211,8 +211,7 @@ void read_onnx_runtime_folder(Artifacts& artifacts) {
     for (const std::vector<int64_t>& indices : allowed) {
       for (const int64_t index : indices) count = std::max(count, std::min(index, most_nodes) + 1);
     }
-    artifacts.notes.emplace_back(
-        "The artifacts do not say how many nodes the model has, so its last ones may be missing.");
+    artifacts.notes.gap("The artifacts do not say how many nodes the model has, so its last ones may be missing.");
   }
   for (int64_t i = std::ssize(listed); i < std::min(count, most_nodes); ++i) {
     listed.push_back({.name = fmt::format("node {}", i)});
@@ -313,7 +312,7 @@ Artifacts read_artifacts(const WorkFolder& folder) {
           "check that the compilation finished, and that tempDir was kept",
           folder.artifacts.string());
     }
-    artifacts.notes.emplace_back(
+    artifacts.notes.gap(
         "There is no allowedNode.txt and no tempDir/relay_graph.partitioned.txt, so what runs outside the subgraphs is "
         "not known.");
   }

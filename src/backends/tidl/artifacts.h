@@ -8,6 +8,7 @@
 #include "backends/tidl/layer_files.h"
 #include "backends/tidl/source_node.h"
 #include "backends/tidl/work_folder.h"
+#include "base/notes.h"
 
 namespace layerscope::tidl {
 
@@ -35,7 +36,7 @@ struct Artifacts {
   bool nodes_are_named = true;  // False where only their number and their placement are known.
   std::vector<Net> nets;
   std::map<std::string, std::string> compiler_settings;  // From the end of its estimate.
-  std::vector<std::string> notes;
+  Notes notes;
 
   // The subgraph whose name is part of a file's name, with what follows it there.
   std::optional<std::pair<size_t, std::string>> net_named_in(const std::string& file_name) const;

@@ -161,14 +161,13 @@ class DeploymentBuilder {
     const size_t first = result_.layers.size();
     add_net_layers(net, bits);
     if (!subgraph.bits && profile_ && !net.layers.empty()) {
-      result_.notes.push_back(
-          fmt::format("The width of subgraph {} is not known; its roofline assumes {} bits.", net.id, bits));
+      result_.notes.guess("The width of subgraph {} is not known; its roofline assumes {} bits.", net.id, bits);
     }
     if (net.layers.empty()) {
-      result_.notes.push_back(fmt::format(
+      result_.notes.gap(
           "The layers of subgraph {} are not known, so its nodes stand for them. They are in artifacts/tempDir, which "
           "packaging drops.",
-          net.id));
+          net.id);
       for (size_t i = 0; i < graph_.nodes.size(); ++i) {
         if (graph_.nodes[i].subgraph == net.id) add_node_layer(i);
       }
@@ -222,9 +221,8 @@ class DeploymentBuilder {
     }
     if (macs > 0) counts.mac_share = accelerated_macs / macs;
     if (absent.empty()) return;
-    result_.notes.push_back(
-        fmt::format("The artifacts do not mention {} ({}), which TI's tools may have simplified away.",
-                    count_of(absent.size(), "node"), list_some(absent, 3)));
+    result_.notes.gap("The artifacts do not mention {} ({}), which TI's tools may have simplified away.",
+                      count_of(absent.size(), "node"), list_some(absent, 3));
   }
 
   void note_untimed_subgraphs(const std::string& source) {
@@ -236,12 +234,12 @@ class DeploymentBuilder {
       if (std::ranges::none_of(result_.layers, is_timed)) untimed.push_back(std::to_string(subgraph.id));
     }
     if (untimed.empty()) return;
-    result_.notes.push_back(fmt::format("The total time ({}) is too low: it has nothing for subgraph {}.",
-                                        replace_all(source, "_", " "), join(untimed, ", ")));
+    result_.notes.gap("The total time ({}) is too low: it has nothing for subgraph {}.", replace_all(source, "_", " "),
+                      join(untimed, ", "));
   }
 
   void add_totals() {
-    std::vector<std::string>& notes = result_.notes;
+    Notes& notes = result_.notes;
     for (const char* source : {time_source::measured, time_source::compiler_estimate, time_source::roofline}) {
       if (std::optional<Timing> total = total_time(result_.layers, source)) {
         result_.totals.push_back(std::move(*total));
@@ -249,17 +247,16 @@ class DeploymentBuilder {
       }
     }
     mark_roofline_outliers(result_.layers);
-    if (total_time(result_.layers, time_source::roofline)) notes.push_back(roofline_note(*profile_));
+    if (total_time(result_.layers, time_source::roofline)) notes.fact("{}", roofline_note(*profile_));
     const auto on_cpu =
         std::ranges::count(result_.layers, std::optional<std::string>(placement::cpu), &Layer::placement);
     if (on_cpu > 0 && !result_.totals.empty()) {
-      notes.push_back(fmt::format("The times leave out the {} outside the subgraphs, which TI's tools do not time.",
-                                  count_of(on_cpu, "node")));
+      notes.gap("The times leave out the {} outside the subgraphs, which TI's tools do not time.",
+                count_of(on_cpu, "node"));
     }
     if (guessed_layers_ > 0) {
-      notes.push_back(
-          fmt::format("TVM renamed the layers, so {} tied to nodes by type, size and order. Traces would settle it.",
-                      count_of(guessed_layers_, "layer") + (guessed_layers_ == 1 ? " is" : " are")));
+      notes.guess("TVM renamed the layers, so {} tied to nodes by type, size and order. Traces would settle it.",
+                  count_of(guessed_layers_, "layer") + (guessed_layers_ == 1 ? " is" : " are"));
     }
   }
 

@@ -73,15 +73,15 @@ void add_measured_cycles(const std::vector<Path>& files, double clock_mhz, Artif
       if (!named) next = *net + 1;
     }
     if (misfits > 0) {
-      artifacts.notes.push_back(fmt::format("Left out {} of cycles in {}: the layers are not those of these artifacts.",
-                                            count_of(misfits, "table"), file.string()));
+      artifacts.notes.gap("Left out {} of cycles in {}: the layers are not those of these artifacts.",
+                          count_of(misfits, "table"), file.string());
     }
   }
   for (size_t net = 0; net < runs.size(); ++net) {
     for (NetLayer& layer : artifacts.nets[net].layers) add_mean_cycles(runs[net], clock_mhz, layer);
   }
   if (std::ranges::any_of(runs, [](const auto& of_net) { return !of_net.empty(); })) {
-    artifacts.notes.push_back(fmt::format("Measured times are the board's cycles at {:g} MHz.", clock_mhz));
+    artifacts.notes.fact("Measured times are the board's cycles at {:g} MHz.", clock_mhz);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/cost.h"
+#include "model/cost.h"
 
 namespace layerscope::tidl {
 namespace {
@@ -78,7 +78,7 @@ SourceGraph place_nodes(const Artifacts& artifacts, const DeploymentRequest& req
   if (all_on_cpu || (artifacts.from_tvm && std::ranges::all_of(artifacts.nodes, is_there))) {
     std::ranges::fill(records, &everything);
   } else if (2 * matched < artifacts.nodes.size()) {
-    return {.nodes = artifacts.nodes, .is_shown = false, .notes = {misfit_note(artifacts, matched)}};
+    return {.nodes = artifacts.nodes, .is_shown = false, .notes = {NoteKind::gap, misfit_note(artifacts, matched)}};
   }
 
   SourceGraph graph;

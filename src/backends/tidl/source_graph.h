@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/tidl/artifacts.h"
+#include "base/notes.h"
 #include "target/target.h"
 
 namespace layerscope::tidl {
@@ -9,7 +10,7 @@ namespace layerscope::tidl {
 struct SourceGraph {
   std::vector<SourceNode> nodes;
   bool is_shown = true;  // Its names are those of the result's graph.
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // The reference where there is one and the artifacts fit it; otherwise the artifacts' own record.

@@ -7,7 +7,7 @@
 #include "backends/tidl/measured.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/cost.h"
+#include "model/cost.h"
 #include "target/backend.h"
 
 namespace layerscope::tidl {
@@ -144,31 +144,31 @@ std::vector<Path> cycle_files(const WorkFolder& work, const Traces& traces, cons
   return files;
 }
 
-std::vector<std::string> notes_on_what_is_missing(const Artifacts& artifacts, const Traces& traces,
-                                                  const TargetRequest& request, bool has_profile) {
-  std::vector<std::string> notes;
+Notes notes_on_what_is_missing(const Artifacts& artifacts, const Traces& traces, const TargetRequest& request,
+                               bool has_profile) {
+  Notes notes;
   if (artifacts.nets.empty()) return notes;
   if (traces.files.empty()) {
-    notes.emplace_back(
+    notes.gap(
         "There are no layer traces, so the layers' accuracy is not known. Run the model with debug_level 4 (3 for "
         "integers only) and move each frame's /tmp/tidl_trace_* into traces_/0, traces_/1, ... beside artifacts/, or "
         "name their folder with --tidl-traces. `layerscope tidl inspect` does all of this.");
   }
   if (request.reference == nullptr) {
     const std::vector<Path> models = files_ending(artifacts.folder.root / "model", ".onnx");
-    notes.push_back(fmt::format("Accuracy and its diagnosis need the float model{} too: layerscope inspect {} {}{}",
-                                traces.input_files.empty() ? " and the traced frames' inputs" : "",
-                                models.empty() ? "MODEL.onnx" : models[0].string(), request.location,
-                                traces.input_files.empty() ? " --input PATH" : ""));
+    notes.gap("Accuracy and its diagnosis need the float model{} too: layerscope inspect {} {}{}",
+              traces.input_files.empty() ? " and the traced frames' inputs" : "",
+              models.empty() ? "MODEL.onnx" : models[0].string(), request.location,
+              traces.input_files.empty() ? " --input PATH" : "");
   }
   const auto is_timed = [](const Net& net) {
     return std::ranges::any_of(net.layers, [](const NetLayer& layer) { return !layer.times.empty(); });
   };
   if (std::ranges::none_of(artifacts.nets, is_timed)) {
-    notes.push_back(fmt::format(
+    notes.gap(
         "There are no cycles from TI's tools: old releases and 32-bit builds make no estimate. To add a board's, run "
         "with debug_level 1 and save its console as a .log file beside artifacts/.{}",
-        has_profile ? "" : " For a roofline, name the device with --device-profile."));
+        has_profile ? "" : " For a roofline, name the device with --device-profile.");
   }
   return notes;
 }
@@ -204,8 +204,7 @@ std::shared_ptr<Target> open_float_import(const WorkFolder& work, Traces& quanti
                                       request.reference.get());
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::cancelled) throw;
-  quantized.notes.push_back(
-      fmt::format("Left out the 32-bit run, which tells a faulty import from quantization. {}", error.what()));
+  quantized.notes.gap("Left out the 32-bit run, which tells a faulty import from quantization. {}", error.what());
   return nullptr;
 }
 
@@ -224,7 +223,7 @@ std::vector<std::shared_ptr<Target>> open_work_folder(const TargetRequest& reque
   TargetInfo info{.name = stage_name(artifacts), .kind = "tidl", .path = request.location};
   for (const auto& notes :
        {notes_on_what_is_missing(artifacts, traces, request, profile.has_value()), artifacts.notes, traces.notes}) {
-    info.notes.insert(info.notes.end(), notes.begin(), notes.end());
+    info.notes.add(notes);
   }
   if (request.reference == nullptr) traces.files.clear();
   stages.push_back(std::make_shared<TidlTarget>(std::move(info), std::move(artifacts), std::move(traces),

@@ -66,7 +66,7 @@ struct TraceFile {
 using TraceFiles = std::map<std::pair<int64_t, int64_t>, TraceFile>;  // By subgraph and data id.
 
 // Where a layer has both, the float file is taken: it needs no scale.
-TraceFiles list_traces(const Artifacts& artifacts, const std::vector<Path>& frames, std::vector<std::string>& notes) {
+TraceFiles list_traces(const Artifacts& artifacts, const std::vector<Path>& frames, Notes& notes) {
   TraceFiles traces;
   std::set<std::string> seen;
   std::vector<std::string> parts;
@@ -91,13 +91,12 @@ TraceFiles list_traces(const Artifacts& artifacts, const std::vector<Path>& fram
     }
   }
   if (!parts.empty()) {
-    notes.push_back(
-        fmt::format("Left out {} that hold one core's part of a layer: {}. Compile for one core to compare them.",
-                    count_of(parts.size(), "trace"), list_some(parts, 2)));
+    notes.gap("Left out {} that hold one core's part of a layer: {}. Compile for one core to compare them.",
+              count_of(parts.size(), "trace"), list_some(parts, 2));
   }
   if (!strays.empty()) {
-    notes.push_back(fmt::format("Left out {} whose subgraph, id or size fits no layer of these artifacts: {}.",
-                                count_of(strays.size(), "trace"), list_some(strays, 2)));
+    notes.gap("Left out {} whose subgraph, id or size fits no layer of these artifacts: {}.",
+              count_of(strays.size(), "trace"), list_some(strays, 2));
   }
   return traces;
 }
@@ -169,7 +168,7 @@ class TracedInputs : public SampleSource {
     }
     return sample;
   }
-  std::vector<std::string> notes() const override { return {"The inputs are those recorded in TI's traces."}; }
+  Notes notes() const override { return {NoteKind::fact, "The inputs are those recorded in TI's traces."}; }
 
  private:
   std::vector<Path> frames_;
@@ -207,7 +206,7 @@ Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder
   if (traces.frames.empty()) {
     traces.frames = own_frames;
     if (folder && !own_frames.empty())
-      traces.notes.push_back(fmt::format("{} holds no traces, so the work folder's were used.", folder->string()));
+      traces.notes.gap("{} holds no traces, so the work folder's were used.", folder->string());
   } else {
     std::error_code ignored;
     traces.from_elsewhere =
@@ -235,14 +234,14 @@ Traces find_traces(const Artifacts& artifacts, const std::optional<Path>& folder
     }
   }
   if (!unscaled.empty()) {
-    traces.notes.push_back(
-        fmt::format("The artifacts give no type or scale for {} ({}), so these are inferred from the values. Keep "
-                    "tempDir/*_net.bin.svg or .html, or trace with debug_level 4.",
-                    count_of(unscaled.size(), "integer trace"), list_some(unscaled, 3)));
+    traces.notes.gap(
+        "The artifacts give no type or scale for {} ({}), so these are inferred from the values. Keep "
+        "tempDir/*_net.bin.svg or .html, or trace with debug_level 4.",
+        count_of(unscaled.size(), "integer trace"), list_some(unscaled, 3));
   }
   if (!traces.files.empty() && traces.frames[0] == artifacts.folder.temporary &&
       artifacts.folder.temporary != artifacts.folder.artifacts) {
-    traces.notes.emplace_back("The traces in tempDir are from the compiler's last calibration frame.");
+    traces.notes.gap("The traces in tempDir are from the compiler's last calibration frame.");
   }
   return traces;
 }

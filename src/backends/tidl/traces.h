@@ -8,6 +8,7 @@
 
 #include "backends/dumps/dump_folder.h"
 #include "backends/tidl/artifacts.h"
+#include "base/notes.h"
 
 namespace layerscope::tidl {
 
@@ -26,7 +27,7 @@ struct Traces {
   std::map<std::pair<int64_t, int64_t>, std::string> names;  // Of `files`, by subgraph and layer index.
   std::map<std::string, std::string> input_files;            // The subgraphs' inputs before quantization, by tensor.
   bool from_elsewhere = false;  // Then the work folder's outputs and its 32-bit run may be of other frames.
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // Looks in `folder` if there is one, and then where TI's tools put them.

@@ -75,7 +75,7 @@ std::optional<WorkFolder> find_work_folder(const Path& location) {
   return found;
 }
 
-RecordedSession read_recorded_session(const WorkFolder& folder, std::vector<std::string>& notes) {
+RecordedSession read_recorded_session(const WorkFolder& folder, Notes& notes) {
   RecordedSession recorded;
   std::error_code ignored;
   for (const char* name : config_names) {
@@ -84,7 +84,7 @@ RecordedSession read_recorded_session(const WorkFolder& folder, std::vector<std:
     try {
       read_session(parse_yaml(read_file(file), file.string()), recorded);
     } catch (const Error& error) {
-      notes.push_back(std::string("Left out ") + error.what());
+      notes.gap("Left out {}", error.what());
     }
   }
   // The usual place is compile/<device>/<N>bits/<model>.

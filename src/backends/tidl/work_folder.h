@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/io.h"
+#include "base/notes.h"
 
 namespace layerscope::tidl {
 
@@ -28,6 +29,6 @@ struct RecordedSession {
   bool offload = true;
   bool generates_dsp_code = false;  // TVM runs what TIDL refuses on the C7x, not on the Arm.
 };
-RecordedSession read_recorded_session(const WorkFolder& folder, std::vector<std::string>& notes);
+RecordedSession read_recorded_session(const WorkFolder& folder, Notes& notes);
 
 }  // namespace layerscope::tidl

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 
 namespace layerscope {
 namespace {

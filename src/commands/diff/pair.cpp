@@ -74,7 +74,7 @@ Shape stored_strides(const Shape& shape, bool fortran_order) {
 }
 
 // Gives both sides a shape, and returns the target's axis for each of the reference's; empty if they are flat alike.
-Permutation settle_shapes(OpenSide& reference, OpenSide& target, std::vector<std::string>& notes) {
+Permutation settle_shapes(OpenSide& reference, OpenSide& target, Notes& notes) {
   std::optional<Shape>& ours = reference.array.shape;
   std::optional<Shape>& theirs = target.array.shape;
   const std::string& from = target.options().layout;
@@ -108,10 +108,9 @@ Permutation settle_shapes(OpenSide& reference, OpenSide& target, std::vector<std
     const std::string shapes = fmt::format("the shapes differ ({} {}, {} {})", reference.operand->side,
                                            to_string(*ours), target.operand->side, to_string(*theirs));
     if (reference.array.fortran_order && target.array.fortran_order) throw Misfit{shapes};
-    notes.push_back(shapes + ", and values were compared in flat order; see --left-layout and --right-layout");
+    notes.gap("{}, and values were compared in flat order; see --left-layout and --right-layout", shapes);
   } else if (from != to && without_ones(*ours).size() > 1) {
-    notes.push_back(fmt::format("shape {} does not have the layout's {} axes, and was compared as it is",
-                                to_string(*ours), to.size()));
+    notes.gap("shape {} does not have the layout's {} axes, and was compared as it is", to_string(*ours), to.size());
   }
   return {};
 }
@@ -151,7 +150,7 @@ void drop_unit_axes(Shape& shape, std::array<TiledSide, 2>& sides) {
   }
 }
 
-Figures compare_open(OpenSide& reference, OpenSide& target, bool exact, std::vector<std::string>& notes) {
+Figures compare_open(OpenSide& reference, OpenSide& target, bool exact, Notes& notes) {
   check_lengths(reference, target);
   const Permutation axes = settle_shapes(reference, target, notes);
   const std::array sides = {&reference, &target};
@@ -188,17 +187,16 @@ void explain_figures(DiffRow& row, const std::string& reference, const std::stri
                 ? fmt::format(", first unmatched at index {}", row.first_non_finite_mismatch->index)
                 : ", all matching";
     if (row.finite_sqnr_db) note += fmt::format("; the other values give {:.1f} dB", *row.finite_sqnr_db);
-    row.notes.push_back(note);
+    row.notes.gap("{}", note);
   }
   if (has(flag::zero_reference) || has(flag::zero_target)) {
     const bool both = has(flag::zero_reference) && has(flag::zero_target);
-    row.notes.push_back(both ? "both sides are all zero"
+    row.notes.gap("{}", both ? "both sides are all zero"
                              : fmt::format("the {} side is all zero", has(flag::zero_target) ? target : reference));
   }
-  if (has(flag::empty)) row.notes.emplace_back("both sides are empty");
-  if (has(flag::beyond_float64))
-    row.notes.emplace_back("the squares of these values do not fit float64; check the type");
-  if (row.mismatches > 0 && row.max_abs_error == 0.0) row.notes.emplace_back("only the signs of zeros differ");
+  if (has(flag::empty)) row.notes.gap("both sides are empty");
+  if (has(flag::beyond_float64)) row.notes.gap("the squares of these values do not fit float64; check the type");
+  if (row.mismatches > 0 && row.max_abs_error == 0.0) row.notes.gap("only the signs of zeros differ");
 }
 
 }  // namespace
@@ -227,15 +225,16 @@ DiffRow compare_entries(const DiffOperand& reference, const DiffOperand& target,
       problems[0] =
           problem_of([&] { static_cast<Figures&>(row) = compare_open(sides[0], sides[1], exact, row.notes); });
     }
-    std::ranges::copy_if(problems, std::back_inserter(row.notes),
-                         [](const std::string& text) { return !text.empty(); });
+    for (const std::string& problem : problems) {
+      if (!problem.empty()) row.notes.gap("{}", problem);
+    }
     row.status = row.samples == 0  ? diff_status::unreadable
                  : row.identical() ? diff_status::identical
                                    : diff_status::compared;
     explain_figures(row, reference.side, target.side);
   } catch (const Misfit& misfit) {
     row.status = diff_status::not_comparable;
-    row.notes.push_back(misfit.reason);
+    row.notes.gap("{}", misfit.reason);
   }
   return row;
 }

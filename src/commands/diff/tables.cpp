@@ -44,7 +44,7 @@ Cells table_cells(const DiffRow& row, bool exact) {
   std::string verdict = row.status == diff_status::compared ? "" : replace_all(row.status, "_", " ");
   if (exact && row.mismatches > 0) {
     verdict = fmt::format("{} of {} differ, first at index {}", row.mismatches, row.elements, first_index_of(row));
-  } else if (verdict.empty() && !row.notes.empty()) {
+  } else if (verdict.empty() && !row.notes.texts().empty()) {
     verdict = "see below";
   }
   return {row.left,
@@ -87,20 +87,20 @@ std::string diff_csv(const DiffResult& result, bool all_columns) {
     text += line({row.left, row.right, csv_number(row.cosine), csv_number(row.relative_euclidean),
                   csv_number(row.max_abs_error), csv_number(row.mse)},
                  {csv_number(row.sqnr_db), csv_number(row.mean_abs_error), count(row.elements), count(row.mismatches),
-                  first_index_of(row), row.status, join(row.notes, "; ")});
+                  first_index_of(row), row.status, join(row.notes.texts(), "; ")});
   }
   return text;
 }
 
 std::string diff_table(const DiffResult& result) {
   std::string text = fmt::format("Reference: {} ({}).\n", result.reference, result.reference_reason);
-  for (const std::string& note : result.notes) text += note + "\n";
+  for (const std::string& note : result.notes.texts()) text += note + "\n";
   std::vector<Cells> lines = {{"Left", "Right", "Cosine", "Rel. distance", "Max error", "MSE", "SQNR dB", ""}};
   std::string remarks;
   for (const DiffRow& row : result.rows) {
     lines.push_back(table_cells(row, result.exact));
     const bool names_its_file = row.status == diff_status::unreadable;
-    for (const std::string& note : row.notes) remarks += (names_its_file ? "" : row.left + ": ") + note + "\n";
+    for (const std::string& note : row.notes.texts()) remarks += (names_its_file ? "" : row.left + ": ") + note + "\n";
   }
   for (const UnpairedFile& file : result.unpaired) {
     remarks += fmt::format("Unpaired on the {}: {} ({})\n", file.side, file.name, file.reason);

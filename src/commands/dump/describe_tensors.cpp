@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/onnx_file.h"
-#include "graph/topology.h"
+#include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "tensor/convert.h"
 

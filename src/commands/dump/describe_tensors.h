@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "backends/dumps/manifest.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

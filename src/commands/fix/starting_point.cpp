@@ -82,10 +82,10 @@ std::shared_ptr<Target> simulate_encodings(const Encodings& given, const TargetR
         "start from the built-in quantizer",
         request.location, request.reference->origin);
   }
-  start.notes.push_back(
-      fmt::format("The starting model simulates {}: {} are its own, and the built-in quantizer made "
-                  "the other encodings and rounded the weights.",
-                  request.location, count_of(options.encodings.size(), "activation encoding")));
+  start.notes.fact(
+      "The starting model simulates {}: {} are its own, and the built-in quantizer made "
+      "the other encodings and rounded the weights.",
+      request.location, count_of(options.encodings.size(), "activation encoding"));
   return make_builtin_target(request, options);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "commands/fix.h"
 
 namespace layerscope {
@@ -16,7 +17,7 @@ struct StartingPoint {
   std::optional<std::vector<Finding>> device_findings;
   std::map<std::string, double> known_us;  // The device's time for each layer, by the reference's node.
   std::vector<ModelFile> models;
-  std::vector<std::string> notes;
+  Notes notes;
 };
 
 // The user's own model, the reference with a vendor's encodings, or what the built-in quantizer makes.

@@ -11,7 +11,7 @@
 #include "commands/rvc4/image_folders.h"
 #include "commands/rvc4/tables.h"
 #include "device/fetch.h"
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 
 namespace layerscope {
 namespace {
@@ -67,7 +67,7 @@ struct Rvc4Analyzer::State {
       inputs = qualcomm::inputs_of(model->network(), true);
       samples = images.samples_for(inputs);
     }
-    std::vector<std::string> unused_notes;
+    Notes unused_notes;
     const std::vector<qualcomm::InputLink> links = qualcomm::link_inputs(inputs, model->network(), unused_notes);
     return qualcomm::SnpeRunner(model, transport, runner_options).time(links, *samples, samples->size(), progress);
   }
@@ -111,10 +111,11 @@ Result Rvc4Analyzer::analyze_layer_outputs(const std::string& onnx_model_path, P
   hooks.on_sample = [&](const Sample&, const TensorMap& wanted, const TensorMap& found) { table.add(wanted, found); };
   hooks.amend = [&](Result& result) {
     // Advice on preprocessing flags is of no use where the preprocessing is fixed.
-    for (const std::string& note : hooks.samples->notes()) {
-      if (note.find(" --") != std::string::npos) std::erase(result.notes, note);
+    const Notes on_samples = hooks.samples->notes();
+    for (const Note& note : std::exchange(result.notes, {})) {
+      if (!on_samples.contains(note.text) || note.text.find(" --") == std::string::npos) result.notes.add(note);
     }
-    std::ranges::move(table.notes(result), std::back_inserter(result.notes));
+    result.notes.add(table.notes(result));
   };
 
   Result result = inspect({.model = onnx.string(),

@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "base/progress.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 #include "tensor/sample.h"
 
 namespace layerscope::rvc4 {

@@ -153,16 +153,15 @@ std::string ComparisonTable::csv(const Result& result) const {
   return text;
 }
 
-std::vector<std::string> ComparisonTable::notes(const Result& result) const {
-  std::vector<std::string> notes;
+Notes ComparisonTable::notes(const Result& result) const {
+  Notes notes;
   std::vector<std::string> unmatched;
   for (const TensorRow& row : result.tensors) {
     if (!sums_.contains(row.name)) unmatched.push_back(row.name);
   }
   if (!unmatched.empty()) {
-    notes.push_back(fmt::format(
-        "{} lacks {} without a comparable partner in the DLC: {}. layers.csv gives each reason.", comparison_file,
-        count_of(unmatched.size(), "ONNX tensor"), list_some(unmatched, most_listed_tensors)));
+    notes.gap("{} lacks {} without a comparable partner in the DLC: {}. layers.csv gives each reason.", comparison_file,
+              count_of(unmatched.size(), "ONNX tensor"), list_some(unmatched, most_listed_tensors));
   }
   const std::vector<std::string> tensors = tensors_in_order(result);
   const std::vector<std::string> names = distinct_cleaned_names(tensors);
@@ -170,8 +169,7 @@ std::vector<std::string> ComparisonTable::notes(const Result& result) const {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (names[i] != cleaned_name(tensors[i])) renamed.push_back(fmt::format("'{}' is {}", tensors[i], names[i]));
   }
-  if (!renamed.empty())
-    notes.push_back(fmt::format("Names collide in {}, so {}.", comparison_file, join(renamed, ", ")));
+  if (!renamed.empty()) notes.fact("Names collide in {}, so {}.", comparison_file, join(renamed, ", "));
   return notes;
 }
 

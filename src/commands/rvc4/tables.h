@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/qualcomm/profile.h"
+#include "base/notes.h"
 #include "result/result.h"
 #include "tensor/sample.h"
 
@@ -22,7 +23,7 @@ class ComparisonTable {
   // In the order of the result's tensors, with the model's outputs last.
   std::string csv(const Result& result) const;
   // What the CSV cannot say: the tensors that it lacks, and the names that had to change.
-  std::vector<std::string> notes(const Result& result) const;
+  Notes notes(const Result& result) const;
 
  private:
   struct Sums {

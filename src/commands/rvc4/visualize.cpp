@@ -16,10 +16,11 @@ std::string chart_tables(const Path& folder, const std::string& file_name, void 
     if (path.filename() != file_name) continue;
     const Path inner = path.lexically_relative(folder).parent_path();
     labels.push_back(inner.empty() ? folder_name(folder) : inner.string());
-    Result result{.run = {.version = std::string(version()),
-                          .command = "rvc4 visualize",
-                          .models = {{.role = "target", .path = labels.back()}}},
-                  .notes = {"The figures come from " + file_name + ", where each is a mean over the samples."}};
+    Result result{
+        .run = {.version = std::string(version()),
+                .command = "rvc4 visualize",
+                .models = {{.role = "target", .path = labels.back()}}},
+        .notes = {NoteKind::fact, "The figures come from " + file_name + ", where each is a mean over the samples."}};
     read(path, result);
     results.push_back(result_to_json(result));
   }

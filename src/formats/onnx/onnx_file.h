@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/io.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

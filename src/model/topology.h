@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

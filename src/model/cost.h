@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/topology.h"
+#include "model/topology.h"
 
 namespace layerscope {
 

@@ -6,8 +6,8 @@
 #include "base/limits.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "graph/onnx_file.h"
-#include "graph/proto.h"
+#include "formats/onnx/onnx_file.h"
+#include "formats/onnx/proto.h"
 #include "tensor/convert.h"
 
 namespace layerscope {

@@ -1,4 +1,4 @@
-#include "graph/onnx_file.h"
+#include "formats/onnx/onnx_file.h"
 
 #include <onnx/onnx_pb.h>
 
@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "graph/proto.h"
-#include "graph/topology.h"
+#include "formats/onnx/proto.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {
@@ -58,8 +58,7 @@ Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeig
   check_references(graph);
   if (const int64_t opset = graph.opset(); opset > 0 && opset < oldest_runnable_opset) {
     graph = convert_opset(graph, oldest_runnable_opset);
-    graph.notes.push_back(origin + ": converted in memory from opset " + std::to_string(opset) +
-                          " to 7, the oldest that ONNX Runtime runs");
+    graph.notes.fact("{}: converted in memory from opset {} to 7, the oldest that ONNX Runtime runs", origin, opset);
   }
   graph.sha256 = sha256({bytes});
   return graph;

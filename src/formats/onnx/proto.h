@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/io.h"
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace onnx {
 class ModelProto;

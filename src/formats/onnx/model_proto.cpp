@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "graph/proto.h"
-#include "graph/topology.h"
+#include "formats/onnx/proto.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {
@@ -31,8 +31,8 @@ void name_nodes_uniquely(Graph& graph) {
     while (!taken.insert(node.name).second) node.name += "_";
   }
   if (repeated > 0) {
-    graph.notes.push_back(graph.origin + ": " + count_of(repeated, "node") +
-                          " had another node's name, and got a unique one in memory");
+    graph.notes.fact("{}: {} had another node's name, and got a unique one in memory", graph.origin,
+                     count_of(repeated, "node"));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "graph/cost.h"
+#include "model/cost.h"
 
 #include <algorithm>
 

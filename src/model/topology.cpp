@@ -1,4 +1,4 @@
-#include "graph/topology.h"
+#include "model/topology.h"
 
 #include <algorithm>
 #include <queue>

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/notes.h"
 #include "tensor/tensor.h"
 
 namespace layerscope {
@@ -72,9 +73,9 @@ struct Graph {
   int64_t ir_version = 10;
   std::map<std::string, int64_t> opsets;  // By domain.
   std::vector<Serialized> functions;
-  std::string origin;              // The file's path, for messages.
-  std::string sha256;              // Of the file.
-  std::vector<std::string> notes;  // What loading had to change.
+  std::string origin;  // The file's path, for messages.
+  std::string sha256;  // Of the file.
+  Notes notes;         // What loading had to change.
 
   int64_t opset() const;
   const ValueInfo* find_input(const std::string& tensor) const;

@@ -2,8 +2,8 @@
 #include <onnx/version_converter/convert.h>
 
 #include "base/error.h"
-#include "graph/onnx_file.h"
-#include "graph/proto.h"
+#include "formats/onnx/onnx_file.h"
+#include "formats/onnx/proto.h"
 
 namespace layerscope {
 

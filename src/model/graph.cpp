@@ -1,4 +1,4 @@
-#include "graph/graph.h"
+#include "model/graph.h"
 
 #include <algorithm>
 

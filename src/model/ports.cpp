@@ -1,4 +1,4 @@
-#include "graph/ports.h"
+#include "model/ports.h"
 
 #include <algorithm>
 

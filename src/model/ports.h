@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/graph.h"
+#include "model/graph.h"
 
 namespace layerscope {
 
