@@ -24,6 +24,12 @@ dependencies:
   - pugixml=1.15
   - fast_float=8.1
   - eigen
+  - simdutf
+  - reproc-cpp
+  - flatbuffers
+  - libtiff
+  - libwebp
+  - libexif
   - libjpeg-turbo=3.2
   - libpng=1.6
   - zlib

@@ -34,9 +34,9 @@ def load_planter() -> Any:
     return module
 
 
-def inspect(case: Planted, target: Path, *flags: str) -> Json:
+def inspect(case: Planted, target: Path, *flags: str, binary: Path = BINARY) -> Json:
     with tempfile.TemporaryDirectory() as out:
-        command = [BINARY, "inspect", case.reference, target, "--input", case.inputs, "-o", out, "--no-timing", *flags]
+        command = [binary, "inspect", case.reference, target, "--input", case.inputs, "-o", out, "--no-timing", *flags]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise RuntimeError(f"{target}: {done.stderr}")
@@ -45,7 +45,7 @@ def inspect(case: Planted, target: Path, *flags: str) -> Json:
     return result
 
 
-def inspect_dumps(case: Planted, model: Any) -> Json:
+def inspect_dumps(case: Planted, model: Any, binary: Path = BINARY) -> Json:
     """Gives only what a device would: each quantized tensor as raw float32, under its name in the reference."""
     known = {name for node in onnx.load(case.reference).graph.node for name in node.output}
     known |= {value.name for value in model.graph.input}
@@ -67,7 +67,7 @@ def inspect_dumps(case: Planted, model: Any) -> Json:
             (Path(folder) / str(index)).mkdir()
             for name, value in zip(taps, session.run(list(taps.values()), dict(np.load(sample)))):
                 value.astype(np.float32).tofile(Path(folder) / str(index) / f"{name.replace('/', '_')}.raw")
-        return inspect(case, Path(folder), "--limit", str(len(samples)))
+        return inspect(case, Path(folder), "--limit", str(len(samples)), binary=binary)
 
 
 class Replanter:

@@ -31,16 +31,18 @@ class Planted:
     faults: list[Fault]
 
 
-def planted(name: str, seed: int = 0) -> Planted:
-    """The faults of one of TRAINED, with scrambled names. They are planted once and then read from the cache."""
-    trained = TRAINED[name]()
+def plant(name: str, model: Path, inputs: Path, seed: int, per_kind: int, per_channel: bool = True) -> Planted:
+    """A model's faults, with scrambled names. They are planted once and then read from the cache."""
     folder = CACHE / "planted" / f"{name}_{seed}"
     if not (folder / "truth.json").exists():
-        flags = ["--scramble", f"--seed={seed}", f"--per-kind={FAULTS_PER_KIND}"]
-        flags += [] if trained.per_channel else ["--per-tensor"]
-        subprocess.run([sys.executable, PLANTER, trained.model, trained.inputs, folder, *flags], check=True)
+        flags = ["--scramble", f"--seed={seed}", f"--per-kind={per_kind}", *([] if per_channel else ["--per-tensor"])]
+        subprocess.run([sys.executable, PLANTER, model, inputs, folder, *flags], check=True)
     truth = json.loads((folder / "truth.json").read_text())
     faults = [Fault(folder / f["model"], f["tensor"], f["cause"], f["output_db"]) for f in truth["faults"]]
-    return Planted(
-        name, folder / "reference.onnx", folder / "healthy.onnx", trained.inputs, truth["healthy_db"], faults
-    )
+    return Planted(name, folder / "reference.onnx", folder / "healthy.onnx", inputs, truth["healthy_db"], faults)
+
+
+def planted(name: str, seed: int = 0) -> Planted:
+    """The faults of one of TRAINED."""
+    trained = TRAINED[name]()
+    return plant(name, trained.model, trained.inputs, seed, FAULTS_PER_KIND, trained.per_channel)

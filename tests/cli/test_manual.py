@@ -72,8 +72,9 @@ def test_each_layer_includes_only_what_it_uses():
     assert len(folders) > 15
     for layer, folder in folders.items():
         for source in [*folder.rglob("*.cpp"), *folder.rglob("*.h")]:
-            included = set(re.findall(r'^#include "(?:backends/)?(\w+)/', source.read_text(), re.M)) - {"hwy"}
-            assert included <= reachable(layer), source
+            included = re.findall(r'^#include "((?:backends/|formats/)?\w+)/', source.read_text(), re.M)
+            allowed = {str(folders[used].relative_to(ROOT / "src")) for used in reachable(layer)}
+            assert set(included) <= allowed | {"hwy"}, source
 
 
 def test_no_vendor_is_named_in_the_neutral_layers():
