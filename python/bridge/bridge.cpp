@@ -6,11 +6,10 @@
 #include "base/json.h"
 #include "bridge/host_target.h"
 #include "commands/backends.h"
-#include "commands/diff.h"
 #include "commands/dump.h"
 #include "commands/fix.h"
 #include "commands/inspect.h"
-#include "commands/rvc4.h"
+#include "diff/diff.h"
 #include "formats/onnx/onnx_file.h"
 #include "report/html.h"
 #include "report/repair_summary.h"
@@ -21,11 +20,9 @@ namespace {
 
 class Call {
  public:
-  Call(const std::string& request, Host& host, Session& session)
-      : request_(parse_json(request, "the call")), host_(&host), session_(&session) {}
+  Call(const std::string& request, Host& host) : request_(parse_json(request, "the call")), host_(&host) {}
 
   Host& host() const { return *host_; }
-  std::any& kept() const { return session_->kept; }
   Result result() const { return result_from_json(dump_json(request_.at("result")), "the result"); }
 
   template <typename T>
@@ -53,7 +50,6 @@ class Call {
  private:
   Json request_;
   Host* host_;
-  Session* session_;
 };
 
 std::string call_inspect(const Call& call) {
@@ -69,22 +65,6 @@ std::string call_fix(const Call& call) {
 
 std::string call_merge(const Call& call) {
   return result_to_json(merge(call.get<MergeOptions>("options"), call.host(), {.target = call.target_hook()}));
-}
-
-std::string call_rvc4_connect(const Call& call) {
-  const auto analyzer = std::make_shared<Rvc4Analyzer>(call.get<Rvc4Options>("options"), call.host());
-  call.kept() = analyzer;
-  return analyzer->output_folder().string();
-}
-
-Rvc4Analyzer& analyzer_of(const Call& call) { return *std::any_cast<std::shared_ptr<Rvc4Analyzer>>(call.kept()); }
-
-std::string call_rvc4_outputs(const Call& call) {
-  return result_to_json(analyzer_of(call).analyze_layer_outputs(call.get<std::string>("model"), call.host()));
-}
-
-std::string call_rvc4_cycles(const Call& call) {
-  return result_to_json(analyzer_of(call).analyze_layer_cycles(call.host()));
 }
 
 std::string call_summary(const Call& call) {
@@ -128,9 +108,6 @@ const BridgedCommand& find_command(const std::string& name) {
       {"dump", {call_dump, to_json(DumpOptions{})}},
       {"fix", {call_fix, to_json(FixOptions{})}},
       {"merge", {call_merge, to_json(MergeOptions{})}},
-      {"RVC4Analyzer", {call_rvc4_connect, to_json(Rvc4Options{})}},
-      {"analyze_layer_outputs", {call_rvc4_outputs}},
-      {"analyze_layer_cycles", {call_rvc4_cycles}},
       {"summary", {call_summary}},
       {"diff_table", {call_diff_table}},
       {"load", {call_load}},
@@ -140,11 +117,19 @@ const BridgedCommand& find_command(const std::string& name) {
   return commands.at(name);
 }
 
+const HostCall* find_backend_call(const std::string& name) {
+  for (const Backend& backend : all_backends()) {
+    if (backend.calls.contains(name)) return &backend.calls.at(name);
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::string run_command(const std::string& command, const std::string& request, Host& host, Session& session) {
   const CLocaleScope locale;
-  return find_command(command).run(Call(request, host, session));
+  if (const HostCall* call = find_backend_call(command)) return call->run(request, session.kept, host);
+  return find_command(command).run(Call(request, host));
 }
 
 std::string describe_options(const std::string& command) {
@@ -152,8 +137,9 @@ std::string describe_options(const std::string& command) {
   for (const Backend& backend : all_backends()) {
     for (const OptionSpec& option : backend.options) settings.push_back(option.name);
   }
-  for (const OptionSpec& option : rvc4_option_specs()) settings.push_back(option.name);
-  return dump_json({{"defaults", find_command(command).defaults}, {"settings", settings}});
+  const HostCall* call = find_backend_call(command);
+  return dump_json(
+      {{"defaults", call ? Json::parse(call->defaults) : find_command(command).defaults}, {"settings", settings}});
 }
 
 }  // namespace layerscope::bridge

@@ -4,5 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(layerscope ${sources})
 target_link_libraries(layerscope PRIVATE layerscope_commands CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
-add_custom_command(TARGET layerscope POST_BUILD
-                   COMMAND ${CMAKE_COMMAND} -E create_symlink layerscope $<TARGET_FILE_DIR:layerscope>/vec_diff)
+get_property(programs GLOBAL PROPERTY LAYERSCOPE_PROGRAMS)
+foreach(program IN LISTS programs)
+  add_custom_command(TARGET layerscope POST_BUILD
+                     COMMAND ${CMAKE_COMMAND} -E create_symlink layerscope $<TARGET_FILE_DIR:layerscope>/${program})
+endforeach()

@@ -1,70 +1,28 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "base/progress.h"
-
-// Only cli/parser.cpp includes CLI11, which is slow to compile.
-namespace CLI {
-class App;
-}
+#include "commands/gates.h"
+#include "samples/samples.h"
+#include "target/flags.h"
 
 namespace layerscope::cli {
 
-// The flags of one command. Bound variables must outlive parsing: keep them in a shared_ptr that the action holds.
-class Flags {
- public:
-  explicit Flags(CLI::App& app) : app_(&app) {}
+// The program's own commands, then the backends'.
+std::vector<Command> all_commands();
 
-  // The help heading of the flags that follow.
-  void group(const std::string& heading) { group_ = heading; }
-  // `names` is "-o,--output", or a bare word for a positional argument. T is std::string, int, int64_t or double, or
-  // an optional or a vector of std::string, int64_t or double. A vector flag takes one value each time it is given.
-  template <typename T>
-  void option(const std::string& names, T& value, const std::string& value_name, const std::string& help);
-  // One flag followed by several values.
-  void list(const std::string& names, std::vector<std::string>& values, const std::string& value_name,
-            const std::string& help);
-  // "--exact" sets the value; "!--no-timing" clears it; "--a,!--no-a" does both.
-  void toggle(const std::string& names, bool& value, const std::string& help);
-  // Calls `receive` for each value given. An empty `value_name` makes it a switch that receives "true".
-  void callback(const std::string& names, const std::string& value_name, const std::string& help,
-                const std::function<void(const std::string&)>& receive);
-  // These apply to the flag added last.
-  void required();
-  void choices(const std::vector<std::string>& allowed);
-  // Collects unknown arguments instead of refusing them.
-  void keep_unknown(std::vector<std::string>& unknown);
+// Runs the command that the arguments name. Returns its exit status, or that of help or a usage error.
+int run_arguments(int count, const char* const* arguments, Progress& progress);
 
- private:
-  CLI::App* app_;
-  std::string group_ = "Options";
-};
+Action define_inspect(Flags& flags);
+Action define_fix(Flags& flags);
+Action define_diff(Flags& flags);
+Action define_dump(Flags& flags);
+Action define_report(Flags& flags);
+Action define_merge(Flags& flags);
+Action define_completion(Flags& flags);
 
-// Does the work once the flags are parsed, and returns the exit status. Results go to standard output.
-using Action = std::function<int(Progress&)>;
-
-// Defining one of these at namespace scope adds a command to the program.
-struct Command {
-  // `path` is "diff", or "rvc4 analyze" for a nested command. Help lists commands by rising `rank`.
-  // `program` is a name under which the executable runs this command directly, such as "vec_diff".
-  Command(std::string path, int rank, std::string help, std::function<Action(Flags&)> define, std::string program = "");
-
-  std::string path;
-  int rank;
-  std::string help;
-  std::function<Action(Flags&)> define;
-  std::string program;
-};
-
-// Parses the arguments against every Command. Returns the action, or the exit status after help or a usage error.
-struct Parsed {
-  Action action;
-  int status = 0;
-};
-Parsed parse_arguments(int count, const char* const* arguments);
+// Flags that several commands have, under their own help headings.
+void add_sample_flags(Flags& flags, SampleOptions& options);
+void add_backend_flags(Flags& flags, Settings& settings);
+void add_gate_flags(Flags& flags, GateOptions& options);
 
 }  // namespace layerscope::cli

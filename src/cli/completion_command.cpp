@@ -2,6 +2,7 @@
 #include <map>
 #include <memory>
 
+#include "base/text.h"
 #include "cli/command.h"
 
 namespace layerscope::cli {
@@ -23,10 +24,10 @@ constexpr const char* bash_completion = R"sh(_layerscope() {
   fi
   mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$current" | sort -u)
 }
-complete -o default -F _layerscope layerscope vec_diff
+complete -o default -F _layerscope PROGRAMS
 )sh";
 
-constexpr const char* zsh_completion = R"sh(#compdef layerscope vec_diff
+constexpr const char* zsh_completion = R"sh(#compdef PROGRAMS
 _layerscope_commands() { "$@" --help 2>/dev/null | sed -n '/^SUBCOMMANDS/,$s/^  \([a-z][a-z0-9]*\).*/\1/p' }
 _layerscope() {
   local word
@@ -41,7 +42,7 @@ _layerscope() {
   fi
   if (( $#offers )); then compadd -a offers; else _files; fi
 }
-if [[ $funcstack[1] == _layerscope ]]; then _layerscope; else compdef _layerscope layerscope vec_diff; fi
+if [[ $funcstack[1] == _layerscope ]]; then _layerscope; else compdef _layerscope PROGRAMS; fi
 )sh";
 
 constexpr const char* fish_completion = R"sh(function __layerscope_commands
@@ -60,8 +61,10 @@ function __layerscope_offers
         __layerscope_commands $command
     end
 end
-complete -c layerscope -c vec_diff -a '(__layerscope_offers)'
+complete -c PROGRAMS -a '(__layerscope_offers)'
 )sh";
+
+}  // namespace
 
 Action define_completion(Flags& flags) {
   auto shell = std::make_shared<std::string>();
@@ -71,12 +74,13 @@ Action define_completion(Flags& flags) {
   return [shell](Progress&) {
     const std::map<std::string, const char*> scripts = {
         {"bash", bash_completion}, {"zsh", zsh_completion}, {"fish", fish_completion}};
-    std::fputs(scripts.at(*shell), stdout);
+    std::string programs = "layerscope";
+    for (const Command& command : all_commands()) {
+      if (!command.program.empty()) programs += (*shell == "fish" ? " -c " : " ") + command.program;
+    }
+    std::fputs(replace_all(scripts.at(*shell), "PROGRAMS", programs).c_str(), stdout);
     return 0;
   };
 }
 
-const Command completion_command("completion", 900, "Print a shell's completion script", define_completion);
-
-}  // namespace
 }  // namespace layerscope::cli

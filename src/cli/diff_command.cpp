@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "commands/diff.h"
+#include "diff/diff.h"
 
 namespace layerscope::cli {
 namespace {
@@ -41,6 +41,8 @@ void add_side_flags(Flags& flags, DiffSide& side, const std::string& name) {
               parse_int);
 }
 
+}  // namespace
+
 Action define_diff(Flags& flags) {
   const auto options = std::make_shared<DiffOptions>();
   flags.option("left", options->left.path, "LEFT", "A tensor file (text, raw, .npy, .npz or .pb), or a folder of them");
@@ -65,7 +67,4 @@ Action define_diff(Flags& flags) {
   };
 }
 
-const Command diff_command("diff", 20, "Compare two tensor files, or two folders of them", define_diff, "vec_diff");
-
-}  // namespace
 }  // namespace layerscope::cli

@@ -4,11 +4,9 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/sample_flags.h"
 #include "commands/dump.h"
 
 namespace layerscope::cli {
-namespace {
 
 Action define_dump(Flags& flags) {
   const auto options = std::make_shared<DumpOptions>();
@@ -32,7 +30,4 @@ Action define_dump(Flags& flags) {
   };
 }
 
-const Command dump_command("dump", 30, "Write every tensor of an ONNX model to files, with a manifest", define_dump);
-
-}  // namespace
 }  // namespace layerscope::cli

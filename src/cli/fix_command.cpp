@@ -1,8 +1,7 @@
 #include <cstdio>
 
 #include "base/text.h"
-#include "cli/run_flags.h"
-#include "cli/sample_flags.h"
+#include "cli/command.h"
 #include "commands/fix.h"
 #include "report/repair_summary.h"
 
@@ -17,6 +16,8 @@ int conclude_fix(const Result& result, const std::string& output, Progress& prog
   progress.message("\nIn " + output + ": report.html, " + join(repair.files, ", "));
   return repair.goal_met ? 0 : 1;
 }
+
+}  // namespace
 
 Action define_fix(Flags& flags) {
   const auto options = std::make_shared<FixOptions>(FixOptions{.output = "fixed"});
@@ -39,8 +40,4 @@ Action define_fix(Flags& flags) {
   return [options](Progress& progress) { return conclude_fix(fix(*options, progress), options->output, progress); };
 }
 
-const Command fix_command("fix", 5, "Find cheap changes that bring a quantized model to a goal, and measure them",
-                          define_fix);
-
-}  // namespace
 }  // namespace layerscope::cli

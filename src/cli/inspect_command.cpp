@@ -1,11 +1,12 @@
-#include "cli/run_flags.h"
-#include "cli/sample_flags.h"
+#include "cli/command.h"
 #include "commands/inspect.h"
 
 namespace layerscope::cli {
 namespace {
 
 constexpr const char* default_output = "layerscope-out";
+
+}  // namespace
 
 Action define_inspect(Flags& flags) {
   const auto options = std::make_shared<InspectOptions>(InspectOptions{.output = default_output});
@@ -44,9 +45,4 @@ Action define_merge(Flags& flags) {
   return [options](Progress& progress) { return conclude_run(merge(*options, progress), options->output, progress); };
 }
 
-const Command inspect_command("inspect", 0, "Compare a model with its conversion, and name the layer at fault",
-                              define_inspect);
-const Command merge_command("merge", 55, "Conclude a run from its shards", define_merge);
-
-}  // namespace
 }  // namespace layerscope::cli

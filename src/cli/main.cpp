@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/terminal_progress.h"
+#include "commands/backends.h"
 
 namespace {
 
@@ -29,13 +30,28 @@ int report(const std::string& message, ErrorKind kind) {
 
 }  // namespace
 
+std::vector<layerscope::Command> layerscope::cli::all_commands() {
+  const Command diff{"diff", "Compare two tensor files, or two folders of them", define_diff};
+  std::vector<Command> commands = {
+      {"inspect", "Compare a model with its conversion, and name the layer at fault", define_inspect},
+      {"fix", "Find cheap changes that bring a quantized model to a goal, and measure them", define_fix},
+      diff,
+      {"dump", "Write every tensor of an ONNX model to files, with a manifest", define_dump},
+      {"report", "Rebuild the HTML report from saved results, or compare several runs", define_report},
+      {"merge", "Conclude a run from its shards", define_merge}};
+  for (const Backend& backend : all_backends()) {
+    commands.insert(commands.end(), backend.commands.begin(), backend.commands.end());
+    if (!backend.diff_program.empty()) commands.push_back({"", diff.help, diff.define, backend.diff_program});
+  }
+  commands.push_back({"completion", "Print a shell's completion script", define_completion});
+  return commands;
+}
+
 int main(int count, char** arguments) {
   handle_signals();
   try {
-    const layerscope::cli::Parsed parsed = layerscope::cli::parse_arguments(count, arguments);
-    if (!parsed.action) return parsed.status;
     layerscope::cli::TerminalProgress progress;
-    const int status = parsed.action(progress);
+    const int status = layerscope::cli::run_arguments(count, arguments, progress);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       return report("cannot write to standard output", ErrorKind::input);
     return status;

@@ -6,7 +6,6 @@
 #include "commands/report.h"
 
 namespace layerscope::cli {
-namespace {
 
 Action define_report(Flags& flags) {
   auto options = std::make_shared<ReportOptions>();
@@ -20,8 +19,4 @@ Action define_report(Flags& flags) {
   };
 }
 
-const Command report_command("report", 50, "Rebuild the HTML report from saved results, or compare several runs",
-                             define_report);
-
-}  // namespace
 }  // namespace layerscope::cli

@@ -1,10 +1,8 @@
-#include "cli/run_flags.h"
+#include "cli/command.h"
 
-#include <cstdio>
 #include <set>
 
 #include "commands/backends.h"
-#include "report/summary.h"
 
 namespace layerscope::cli {
 
@@ -13,9 +11,7 @@ void add_backend_flags(Flags& flags, Settings& settings) {
   for (const Backend& backend : all_backends()) {
     flags.group("Targets: " + backend.kind);
     for (const OptionSpec& option : backend.options) {
-      if (!added.insert(option.name).second) continue;
-      flags.callback("--" + option.name, option.value_name, option.help,
-                     [&settings, name = option.name](const std::string& value) { settings[name].push_back(value); });
+      if (added.insert(option.name).second) flags.setting(option, settings);
     }
   }
 }
@@ -33,15 +29,6 @@ void add_gate_flags(Flags& flags, GateOptions& options) {
   flags.option("--time-tolerance", options.time_tolerance, "PERCENT",
                "What a total time may gain against the baseline (default 25)");
   flags.option("--junit", options.junit, "FILE", "Write the gates as JUnit XML");
-}
-
-int conclude_run(const Result& result, const std::string& output, Progress& progress, const char* report) {
-  progress.finish();
-  std::fputs(format_summary(result).c_str(), stdout);
-  std::fflush(stdout);
-  progress.message("\nReport: " + (Path(output) / report).string());
-  if (result.run.failure) progress.message("layerscope: " + *result.run.failure);
-  return exit_status(result);
 }
 
 }  // namespace layerscope::cli

@@ -1,11 +1,11 @@
-#include "cli/sample_flags.h"
+#include "cli/command.h"
 
 #include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
 
-namespace layerscope {
+namespace layerscope::cli {
 namespace {
 
 // "0.5" or "1/255".
@@ -17,8 +17,7 @@ std::optional<double> parse_fraction(std::string_view text) {
   return above && below ? std::optional(*above / *below) : std::nullopt;
 }
 
-void add_channel_flag(cli::Flags& flags, const std::string& name, std::vector<double>& values,
-                      const std::string& help) {
+void add_channel_flag(Flags& flags, const std::string& name, std::vector<double>& values, const std::string& help) {
   flags.callback(name, "V[,V,V]", help, [name, &values](const std::string& text) {
     values.clear();
     for (const std::string_view part : split(text, ',')) {
@@ -29,7 +28,7 @@ void add_channel_flag(cli::Flags& flags, const std::string& name, std::vector<do
   });
 }
 
-void add_size_flag(cli::Flags& flags, const std::string& name, std::vector<int64_t>& sizes, const std::string& help) {
+void add_size_flag(Flags& flags, const std::string& name, std::vector<int64_t>& sizes, const std::string& help) {
   flags.callback(name, "N|HxW", help, [name, &sizes](const std::string& text) {
     sizes.clear();
     const std::string spelled = replace_all(to_lower(text), ",", "x");
@@ -41,7 +40,7 @@ void add_size_flag(cli::Flags& flags, const std::string& name, std::vector<int64
   });
 }
 
-void add_image_flags(cli::Flags& flags, ImageOptions& image) {
+void add_image_flags(Flags& flags, ImageOptions& image) {
   flags.group("Images");
   add_size_flag(flags, "--resize", image.resize, "Resize the shorter side to N, or to HxW (default: the model's size)");
   add_size_flag(flags, "--crop", image.crop, "Then crop the centre (default: to the model's size)");
@@ -59,7 +58,7 @@ void add_image_flags(cli::Flags& flags, ImageOptions& image) {
   flags.option("--layout", image.layout, "LAYOUT", "nchw or nhwc (default: from the model's shape)");
 }
 
-void add_audio_flags(cli::Flags& flags, AudioOptions& audio) {
+void add_audio_flags(Flags& flags, AudioOptions& audio) {
   flags.group("Audio");
   flags.option("--front-end", audio.front_end, "NAME",
                "waveform, gtcrn, gcrn, vggish11 or yamnet (default: from the model's shape)");
@@ -77,7 +76,7 @@ void add_audio_flags(cli::Flags& flags, AudioOptions& audio) {
 
 }  // namespace
 
-void add_sample_flags(cli::Flags& flags, SampleOptions& options) {
+void add_sample_flags(Flags& flags, SampleOptions& options) {
   flags.group("Inputs");
   flags.option("-i,--input", options.inputs, "[NAME=]PATH",
                "A file or folder of .npy, .npz, .raw, .bin, .pb, PNG, JPEG, WAV or FLAC; may be repeated");
@@ -92,4 +91,4 @@ void add_sample_flags(cli::Flags& flags, SampleOptions& options) {
   flags.group("Options");
 }
 
-}  // namespace layerscope
+}  // namespace layerscope::cli

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "commands/backends.h"
 #include "commands/fix/fed_samples.h"
 #include "commands/fix/starting_point.h"
 #include "commands/picked_samples.h"
@@ -154,8 +155,11 @@ void save_fix(const Path& folder, const EditableModel& model, const RepairedMode
   save_onnx(repaired.graph, folder / files.emplace_back(fixed_name), transaction);
   if (repaired.seven_bit_graph)
     save_onnx(*repaired.seven_bit_graph, folder / files.emplace_back("fixed_7bit.onnx"), transaction);
-  for (const auto& [name, text] : vendor_exports(model, repaired.edits))
-    transaction.write(folder / files.emplace_back(name), text);
+  const std::vector<ExportedChange> changes = exported_changes(model, repaired.edits);
+  for (const Backend& backend : all_backends()) {
+    for (const auto& [name, write] : backend.exports)
+      transaction.write(folder / files.emplace_back(name), write(changes));
+  }
   save_result(result, folder, transaction);
   transaction.commit();
 }

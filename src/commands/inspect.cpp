@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cstdio>
 #include "base/json.h"
 #include "base/parallel.h"
 #include "commands/add_roofline.h"
@@ -12,6 +13,7 @@
 #include "engine/comparison.h"
 #include "report/html.h"
 #include "report/layers_csv.h"
+#include "report/summary.h"
 
 namespace layerscope {
 namespace {
@@ -148,6 +150,15 @@ Result merge(const MergeOptions& options, Progress& progress, const InspectHooks
   Result result;
   with_threads(options.threads, [&] { result = run_merge(options, progress, hooks); });
   return result;
+}
+
+int conclude_run(const Result& result, const std::string& output, Progress& progress, const char* report) {
+  progress.finish();
+  std::fputs(format_summary(result).c_str(), stdout);
+  std::fflush(stdout);
+  progress.message("\nReport: " + (Path(output) / report).string());
+  if (result.run.failure) progress.message("layerscope: " + *result.run.failure);
+  return exit_status(result);
 }
 
 void save_result(const Result& result, const Path& folder, FileTransaction& transaction) {

@@ -60,6 +60,10 @@ struct MergeOptions {
 // Concludes a sharded run. Diagnosis runs the models again, so the paths that the shards were given must be readable.
 Result merge(const MergeOptions& options, Progress& progress, const InspectHooks& hooks = {});
 
+// Prints the summary and where the report is, and returns the exit status.
+int conclude_run(const Result& result, const std::string& output, Progress& progress,
+                 const char* report = "report.html");
+
 // Stages `result.json`, `layers.csv` and `report.html`.
 void save_result(const Result& result, const Path& folder, FileTransaction& transaction);
 

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "commands/backends.h"
 #include "commands/run_record.h"
 #include "device/fetch.h"
 
@@ -48,7 +49,11 @@ std::map<std::string, std::string> shaping_options(const InspectOptions& given, 
                       .include = given.include,
                       .exclude = given.exclude};
   kept.samples.inputs.clear();
-  for (const char* name : {"device", "device-folder", "device-timeout"}) kept.settings.erase(name);
+  for (const Backend& backend : all_backends()) {
+    for (const OptionSpec& option : backend.options) {
+      if (option.per_shard) kept.settings.erase(option.name);
+    }
+  }
   if (!job.overrides.empty()) kept.map = sha256({dump_json(to_json(job.overrides))});
   if (!std::ranges::all_of(job.targets, [](const auto& target) { return target->info().sha256.has_value(); })) {
     for (const std::string& target : given.targets) kept.targets.push_back(public_form(target));

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <map>
-#include <string>
-
 #include "fix/edits.h"
+#include "target/backend.h"
 
 namespace layerscope {
 
-// The edits as each vendor's converter takes them, by file name. They name the reference's tensors and nodes.
-std::map<std::string, std::string> vendor_exports(const EditableModel& model, const Edits& edits);
+// The edits as plain data, for each backend to write in its converter's format.
+std::vector<ExportedChange> exported_changes(const EditableModel& model, const Edits& edits);
 
 }  // namespace layerscope

@@ -1,7 +1,7 @@
 layerscope_layer(hardware USES target)
 
-# Every file in profiles/ becomes a built-in profile, named after its stem.
-file(GLOB profile_files CONFIGURE_DEPENDS profiles/*.yaml)
+# Every file in profiles/, here or in a backend, becomes a built-in profile, named after its stem.
+file(GLOB profile_files CONFIGURE_DEPENDS profiles/*.yaml ../backends/*/profiles/*.yaml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profile_files})
 foreach(profile_file IN LISTS profile_files)
   cmake_path(GET profile_file STEM stem)

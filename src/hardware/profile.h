@@ -88,7 +88,7 @@ struct DeviceProfile {
 
 inline constexpr const char* default_profile = "generic";
 
-// A built-in profile, by the stem of its file in hardware/profiles/ in any letter case, or else a YAML file.
+// A built-in profile, by the stem of its file in a profiles/ folder, in any letter case, or else a YAML file.
 // A file with `based_on: NAME` lists only what differs from that built-in profile; null removes a key.
 DeviceProfile load_profile(const std::string& name_or_path);
 DeviceProfile parse_profile(std::string_view bytes, const std::string& origin);

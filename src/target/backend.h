@@ -6,32 +6,11 @@
 #include <string>
 #include <vector>
 
+#include <any>
+#include "target/flags.h"
 #include "target/target.h"
 
 namespace layerscope {
-
-// A backend's option: `--name VALUE` on the command line, and a keyword in Python.
-struct OptionSpec {
-  std::string name;        // Without dashes in front: "device-profile".
-  std::string value_name;  // "FILE"; empty for a switch.
-  std::string help;
-  bool repeatable = false;
-  bool for_any_target = false;  // It takes effect even where no target is of its backend.
-};
-
-// The options that the user gave, by name. A switch that is on holds "true".
-using Settings = std::map<std::string, std::vector<std::string>>;
-
-inline std::optional<std::string> setting(const Settings& settings, const std::string& name) {
-  const auto found = settings.find(name);
-  if (found == settings.end() || found->second.empty()) return std::nullopt;
-  return found->second.back();
-}
-
-inline std::vector<std::string> setting_list(const Settings& settings, const std::string& name) {
-  const auto found = settings.find(name);
-  return found == settings.end() ? std::vector<std::string>{} : found->second;
-}
 
 struct TargetRequest {
   std::string location;                    // As the user typed it: a path or a URL. Empty when no target was named.
@@ -45,6 +24,30 @@ struct TargetRequest {
   Progress* progress = nullptr;    // Never null.
 };
 
+// One change that `fix` made, in the names of the reference.
+struct ExportedChange {
+  std::string kind;  // One of change_kind.
+  bool of_weights = false;
+  bool to_float = false;
+  std::string tensor;
+  std::string node;                  // The node that begins its layer.
+  std::string layer;                 // The tensor that ends it.
+  std::vector<std::string> readers;  // The nodes that multiply this activation by weights.
+  std::vector<std::string> encoded;  // The tensors that get `encoding`.
+  std::optional<Encoding> encoding;  // Empty for float.
+  bool symmetric = false;
+};
+using Exporter = std::string (*)(const std::vector<ExportedChange>&);
+
+// The comments that begin a YAML export for a converter that takes only precisions, and chooses ranges itself.
+std::string precision_export_header(const std::vector<ExportedChange>& changes);
+
+// A function for Python. The request and the answer are JSON; `kept` lasts from one call to the next.
+struct HostCall {
+  std::string (*run)(const std::string& request, std::any& kept, Progress& progress);
+  std::string defaults = "null";  // Of the request's `options`.
+};
+
 // One kind of target. `src/backends/<kind>` defines `Backend <kind>_backend()`, and registers it in its CMakeLists.txt.
 struct Backend {
   std::string kind;
@@ -56,6 +59,10 @@ struct Backend {
   std::function<std::vector<std::shared_ptr<Target>>(const TargetRequest&)> open;
   // Optional: samples that the settings name in the vendor's own way, or null. `request.samples` is not set yet.
   std::function<std::shared_ptr<const SampleSource>(const TargetRequest&)> samples;
+  std::vector<Command> commands;            // Drop-ins for the vendor's own tools.
+  std::string diff_program;                 // Called by this name, the executable is `diff`.
+  std::map<std::string, HostCall> calls;    // By name.
+  std::map<std::string, Exporter> exports;  // The changes of `fix` as the vendor's converter takes them, by file name.
 };
 
 }  // namespace layerscope

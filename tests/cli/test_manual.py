@@ -57,6 +57,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
 
 
+def sources(folder):
+    return [*(ROOT / folder).rglob("*.cpp"), *(ROOT / folder).rglob("*.h")]
+
+
 def test_each_layer_includes_only_what_it_uses():
     folders, uses = {}, {}
     for listing in (ROOT / "src").rglob("CMakeLists.txt"):
@@ -65,22 +69,27 @@ def test_each_layer_includes_only_what_it_uses():
         )
         if declared:
             folders[declared[1]], uses[declared[1]] = listing.parent, set((declared[2] or "").split())
+    folders["cli"], uses["cli"] = ROOT / "src/cli", {"commands"}
 
     def reachable(layer):
         return {layer}.union(*(reachable(used) for used in uses[layer]))
 
-    assert len(folders) > 15
-    for layer, folder in folders.items():
-        for source in [*folder.rglob("*.cpp"), *folder.rglob("*.h")]:
-            included = re.findall(r'^#include "((?:backends/|formats/)?\w+)/', source.read_text(), re.M)
-            allowed = {str(folders[used].relative_to(ROOT / "src")) for used in reachable(layer)}
-            assert set(included) <= allowed | {"hwy"}, source
+    for source in sources("src"):
+        [layer] = [name for name, folder in folders.items() if source.is_relative_to(folder)]
+        included = re.findall(r'^#include "((?:backends/|formats/)?\w+)/', source.read_text(), re.M)
+        allowed = {str(folders[used].relative_to(ROOT / "src")) for used in reachable(layer)}
+        assert set(included) <= allowed | {"hwy"}, source
 
 
-def test_no_vendor_is_named_in_the_neutral_layers():
-    for folder in ("src/align", "src/stats", "src/diagnose", "src/engine", "web/src"):
-        for source in (ROOT / folder).rglob("*.*"):
-            assert not re.search(r"\b(qualcomm|snpe|qnn|tidl|horizon|hb_mapper)\b", source.read_text(), re.I), source
+def test_only_the_backends_name_a_vendor():
+    vendors = "qualcomm|snpe|qnn|qairt|aimet|hexagon|luxonis|rvc4|modelconv|depthai"
+    vendors += "|tidl|texas|horizon(?!tal)|hb_mapper|vec_diff"
+    named = [
+        source
+        for source in [*sources("src"), *sources("python"), *(ROOT / "web/src").rglob("*.*")]
+        if not source.is_relative_to(ROOT / "src/backends") and re.search(vendors, source.read_text(), re.I)
+    ]
+    assert named == []
 
 
 def test_dev_says_what_to_install(tmp_path):

@@ -84,7 +84,7 @@ def fill_with_a_model(folder):
             np.save(file, random.random((1, 4), "f4"))
     (folder / "labels.csv").write_text("file,class\n0.NPY,2\n1.NPY,0\n2.NPY,1\n")
     (folder / "map.txt").write_text("h,h\ny,y\n")
-    shutil.copyfile(ROOT / "src/hardware/profiles/am62a.yaml", folder / "chip.yaml")
+    shutil.copyfile(ROOT / "src/backends/tidl/profiles/am62a.yaml", folder / "chip.yaml")
     layerscope("dump", model, "--input", folder / "inputs", "-o", folder / "dumps")
 
 

@@ -6,7 +6,6 @@
 #include "backends/dumps/manifest.h"
 #include "backends/horizon/mapper_log.h"
 #include "backends/horizon/model_info.h"
-#include "backends/qualcomm/encodings_file.h"
 #include "backends/qualcomm/input_list.h"
 #include "backends/qualcomm/network.h"
 #include "backends/qualcomm/profile.h"
@@ -24,6 +23,7 @@
 #include "files/image.h"
 #include "files/stored_array.h"
 #include "files/tensor_file.h"
+#include "formats/encodings/encodings_file.h"
 #include "formats/onnx/onnx_file.h"
 #include "hardware/profile.h"
 #include "result/result.h"
@@ -124,7 +124,7 @@ const std::map<std::string, Parser>& parsers() {
       {"pair_map", fuzz_pair_map},
       {"pb", fuzz_pb},
       {"qualcomm_dlc_info", from_text<qualcomm::parse_dlc_info>},
-      {"qualcomm_encodings", from_bytes<qualcomm::parse_encodings>},
+      {"qualcomm_encodings", from_bytes<parse_encodings>},
       {"qualcomm_execution_metadata", from_text<qualcomm::parse_execution_metadata>},
       {"qualcomm_input_list", from_text<qualcomm::parse_input_list>},
       {"qualcomm_net_json", from_text<qualcomm::parse_net_json>},

@@ -120,7 +120,7 @@ def generated():
     tensors.append(onnx.helper.make_tensor("t", onnx.TensorProto.INT4, [3], [1, 2, 3]))
     return {
         "audio": [saved(write_sound)],
-        "device_profile": [path.read_bytes() for path in ROOT.glob("src/hardware/profiles/*.yaml")],
+        "device_profile": [path.read_bytes() for path in ROOT.glob("src/**/profiles/*.yaml")],
         "image": list(images()),
         "labels": npy,
         "npy": npy,

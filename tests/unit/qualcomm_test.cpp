@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
-#include "backends/qualcomm/encodings_file.h"
 #include "backends/qualcomm/names.h"
 #include "backends/qualcomm/network.h"
 #include "backends/qualcomm/profile.h"
 #include "base/error.h"
 #include "device/device_folder.h"
 #include "device/fetch.h"
+#include "formats/encodings/encodings_file.h"
 
 namespace layerscope::qualcomm {
 namespace {
@@ -22,7 +22,7 @@ TEST(QualcommEncodings, RealFiles) {
   EXPECT_EQ(activations.tensors.at("output0").dtype, DType::u16);
   EXPECT_EQ(activations.tensors.at("output0").scale, Numbers{0.010100038236963073});
   ASSERT_EQ(activations.notes.size(), 1);
-  EXPECT_NE(activations.notes[0].find("contradict min and max for 'output0';"), std::string::npos);
+  EXPECT_NE(activations.notes.texts()[0].find("contradict min and max for 'output0';"), std::string::npos);
 
   // The real converter turned these ranges into the scales of the _net.json.
   const Encoding ranges = read_encodings(data / "encodings/per_channel_minmax_only.json").tensors.at("rhs");

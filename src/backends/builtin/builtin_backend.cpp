@@ -67,17 +67,16 @@ Backend builtin_backend() {
       .options = {{option::device_profile, "NAME|FILE",
                    "The device to simulate, or to draw a roofline for: " + join(built_in_profile_names(), ", ") +
                        ", or a YAML file",
-                   false, true},
+                   true},
                   {option::bits, "8|16|fp16", "The precision to quantize to (default: the profile's narrowest)"},
                   {option::scales, "KIND", "asymmetric, symmetric or power-of-two"},
                   {option::weight_scales, "KIND", "per-channel or per-tensor"},
-                  {option::calibration, "[NAME=]PATH", "Data to calibrate with (default: the inputs)", true},
+                  {option::calibration, "[NAME=]PATH", "Data to calibrate with (default: the inputs)"},
                   {option::calibration_method, "METHOD", "minmax (default), mse, percentile or percentile:P"},
                   {option::calibration_samples, "N", "Calibrate with the first N samples only"},
                   {option::layer_bits, "LAYER=BITS",
-                   "8, 16, fp16 or float for some layers: by node or tensor name, with * and ?, or as type:OPERATOR",
-                   true},
-                  {option::deny, "LAYER", "Keep these nodes on the CPU, in float; named as for --layer-bits", true}},
+                   "8, 16, fp16 or float for some layers: by node or tensor name, with * and ?, or as type:OPERATOR"},
+                  {option::deny, "LAYER", "Keep these nodes on the CPU, in float; named as for --layer-bits"}},
       .recognize = [](const TargetRequest& request) { return request.location.empty() && request.reference ? 2 : 0; },
       .open =
           [](const TargetRequest& request) {

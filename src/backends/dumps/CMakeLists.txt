@@ -1,1 +1,1 @@
-layerscope_backend(dumps USES target files)
+layerscope_backend(dumps USES target files onnx_format)

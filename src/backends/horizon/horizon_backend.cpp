@@ -3,7 +3,9 @@
 #include "backends/horizon/board_dumps.h"
 #include "backends/horizon/layers.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "result/repair.h"
 #include "target/backend.h"
 
 namespace layerscope::horizon {
@@ -122,13 +124,38 @@ std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) 
                                           std::move(model_info))};
 }
 
+std::string export_node_info(const std::vector<ExportedChange>& changes) {
+  Json nodes = Json::object();
+  for (const ExportedChange& change : changes) {
+    if (change.kind != change_kind::sixteen_bits) continue;
+    nodes[change.node].update({{"ON", "BPU"}, {change.of_weights ? "InputType" : "OutputType", "int16"}});
+    for (const std::string& reader : change.readers) nodes[reader].update({{"ON", "BPU"}, {"InputType0", "int16"}});
+  }
+  for (const ExportedChange& change : changes) {
+    if (change.to_float) nodes[change.node] = {{"ON", "CPU"}};
+  }
+  nodes.erase("");
+  std::string entries;
+  for (const auto& [node, keys] : nodes.items()) {
+    if (keys.contains("InputType")) keys.erase("InputType0");
+    // JSON is YAML too.
+    entries += "\n    " + dump_json(node) + ": " + replace_all(replace_all(dump_json(keys), ":", ": "), ",", ", ");
+  }
+  return precision_export_header(changes) + "model_parameters:\n  node_info:" + (entries.empty() ? " {}" : entries) +
+         "\n";
+}
+
 }  // namespace
 }  // namespace layerscope::horizon
 
 namespace layerscope {
 
 Backend horizon_backend() {
-  return {.kind = "horizon", .recognize = horizon::recognize_horizon, .open = horizon::open_horizon};
+  return {.kind = "horizon",
+          .recognize = horizon::recognize_horizon,
+          .open = horizon::open_horizon,
+          .diff_program = "vec_diff",
+          .exports = {{"horizon_node_info.yaml", horizon::export_node_info}}};
 }
 
 }  // namespace layerscope

@@ -131,7 +131,7 @@ Backend onnx_backend() {
   return {
       .kind = "onnx",
       .options = {{"provider-library", "FILE", "Run an ONNX target on this ONNX Runtime plug-in provider"},
-                  {"provider-option", "K=V", "An option for that provider", true}},
+                  {"provider-option", "K=V", "An option for that provider"}},
       .recognize =
           [](const TargetRequest& request) {
             if (looks_like_onnx(request.location)) return 2;

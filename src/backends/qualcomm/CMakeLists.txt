@@ -1,1 +1,1 @@
-layerscope_backend(qualcomm USES dumps device)
+layerscope_backend(qualcomm USES commands)

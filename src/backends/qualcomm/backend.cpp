@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "backends/qualcomm/device_target.h"
 #include "backends/qualcomm/input_list.h"
+#include "backends/qualcomm/modelconverter/commands.h"
 #include "backends/qualcomm/run_folder.h"
 #include "backends/qualcomm/settings.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "device/fetch.h"
 
 namespace layerscope {
@@ -99,21 +102,51 @@ std::shared_ptr<const SampleSource> listed_samples(const TargetRequest& request)
   return {both, both->second.get()};
 }
 
+// The codes are unsigned, with real = (code + offset) * scale.
+Json override_entries(const std::optional<Encoding>& encoding, bool symmetric) {
+  Json entries = Json::array();
+  if (!encoding) entries.push_back({{"bitwidth", 32}, {"dtype", "float"}});
+  for (size_t i = 0; encoding && i < encoding->scale.size(); ++i) {
+    const auto [lowest, highest] = encoding->range(i);
+    entries.push_back({{"bitwidth", bit_width(encoding->dtype)},
+                       {"dtype", "int"},
+                       {"is_symmetric", symmetric ? "True" : "False"},
+                       {"min", lowest},
+                       {"max", highest},
+                       {"scale", encoding->scale[i]},
+                       {"offset", std::llround(lowest / encoding->scale[i])}});
+  }
+  return entries;
+}
+
+std::string export_overrides(const std::vector<ExportedChange>& changes) {
+  Json file = {{"version", "0.6.1"}, {"activation_encodings", Json::object()}, {"param_encodings", Json::object()}};
+  for (const ExportedChange& change : changes) {
+    Json& group = file[change.of_weights ? "param_encodings" : "activation_encodings"];
+    for (const std::string& tensor : change.encoded)
+      group[tensor] = override_entries(change.encoding, change.symmetric);
+  }
+  return dump_json(file, 2) + "\n";
+}
+
 }  // namespace
 }  // namespace qualcomm
 
 Backend qualcomm_backend() {
   std::vector<OptionSpec> options = {
-      {"device", "ADDRESS", "Where a DLC runs: adb[:SERIAL], ssh:[USER@]HOST[:PORT] or local"},
-      {"input-list", "FILE", "The inputs, as a list of raw files for snpe-net-run or qnn-net-run", false, true},
-      qualcomm::metadata_option_spec(),
+      {"device", "ADDRESS", "Where a DLC runs: adb[:SERIAL], ssh:[USER@]HOST[:PORT] or local", false, true},
+      {"input-list", "FILE", "The inputs, as a list of raw files for snpe-net-run or qnn-net-run", true},
+
   };
   std::ranges::move(qualcomm::runner_option_specs(), std::back_inserter(options));
   return {.kind = "qualcomm",
           .options = options,
           .recognize = qualcomm::recognize_request,
           .open = qualcomm::open_request,
-          .samples = qualcomm::listed_samples};
+          .samples = qualcomm::listed_samples,
+          .commands = {qualcomm::analyze_command(), qualcomm::visualize_command()},
+          .calls = qualcomm::analyzer_calls(),
+          .exports = {{"qualcomm_overrides.json", qualcomm::export_overrides}}};
 }
 
 }  // namespace layerscope

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/qualcomm/encodings_file.h"
 #include "backends/qualcomm/network.h"
 #include "base/csv.h"
 #include "base/error.h"

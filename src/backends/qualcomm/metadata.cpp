@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "backends/qualcomm/encodings_file.h"
 #include "backends/qualcomm/names.h"
 #include "backends/qualcomm/sdk_tools.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "device/process.h"
+#include "formats/encodings/encodings_file.h"
 
 namespace layerscope::qualcomm {
 namespace {
@@ -93,9 +93,7 @@ std::optional<FileKind> kind_of_file(const Path& path) {
   }
   if (trim(head).starts_with('{')) {
     if (has("\"graph\"") && (has("\"model.cpp\"") || has("\"quant_params\""))) return FileKind::net_json;
-    const bool encodings = has("\"activation_encodings\"") || has("\"param_encodings\"") ||
-                           (has("\"encodings\"") && has("\"output_dtype\""));
-    return encodings ? std::optional(FileKind::encodings) : std::nullopt;
+    return is_encodings_file(path) ? std::optional(FileKind::encodings) : std::nullopt;
   }
   if (has("Out Dims") && has("Inputs") && has("Outputs")) return FileKind::dlc_info;
   if (has("graphs:") && has("tensor_name:") && has("QNN_DATATYPE_")) return FileKind::execution_metadata;

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include <cmath>
 #include "base/text.h"
 
 namespace layerscope::qualcomm {
@@ -75,6 +76,12 @@ std::optional<DType> parse_data_type(std::string_view name) {
   if (family == "bool") return DType::boolean;
   DType dtype = DType::undefined;
   return parse_name(fmt::format("{}{}", family, *bits), dtype) ? std::optional(dtype) : std::nullopt;
+}
+
+std::optional<Encoding> from_scale_and_offset(DType dtype, double scale, double offset) {
+  constexpr double widest_code = 0x1p32;
+  const bool usable = is_integer(dtype) && std::isfinite(scale) && scale > 0 && std::abs(offset) <= widest_code;
+  return usable ? std::optional(Encoding::per_tensor(dtype, scale, std::llround(-offset))) : std::nullopt;
 }
 
 }  // namespace layerscope::qualcomm

@@ -70,4 +70,7 @@ Network parse_execution_metadata(std::string_view text, const std::string& origi
 std::optional<DType> parse_data_type(std::string_view name);
 std::optional<DType> integer_type(int64_t bits, bool is_signed);
 
+// Qualcomm's convention is real = (code + offset) * scale. Empty unless both numbers are usable.
+std::optional<Encoding> from_scale_and_offset(DType dtype, double scale, double offset);
+
 }  // namespace layerscope::qualcomm

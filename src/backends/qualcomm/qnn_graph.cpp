@@ -6,7 +6,6 @@
 #include <array>
 #include <numeric>
 
-#include "backends/qualcomm/encodings_file.h"
 #include "backends/qualcomm/network.h"
 #include "base/json.h"
 #include "base/text.h"

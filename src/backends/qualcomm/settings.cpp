@@ -21,12 +21,14 @@ std::optional<int64_t> positive_setting(const Settings& settings, const std::str
 
 std::vector<OptionSpec> runner_option_specs() {
   return {
-      {"device-folder", "PATH", "Where on the device to make the private working folder"},
-      {"device-env", "NAME=VALUE", "An environment variable for snpe-net-run, such as PATH or ADSP_LIBRARY_PATH", true},
-      {"device-timeout", "SECONDS", "The longest that one command or copy may take (default 600)"},
+      {"device-folder", "PATH", "Where on the device to make the private working folder", false, true},
+      {"device-env", "NAME=VALUE", "An environment variable for snpe-net-run, such as PATH or ADSP_LIBRARY_PATH"},
+      {"device-timeout", "SECONDS", "The longest that one command or copy may take (default 600)", false, true},
       {"device-batch", "N", "Samples in each run on the device (default: what fits 256 MB, up to 16)"},
       {"snpe-runtime", "NAME", "dsp (the default; also the HTP), gpu or cpu"},
-      {"snpe-args", "WORDS", "More arguments for snpe-net-run, as in --snpe-args='--perf_profile burst'", true},
+      {"snpe-args", "WORDS", "More arguments for snpe-net-run, as in --snpe-args='--perf_profile burst'"},
+      {"metadata", "FILE",
+       "Qualcomm's description of the model or the run: dlc-info output, _net.json, encodings, a profile"},
   };
 }
 
@@ -49,11 +51,6 @@ RunnerOptions runner_options(const Settings& settings) {
     for (const std::string_view word : split_words(words)) options.arguments.emplace_back(word);
   }
   return options;
-}
-
-OptionSpec metadata_option_spec() {
-  return {"metadata", "FILE",
-          "Qualcomm's description of the model or the run: dlc-info output, _net.json, encodings, a profile", true};
 }
 
 std::vector<MetadataFile> metadata_option(const Settings& settings) {

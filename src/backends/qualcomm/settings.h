@@ -7,11 +7,10 @@
 
 namespace layerscope::qualcomm {
 
-// The options that say how a DLC is run, on whichever device.
+// The options that say how a DLC is described and run, on whichever device.
 std::vector<OptionSpec> runner_option_specs();
 RunnerOptions runner_options(const Settings& settings);
 
-OptionSpec metadata_option_spec();
 std::vector<MetadataFile> metadata_option(const Settings& settings);
 
 }  // namespace layerscope::qualcomm

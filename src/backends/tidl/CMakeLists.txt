@@ -1,1 +1,1 @@
-layerscope_backend(tidl USES dumps hardware)
+layerscope_backend(tidl USES commands)

@@ -5,9 +5,12 @@
 #include "backends/tidl/deployment.h"
 #include "backends/tidl/layer_work.h"
 #include "backends/tidl/measured.h"
+#include "backends/tidl/tidlrunner/inspect.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "model/cost.h"
+#include "result/repair.h"
 #include "target/backend.h"
 
 namespace layerscope::tidl {
@@ -237,17 +240,38 @@ std::shared_ptr<const SampleSource> open_traced_inputs(const TargetRequest& requ
   return traced_inputs(find_traces(read_artifacts(*work), chosen_traces(request)), *request.reference);
 }
 
+std::string export_runtime_options(const std::vector<ExportedChange>& changes) {
+  std::map<std::string, std::vector<std::string>> lists;
+  const auto add = [&](const char* key, const std::string& name) {
+    if (!name.empty() && std::ranges::count(lists[key], name) == 0) lists[key].push_back(name);
+  };
+  for (const ExportedChange& change : changes) {
+    if (change.to_float) add("deny_list:layer_name", change.node);
+    if (change.kind != change_kind::sixteen_bits) continue;
+    add(change.of_weights ? "advanced_options:params_16bit_names_list"
+                          : "advanced_options:output_feature_16bit_names_list",
+        change.layer);
+  }
+  std::string options;
+  for (const auto& [key, names] : lists) options += "\n    " + key + ": " + dump_json(join(names, ","));
+  return precision_export_header(changes) + "session:\n  runtime_options:" + (options.empty() ? " {}" : options) + "\n";
+}
+
 }  // namespace
 }  // namespace layerscope::tidl
 
 namespace layerscope {
 
 Backend tidl_backend() {
-  return {.kind = "tidl",
-          .options = {{tidl::traces_option, "DIR", "TIDL traces and cycle logs that are outside the work folder"}},
-          .recognize = [](const TargetRequest& request) { return tidl::find_work_folder(request.location) ? 2 : 0; },
-          .open = tidl::open_work_folder,
-          .samples = tidl::open_traced_inputs};
+  return {
+      .kind = "tidl",
+      .options = {{tidl::traces_option, "DIR", "TIDL traces and cycle logs that are outside the work folder"}},
+      .recognize = [](const TargetRequest& request) { return tidl::find_work_folder(request.location) ? 2 : 0; },
+      .open = tidl::open_work_folder,
+      .samples = tidl::open_traced_inputs,
+      .commands = {{"tidl inspect", "Inspect a model from its TI config, as tidlrunner-cli does", tidl::define_inspect},
+                   {"tidl analyze", "The same as tidl inspect", tidl::define_inspect}},
+      .exports = {{"tidl_options.yaml", tidl::export_runtime_options}}};
 }
 
 }  // namespace layerscope

@@ -6,12 +6,11 @@
 
 #include "backends/builtin/builtin_target.h"
 #include "backends/builtin/options.h"
-#include "backends/qualcomm/encodings_file.h"
-#include "backends/qualcomm/metadata.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/backends.h"
 #include "commands/open_job.h"
+#include "formats/encodings/encodings_file.h"
 #include "runtime/evaluate.h"
 
 namespace layerscope {
@@ -92,10 +91,8 @@ std::shared_ptr<Target> simulate_encodings(const Encodings& given, const TargetR
 std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start) {
   request.encodings_suffice = true;
   if (!request.samples) fail("{}: no inputs were given; add --input PATH", request.reference->origin);
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(request.location, ignored) &&
-      qualcomm::kind_of_file(request.location) == qualcomm::FileKind::encodings) {
-    const qualcomm::EncodingsFile file = qualcomm::read_encodings(request.location);
+  if (is_encodings_file(request.location)) {
+    const EncodingsFile file = read_encodings(request.location);
     start.notes = file.notes;
     start.models.push_back({"target", request.location});
     return simulate_encodings(file.tensors, request, start);

@@ -1,0 +1,1 @@
+layerscope_layer(diff USES files onnx_format stats)

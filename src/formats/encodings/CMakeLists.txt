@@ -1,0 +1,1 @@
+layerscope_layer(encodings_format USES tensor)
