@@ -23,13 +23,13 @@ dependencies:
   - yaml-cpp=0.8
   - pugixml=1.15
   - fast_float=8.1
-  - eigen
-  - simdutf
-  - reproc-cpp
+  - simdutf=8.2
+  - libutf8proc=2.11
+  - libexif=0.6
+  - libtiff=4.7
+  - libwebp-base=1.6
+  - eigen=5.0
   - flatbuffers
-  - libtiff
-  - libwebp
-  - libexif
   - libjpeg-turbo=3.2
   - libpng=1.6
   - zlib

@@ -42,7 +42,7 @@ def stage_licenses(folder: Path, libraries: list[Path]) -> None:
     folder.mkdir(parents=True)
     shutil.copy(ROOT / "LICENSE", folder)
     bundled = {str(path.relative_to(ENVIRONMENT)) for path in libraries}
-    compiled_in = {"cli11", "fast_float", "nanobind", "nlohmann_json"}
+    compiled_in = {"cli11", "eigen", "fast_float", "nanobind", "nlohmann_json"}
     lines = ["This wheel holds code from these conda-forge packages, whose recipes name their sources.", ""]
     for record in sorted(ENVIRONMENT.glob("conda-meta/*.json")):
         package = json.loads(record.read_text(encoding="utf-8"))

@@ -47,6 +47,7 @@ std::string csv_line(const std::vector<std::string>& cells) {
 
 std::string csv_number(std::optional<double> value) { return value ? fmt::format("{:.9g}", *value) : ""; }
 
+// By hand, as CSV libraries refuse the stray quotes and ragged rows of typed files and vendors' logs.
 std::vector<std::vector<std::string>> parse_csv(std::string_view text, char separator) {
   if (separator == 0) separator = likeliest_separator(text);
   std::vector<std::vector<std::string>> rows;

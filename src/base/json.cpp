@@ -6,7 +6,7 @@
 namespace layerscope {
 namespace {
 
-// Copying and printing a JSON value recurse, so depth is checked before parsing.
+// Copying and printing a JSON value recurse, so depth is checked first: the library's callback for it is quadratic.
 void check_depth(std::string_view text, const std::string& origin) {
   int depth = 0;
   bool in_string = false;

@@ -2,6 +2,8 @@
 
 #include <fast_float/fast_float.h>
 
+#include <fmt/ranges.h>
+#include <fnmatch.h>
 #include <algorithm>
 #include <charconv>
 
@@ -11,33 +13,6 @@ namespace {
 constexpr std::string_view blanks = " \t\r\n\v\f";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-void append_utf8(std::string& text, uint32_t point) {
-  if (point < 0x80) {
-    text += static_cast<char>(point);
-    return;
-  }
-  const int trailing = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xFF80 >> trailing) | (point >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t point = unit(at);
-    if ((point & 0xFC00) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, point);
-  }
-  return text;
-}
 
 std::string_view without_plus(std::string_view text) {
   text = trim(text);
@@ -54,27 +29,6 @@ std::string_view take_digits(std::string_view& text) {
 }
 
 }  // namespace
-
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true);
-  // Without a BOM, UTF-16 shows as ASCII with every other byte zero.
-  if (bytes.size() >= 4 && bytes[0] != 0 && bytes[1] == 0 && bytes[3] == 0) return from_utf16(bytes, false);
-  if (bytes.size() >= 4 && bytes[0] == 0 && bytes[1] != 0 && bytes[2] == 0) return from_utf16(bytes, true);
-  return std::string(bytes);
-}
-
-std::string decode_text(std::string_view bytes) {
-  std::string text = to_utf8(bytes);
-  size_t kept = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n') continue;
-    text[kept++] = text[at] == '\r' ? '\n' : text[at];
-  }
-  text.resize(kept);
-  return text;
-}
 
 std::string_view trim(std::string_view text) {
   const size_t first = text.find_first_not_of(blanks);
@@ -123,9 +77,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) text.append(i == 0 ? "" : separator).append(parts[i]);
-  return text;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string list_some(const std::vector<std::string>& names, size_t most) {
@@ -139,11 +91,7 @@ std::string count_of(size_t count, std::string_view noun) {
   return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
 
-std::string printable(std::string_view text) {
-  std::string safe(text);
-  std::ranges::replace_if(safe, [](char c) { return (c >= 0 && c < ' ' && c != '\n' && c != '\t') || c == 0x7F; }, '?');
-  return safe;
-}
+std::string shell_quote(std::string_view word) { return "'" + replace_all(word, "'", R"('\'')") + "'"; }
 
 std::optional<double> parse_double(std::string_view text) {
   text = without_plus(text);
@@ -161,6 +109,7 @@ std::optional<int64_t> parse_int(std::string_view text) {
   return value;
 }
 
+// Not strverscmp, which takes "010" for a fraction and puts it before "9".
 bool natural_less(std::string_view a, std::string_view b) {
   const bool tie_break = a < b;
   while (!a.empty() && !b.empty()) {
@@ -179,24 +128,9 @@ bool natural_less(std::string_view a, std::string_view b) {
 }
 
 bool glob_match(std::string_view pattern, std::string_view text) {
-  size_t p = 0;
-  size_t star = std::string_view::npos;
-  size_t resume = 0;
-  for (size_t t = 0; t < text.size();) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      star = p++;
-      resume = t;
-    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      ++p;
-      ++t;
-    } else if (star != std::string_view::npos) {
-      p = star + 1;
-      t = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
+  // Brackets and backslashes are ordinary in tensors' names.
+  const std::string escaped = replace_all(replace_all(pattern, "\\", "\\\\"), "[", "\\[");
+  return fnmatch(escaped.c_str(), std::string(text).c_str(), 0) == 0;
 }
 
 }  // namespace layerscope

@@ -44,8 +44,6 @@ bool stays_inside(std::string_view name) {
   return !name.empty() && !name.starts_with('/') && std::ranges::find(parts, "..") == parts.end();
 }
 
-std::string shell_quote(std::string_view word) { return "'" + replace_all(word, "'", R"('\'')") + "'"; }
-
 DeviceFolder::DeviceFolder(std::shared_ptr<Transport> transport, DeviceOptions options)
     : transport_(std::move(transport)), options_(std::move(options)) {
   for (const auto& [name, value] : options_.environment) {

@@ -52,7 +52,4 @@ class DeviceFolder {
 // True for a relative name that cannot lead out of the folder in which it is used.
 bool stays_inside(std::string_view name);
 
-// One word for a POSIX shell, whatever it holds.
-std::string shell_quote(std::string_view word);
-
 }  // namespace layerscope

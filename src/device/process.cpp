@@ -121,6 +121,7 @@ std::vector<char*> as_c_array(std::vector<std::string>& words) {
 }
 
 // The leader of a session of its own: vendors' tools are scripts around programs, and all must end together.
+// Not reproc, which signals only the child, and whose wait lasts as long as a daemon such as adb's server.
 class ChildProcess {
  public:
   ChildProcess(const ProcessRequest& request, int out, int err) {

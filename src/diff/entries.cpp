@@ -28,7 +28,9 @@ bool reads_as_text(const std::string& head) {
 }
 
 StoredArray open_pb(const Path& path) {
-  if (std::optional<StoredArray> array = open_raw_pb(path)) return std::move(*array);
+  const ByteStore store(path);
+  if (const auto raw = find_raw_tensor(store.read(0, size_t{1} << 12), store.size()))
+    return {store, raw->offset, raw->dtype, element_count(raw->shape), raw->shape};
   const Tensor tensor = parse_tensor_pb(MappedFile(path).bytes(), path.string()).tensor;
   if (!tensor.is_numeric()) fail("{}: found a value that is {}, expected numbers", path.string(), tensor.opaque_kind());
   return store_tensor(tensor);

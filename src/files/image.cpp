@@ -1,8 +1,11 @@
 #include "files/image.h"
 
+#include <libexif/exif-data.h>
+
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <memory>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -12,25 +15,13 @@ namespace layerscope {
 namespace {
 
 // 1 to 8, as EXIF numbers them; 1 is upright, and also the answer for damaged metadata.
-int exif_orientation(std::string_view exif) {
-  constexpr uint32_t orientation_tag = 0x0112;
-  constexpr size_t entry_bytes = 12;
-  const bool big_endian = exif.starts_with("MM");
-  const auto number = [&](size_t at, size_t size) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < size && at + size <= exif.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(exif[at + (big_endian ? i : size - 1 - i)]);
-    }
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t i = 0; i < number(directory, 2); ++i) {
-    const size_t entry = directory + 2 + i * entry_bytes;
-    if (number(entry, 2) != orientation_tag) continue;
-    const uint32_t value = number(entry + 8, 2);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
+int exif_orientation(const std::string& exif) {
+  const std::string block = std::string(exif_prefix) + exif;
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()), block.size()), exif_data_unref);
+  const ExifEntry* entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  const int value = entry && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(data.get())) : 1;
+  return value >= 1 && value <= 8 ? value : 1;
 }
 
 Tensor turn_upright(const Tensor& image, int orientation) {

@@ -7,6 +7,8 @@
 
 namespace layerscope {
 
+inline constexpr std::string_view exif_prefix{"Exif\0\0", 6};
+
 struct DecodedImage {
   Tensor pixels;
   std::string exif;  // From its TIFF header on; empty if there is none.

@@ -16,7 +16,6 @@ namespace {
 // Encoders write about ten scans, while a small file with thousands takes minutes to decode.
 constexpr int most_jpeg_scans = 500;
 constexpr int exif_marker = JPEG_APP0 + 1;
-constexpr std::string_view exif_prefix{"Exif\0\0", 6};
 
 // JPEG files hold CMYK inverted, as Photoshop began.
 Tensor rgb_from_inverted_cmyk(const Tensor& cmyk) {

@@ -1,4 +1,5 @@
-// Separable resampling: first along rows, then along columns.
+// Separable resampling: first along rows, then along columns. By hand, as it must give the pixels of both Pillow and
+// OpenCV.
 
 #include <algorithm>
 #include <cmath>

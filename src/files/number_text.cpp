@@ -48,40 +48,6 @@ void for_each_word(std::string_view text, std::string_view separators, const Vis
   }
 }
 
-// Most dumps hold numbers like "-0.125", whose digits fit a double, so that one division gives the nearest value. That
-// is twice as quick as the general parser. Returns where the number stops, or `at` for any other form.
-const char* read_short_decimal(const char* at, const char* end, double& value) {
-  static constexpr std::array<double, 16> powers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-  static constexpr std::array<double, 2> signs = {1, -1};  // A branch on the sign would be guessed wrong half the time.
-  const auto negative = static_cast<size_t>(*at == '-');
-  const char* next = at + negative;
-  uint64_t digits = 0;
-  const auto take_digits = [&] {
-    const char* const first = next;
-    for (; next != end && is_decimal_digit(*next); ++next) digits = 10 * digits + (*next - '0');
-    return static_cast<size_t>(next - first);
-  };
-  const size_t whole = take_digits();
-  size_t decimals = 0;
-  if (next != end && *next == '.') {
-    ++next;
-    decimals = take_digits();
-  }
-  if (whole == 0 || whole + decimals >= powers.size() || next == end || !ends_word[static_cast<uint8_t>(*next)])
-    return at;
-  value = static_cast<double>(static_cast<int64_t>(digits)) / powers[decimals] * signs[negative];
-  return next;
-}
-
-// Any form, with `mark` as the decimal mark. Returns where the number stops, or `at` if there is none.
-const char* read_number(const char* at, const char* end, char mark, double& value) {
-  const char* const start = *at == '+' && at + 1 != end && at[1] != '-' ? at + 1 : at;
-  const fast_float::parse_options options(fast_float::chars_format::general, mark);
-  const char* const stop = fast_float::from_chars_advanced(start, end, value, options).ptr;
-  return stop == start ? at : stop;
-}
-
 // What PyTorch prints after the last number.
 bool starts_trailer(std::string_view word) {
   return word.starts_with("device=") || word.starts_with("grad_fn=") || word.starts_with("requires_grad=");
@@ -218,6 +184,9 @@ bool is_labelled_data(std::string_view line, const LineWords& words) {
 
 void NumberTextReader::read(std::string_view bytes, bool is_last, std::vector<double>& values) {
   decode(bytes);
+  // Only the first word can have begun in an earlier piece.
+  if (std::min(pending_.find_first_of(word_ends), pending_.size()) > piece_bytes && !in_comment_)
+    refuse(line_, pending_, "expected a number");
   const size_t length = is_last ? pending_.size() : complete_length();
   parse(std::string_view(pending_).substr(0, length), values);
   pending_.erase(0, length);
@@ -226,20 +195,8 @@ void NumberTextReader::read(std::string_view bytes, bool is_last, std::vector<do
 }
 
 void NumberTextReader::decode(std::string_view bytes) {
-  if (charset_ == Charset::unknown) {
-    const bool wide = bytes.size() >= 2;
-    const bool little = bytes.starts_with("\xFF\xFE") || (wide && bytes[0] != 0 && bytes[1] == 0);
-    const bool big = bytes.starts_with("\xFE\xFF") || (wide && bytes[0] == 0 && bytes[1] != 0);
-    charset_ = little ? Charset::utf16_little : big ? Charset::utf16_big : Charset::utf8;
-    for (const std::string_view mark : {"\xFF\xFE", "\xFE\xFF", "\xEF\xBB\xBF"}) {
-      if (bytes.starts_with(mark)) bytes.remove_prefix(mark.size());
-    }
-  }
-  if (charset_ == Charset::utf8) {
-    pending_ += bytes;
-  } else {
-    pending_ += to_utf8((charset_ == Charset::utf16_big ? "\xFE\xFF" : "\xFF\xFE") + std::string(bytes));
-  }
+  if (!charset_) charset_ = take_charset(bytes);
+  pending_ += to_utf8(bytes, *charset_);
   if (pending_.find('\0') != not_found) fail("{}: found binary data, expected numbers as text", origin_);
   // Word processors and web pages bring these: the minus sign and the no-break space.
   if (pending_.find('\xE2') != not_found || pending_.find('\xC2') != not_found) {
@@ -314,7 +271,7 @@ void NumberTextReader::settle_commas(std::string_view text) {
 
 void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>& values) {
   const char* const end = text.data() + text.size();
-  bool expect_short = true;
+  constexpr auto format = fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus;
   for (const char* at = text.data(); at != end;) {
     const char c = *at;
     if (c == '\n' || c == '\r') {
@@ -331,12 +288,9 @@ void NumberTextReader::parse_numbers(std::string_view text, std::vector<double>&
       double value = 0;
       const bool has_comma =
           commas_ == Commas::decimal || (commas_ == Commas::decimal_in_quotes && at != text.data() && at[-1] == '"');
-      const char* stop = expect_short && !has_comma ? read_short_decimal(at, end, value) : at;
-      if (stop == at) {
-        stop = read_number(at, end, has_comma ? ',' : '.', value);
-        expect_short = stop - at <= 16;  // A file of long numbers is not read twice over.
-      }
-      if (stop == at || (stop != end && !ends_word[static_cast<uint8_t>(*stop)])) {
+      const auto [stop, error] =
+          fast_float::from_chars_advanced(at, end, value, fast_float::parse_options(format, has_comma ? ',' : '.'));
+      if (error == std::errc::invalid_argument || (stop != end && !ends_word[static_cast<uint8_t>(*stop)])) {
         at += read_word({at, end}, values);
         continue;
       }

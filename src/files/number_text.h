@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/text.h"
 
 namespace layerscope {
 
@@ -18,7 +21,6 @@ class NumberTextReader {
   void read(std::string_view bytes, bool is_last, std::vector<double>& values);
 
  private:
-  enum class Charset : uint8_t { unknown, utf8, utf16_little, utf16_big };
   enum class Commas : uint8_t { unknown, separate, decimal, decimal_in_quotes };
 
   void decode(std::string_view bytes);
@@ -33,7 +35,7 @@ class NumberTextReader {
 
   std::string origin_;
   std::string pending_;  // Decoded, and not yet parsed.
-  Charset charset_ = Charset::unknown;
+  std::optional<Charset> charset_;
   Commas commas_ = Commas::unknown;
   size_t line_ = 1;
   bool in_titles_ = true;

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/progress.h"
 #include "files/number_text.h"
 #include "files/tensor_file.h"
@@ -33,18 +32,6 @@ std::shared_ptr<std::FILE> open_stream(const Path& path, const char* mode) {
 StoredArray with_header(ByteStore store, uint64_t data_offset, const NpyHeader& header) {
   return {std::move(store), data_offset,       header.dtype,        element_count(header.shape),
           header.shape,     header.big_endian, header.fortran_order};
-}
-
-// Removes a protobuf varint from the front.
-std::optional<uint64_t> take_varint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= static_cast<uint64_t>(byte & 0x7F) << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -161,32 +148,6 @@ StoredArray open_text(const Path& path) {
     array.size += std::ssize(values);
   }
   return array;
-}
-
-std::optional<StoredArray> open_raw_pb(const Path& path) {
-  // A tag is the field's number times 8, plus 0 for a varint or 2 for a length.
-  constexpr uint64_t dims = 1 * 8, data_type = 2 * 8, name = 8 * 8 + 2, raw_data = 9 * 8 + 2;
-  ByteStore store(path);
-  const std::string head = store.read(0, size_t{1} << 12);
-  std::string_view rest = head;
-  NpyHeader header;
-  while (true) {
-    const std::optional<uint64_t> tag = take_varint(rest);
-    const std::optional<uint64_t> value = take_varint(rest);
-    if (!tag || !value) return std::nullopt;
-    if (tag == dims && header.shape.size() < limits::rank) {
-      header.shape.push_back(static_cast<int64_t>(*value));
-    } else if (tag == data_type && *value <= static_cast<uint64_t>(DType::bf16)) {
-      header.dtype = static_cast<DType>(*value);
-    } else if (tag == name && *value <= rest.size()) {
-      rest.remove_prefix(*value);
-    } else {
-      const uint64_t data_offset = head.size() - rest.size();
-      const bool is_plain = tag == raw_data && element_size(header.dtype) > 0 && *value == store.size() - data_offset &&
-                            *value == stored_size(header.dtype, header.shape, path.string());
-      return is_plain ? std::optional(with_header(std::move(store), data_offset, header)) : std::nullopt;
-    }
-  }
 }
 
 StoredArray store_tensor(const Tensor& tensor) {

@@ -57,8 +57,7 @@ StoredArray open_npy(const Path& path);
 StoredArray open_npz_array(NpzArray array);
 // As float64.
 StoredArray open_text(const Path& path);
-// An ONNX TensorProto with its elements in `raw_data`; empty for any other, which must be parsed whole.
-std::optional<StoredArray> open_raw_pb(const Path& path);
+
 StoredArray store_tensor(const Tensor& tensor);
 
 }  // namespace layerscope

@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED GLOBAL)
-layerscope_layer(report USES result LIBRARIES ZLIB::ZLIB)
+layerscope_layer(report USES result LIBRARIES ZLIB::ZLIB PkgConfig::unicode)
 
 # The page in web/ is bundled into one source file. Its packages go into the build folder, so that building writes
 # nothing among the sources.

@@ -2,6 +2,7 @@
 #include "report/html.h"
 
 #include <fmt/format.h>
+#include <simdutf.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -26,14 +27,8 @@ constexpr int plotted_digits = 3;
 constexpr size_t scatter_point_budget = 700'000;
 
 std::string to_base64(std::string_view bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - at);
-    uint32_t group = 0;
-    for (size_t i = 0; i < count; ++i) group |= uint32_t{static_cast<unsigned char>(bytes[at + i])} << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? digits[(group >> (18 - 6 * i)) & 63] : '=';
-  }
+  std::string text(simdutf::base64_length_from_binary(bytes.size()), '\0');
+  simdutf::binary_to_base64(bytes.data(), bytes.size(), text.data());
   return text;
 }
 

@@ -1,1 +1,2 @@
-layerscope_layer(samples USES files runtime)
+find_package(Eigen3 REQUIRED GLOBAL)
+layerscope_layer(samples USES files runtime LIBRARIES Eigen3::Eigen)

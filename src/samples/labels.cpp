@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
+#include <tuple>
 
 #include "base/csv.h"
 #include "base/error.h"
@@ -16,8 +19,8 @@ namespace {
 using LabelCells = std::vector<std::string>;
 
 struct LabelRow {
-  std::string file;  // Empty in a plain list.
-  int64_t label = 0;
+  std::vector<std::string> texts;  // The cells that may name a file, by column. Empty in a plain list.
+  std::optional<int64_t> label;    // Empty in a row above the first class, which may be a title.
 };
 
 // NumPy's savetxt writes the class 3 as 3.000e+00.
@@ -45,14 +48,14 @@ std::vector<LabelRow> array_labels(const Path& path) {
     for (auto row = values.begin(); row != values.end(); row += shape[1]) {
       const auto label = one_hot_class({row, row + shape[1]});
       if (!label) fail("{}: row {} is not one-hot; save one class for each sample", path.string(), rows.size());
-      rows.push_back({"", *label});
+      rows.push_back({{}, label});
     }
     return rows;
   }
   for (const double value : values) {
     const auto label = as_class(value);
     if (!label) fail("{}: holds {}; expected classes, which are whole numbers from 0", path.string(), value);
-    rows.push_back({"", *label});
+    rows.push_back({{}, label});
   }
   return rows;
 }
@@ -90,30 +93,65 @@ std::vector<LabelCells> label_cells(const Path& path) {
   return rows;
 }
 
-std::optional<size_t> label_column(LabelCells header, const LabelCells& first_row) {
+// 2 for a title that says "class", 1 for one that may, such as "label_id" or "Class index", and 0 for others.
+int class_title_rank(const std::string& title) {
   static const std::set<std::string> titles = {"label", "labels", "class", "class_id", "classid", "target", "y"};
-  size_t width = first_row.size();
-  while (header.size() < first_row.size() && first_row[width - 1].empty()) --width;  // Separators that end the line.
+  const std::string lower = to_lower(title);
+  if (titles.contains(lower)) return 2;
+  const auto is_in_title = [&](const char* word) { return lower.find(word) != std::string::npos; };
+  return std::ranges::any_of(std::array{"label", "class", "category", "truth"}, is_in_title) ? 1 : 0;
+}
+
+// The titles of a row's columns. R writes no cell at all above its index column.
+LabelCells titles_above(LabelCells header, const LabelCells& row) {
+  size_t width = row.size();
+  while (header.size() < row.size() && row[width - 1].empty()) --width;  // Separators that end the line.
   const std::string line = join(header, " ");
   if (const auto words = split_words(line); header.size() < width && words.size() == width)
     header.assign(words.begin(), words.end());
-  for (size_t column = 0; column < std::min(header.size(), width); ++column) {
-    // R writes no cell at all above its index column.
-    if (titles.contains(to_lower(header[column]))) return column + width - std::min(header.size(), width);
-  }
-  return std::nullopt;
+  header.insert(header.begin(), width - std::min(header.size(), width), "");
+  header.resize(width);
+  return header;
 }
 
-std::optional<LabelRow> parse_label_row(const LabelCells& cells, std::optional<size_t> column) {
-  std::string file;
-  std::optional<int64_t> label;
-  for (const std::string& cell : cells) {
-    const auto number = parse_double(cell);
-    if (number) label = as_class(number);
-    if (!number && file.empty()) file = cell;
+// The column whose title says that it holds the classes. Where it is one of several and that is not certain, a note
+// says which was taken.
+std::optional<size_t> label_column(std::span<const LabelCells> headers, const LabelCells& row, Notes& notes) {
+  std::vector<size_t> numeric;
+  for (size_t column = 0; column < row.size(); ++column) {
+    if (parse_double(row[column])) numeric.push_back(column);
   }
-  if (column) label = *column < cells.size() ? as_class(parse_double(cells[*column])) : std::nullopt;
-  return label ? std::optional(LabelRow{file, *label}) : std::nullopt;
+  std::optional<size_t> titled;
+  int best_rank = 0;
+  std::string title;
+  for (const LabelCells& header : headers | std::views::reverse) {
+    const LabelCells titles = titles_above(header, row);
+    if (title.empty()) title = titles[numeric.back()];
+    for (size_t column = 0; column < titles.size(); ++column) {
+      const int rank = class_title_rank(titles[column]);
+      // A column of the classes' names is passed over, but one whose first class was left out is not.
+      if (!parse_double(row[column]) && (rank < 2 || !row[column].empty())) continue;
+      if (rank > best_rank) std::tie(titled, best_rank, title) = std::tuple(column, rank, titles[column]);
+    }
+  }
+  if (best_rank < 2 && numeric.size() > 1) {
+    notes.guess("The classes of --labels were taken from the column '{}'. If another holds them, call it 'label'.",
+                title);
+  }
+  return titled;
+}
+
+LabelRow parse_label_row(const LabelCells& cells, std::optional<size_t> column) {
+  LabelRow row;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (const auto number = parse_double(cells[i])) {
+      if (!column || column == i) row.label = as_class(number);
+    } else if (!cells[i].empty()) {
+      row.texts.resize(i);
+      row.texts.push_back(cells[i]);
+    }
+  }
+  return row;
 }
 
 // Whether rows of numbers alone begin with the number in a file's name, as in "0042,7", and not with a running count.
@@ -137,21 +175,21 @@ std::vector<LabelRow> one_hot_labels(const std::vector<LabelCells>& table) {
     for (const std::string& cell : filled_cells(cells)) values.push_back(parse_double(cell).value_or(-1));
     const auto label = one_hot_class(values);
     if (!label || values.size() < 3) return {};
-    rows.push_back({"", *label});
+    rows.push_back({{}, label});
   }
   return rows;
 }
 
-std::vector<LabelRow> text_labels(const Path& path) {
+std::vector<LabelRow> text_labels(const Path& path, Notes& notes) {
   auto table = label_cells(path);
   const auto is_number = [](const std::string& cell) { return parse_double(cell).has_value(); };
   std::optional<size_t> column;
+  std::vector<LabelCells> headers;
   const auto first_row =
       std::ranges::find_if(table, [&](const auto& cells) { return std::ranges::any_of(cells, is_number); });
   if (first_row != table.begin() && first_row != table.end()) {
-    for (const auto& header : std::span(table.begin(), first_row)) {
-      if (const auto titled = label_column(header, *first_row)) column = titled;
-    }
+    headers.assign(table.begin(), first_row);
+    column = label_column(headers, *first_row, notes);
     table.erase(table.begin(), first_row);
   } else if (table.size() == 1 && std::ranges::all_of(filled_cells(table.front()), is_number)) {
     const LabelCells line = filled_cells(table.front());
@@ -159,48 +197,80 @@ std::vector<LabelRow> text_labels(const Path& path) {
     for (const std::string& cell : line) table.push_back({cell});
   }
   std::vector<LabelRow> rows = column ? std::vector<LabelRow>() : one_hot_labels(table);
-  if (!rows.empty()) return rows;
+  if (!rows.empty()) {
+    notes = {};
+    return rows;
+  }
   for (const auto& cells : table) {
-    const auto row = parse_label_row(cells, column);
-    if (!row) {
+    if (!rows.emplace_back(parse_label_row(cells, column)).label) {
       fail("{}: found '{}'; expected a class, which is a whole number from 0, alone or after a file's name",
            path.string(), printable(join(cells, ",")));
     }
-    rows.push_back(*row);
   }
   if (starts_with_file_numbers(table, column)) {
-    for (size_t row = 0; row < rows.size(); ++row) rows[row].file = table[row].front();
+    for (size_t row = 0; row < rows.size(); ++row) rows[row].texts = {table[row].front()};
+  }
+  if (!rows.empty() && !rows.front().texts.empty()) {
+    for (const LabelCells& cells : headers) rows.push_back(parse_label_row(cells, column));
   }
   return rows;
 }
 
 // From the most to the least specific: the path, its ends, and the bare stem.
 std::vector<std::string> file_keys(const std::string& file) {
-  std::vector<std::string> keys{replace_all(file, "\\", "/")};
+  std::vector<std::string> keys{replace_all(composed(file), "\\", "/")};
   for (size_t slash = 0; (slash = keys.back().find('/')) != std::string::npos;)
     keys.push_back(keys.back().substr(slash + 1));
   keys.push_back(Path(keys.back()).stem().string());
   return keys;
 }
 
-std::vector<int64_t> labels_by_file(const Path& path, const std::vector<LabelRow>& rows,
-                                    const std::function<std::string(size_t)>& name_of, size_t count) {
-  std::map<std::string, std::set<int64_t>> known;
+using ClassesByKey = std::map<std::string, std::set<std::optional<int64_t>>>;
+
+ClassesByKey classes_by_key(const std::vector<LabelRow>& rows, size_t column) {
+  ClassesByKey known;
   for (const LabelRow& row : rows) {
-    for (const std::string& key : file_keys(row.file)) known[key].insert(row.label);
+    if (column >= row.texts.size() || row.texts[column].empty()) continue;
+    for (const std::string& key : file_keys(row.texts[column])) {
+      if (row.label || !known.contains(key)) known[key].insert(row.label);
+    }
+  }
+  return known;
+}
+
+const ClassesByKey::mapped_type* classes_of(const std::string& name, const ClassesByKey& known) {
+  for (const std::string& key : file_keys(name)) {
+    if (const auto found = known.find(key); found != known.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+std::vector<int64_t> labels_by_file(const Path& path, const std::vector<LabelRow>& rows,
+                                    const std::vector<std::string>& names) {
+  // The files are in whichever column names most of the samples.
+  ClassesByKey known;
+  std::string first_file;
+  ptrdiff_t most = -1;
+  for (size_t column = 0; column < rows.front().texts.size() && most < std::ssize(names); ++column) {
+    if (rows.front().texts[column].empty()) continue;
+    ClassesByKey candidate = classes_by_key(rows, column);
+    const auto named =
+        std::ranges::count_if(names, [&](const auto& name) { return classes_of(name, candidate) != nullptr; });
+    if (named > most)
+      std::tie(known, first_file, most) = std::tuple(std::move(candidate), rows.front().texts[column], named);
   }
   std::vector<int64_t> labels;
-  for (size_t index = 0; index < count; ++index) {
-    const std::string name = name_of(index);
-    const std::vector<std::string> keys = file_keys(name);
-    const auto key =
-        std::ranges::find_if(keys, [&](const std::string& candidate) { return known.contains(candidate); });
-    if (key == keys.end()) {
-      fail("{}: has no row for sample '{}'; its first row is for '{}'. Name the samples' files, or list classes alone",
-           path.string(), name, printable(rows.front().file));
+  for (const std::string& name : names) {
+    const auto* classes = classes_of(name, known);
+    if (classes == nullptr) {
+      fail("{}: has no row for sample '{}'; its first row is for '{}'. {}", path.string(), name, printable(first_file),
+           is_utf8(read_text(path)) ? "Name the samples' files, or list classes alone"
+                                    : "It is in another character set: save it as UTF-8");
     }
-    if (known[*key].size() > 1) fail("{}: gives several classes for '{}'", path.string(), name);
-    labels.push_back(*known[*key].begin());
+    if (classes->size() > 1) fail("{}: gives several classes for '{}'", path.string(), name);
+    if (!*classes->begin())
+      fail("{}: the class of '{}' is empty or is no number; expected a whole number from 0", path.string(), name);
+    labels.push_back(**classes->begin());
   }
   return labels;
 }
@@ -208,13 +278,15 @@ std::vector<int64_t> labels_by_file(const Path& path, const std::vector<LabelRow
 }  // namespace
 
 std::vector<int64_t> read_labels(const Path& path, const SampleSource& samples) {
-  const std::vector<LabelRow> rows = extension_of(path) == ".npy" ? array_labels(path) : text_labels(path);
+  Notes notes;
+  const std::vector<LabelRow> rows = extension_of(path) == ".npy" ? array_labels(path) : text_labels(path, notes);
   const auto* joined = dynamic_cast<const JoinedSource*>(&samples);
-  if (!rows.empty() && !rows.front().file.empty()) {
-    const auto name_of = [&](size_t index) {
-      return joined != nullptr ? joined->name(index) : samples.load(index).name;
-    };
-    return labels_by_file(path, rows, name_of, samples.size());
+  if (joined != nullptr) joined->add_notes(notes);
+  if (!rows.empty() && !rows.front().texts.empty()) {
+    std::vector<std::string> names;
+    for (size_t i = 0; i < samples.size(); ++i)
+      names.push_back(joined != nullptr ? joined->name(i) : samples.load(i).name);
+    return labels_by_file(path, rows, names);
   }
   const bool may_have_more = joined == nullptr || joined->is_limited();
   if (rows.size() < samples.size() || (rows.size() > samples.size() && !may_have_more)) {
@@ -222,7 +294,7 @@ std::vector<int64_t> read_labels(const Path& path, const SampleSource& samples) 
          count_of(samples.size(), "sample"));
   }
   std::vector<int64_t> labels(samples.size());
-  for (size_t index = 0; index < labels.size(); ++index) labels[index] = rows[index].label;
+  for (size_t index = 0; index < labels.size(); ++index) labels[index] = *rows[index].label;
   return labels;
 }
 

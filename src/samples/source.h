@@ -21,6 +21,7 @@ class JoinedSource final : public SampleSource {
 
   // A sample's name, without reading it.
   std::string name(size_t index) const { return feeds_.front()->name(index); }
+  void add_notes(const Notes& notes) const { context_->notes.add(notes); }
   bool is_limited() const { return context_->options.limit.has_value(); }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <unsupported/Eigen/FFT>
 
 #include "base/error.h"
 
@@ -42,11 +43,7 @@ std::vector<double> make_window(const std::string& name, int64_t length, int64_t
 }
 
 Stft::Stft(std::vector<double> window, int64_t hop, bool center)
-    : window_(std::move(window)), hop_(hop), margin_(center ? std::ssize(window_) / 2 : 0), roots_(window_.size()) {
-  for (size_t i = 0; i < roots_.size(); ++i) {
-    roots_[i] = std::polar(1.0, -full_turn * static_cast<double>(i) / static_cast<double>(roots_.size()));
-  }
-}
+    : window_(std::move(window)), hop_(hop), margin_(center ? std::ssize(window_) / 2 : 0) {}
 
 int64_t Stft::frames_in(int64_t points) const {
   const int64_t spare = points + 2 * margin_ - std::ssize(window_);
@@ -59,30 +56,11 @@ std::vector<std::complex<double>> Stft::frame(std::span<const float> signal, int
   std::vector<double> values = window_;
   int64_t point = index * hop_ - margin_;
   for (double& value : values) value *= signal[static_cast<size_t>(mirrored(point++, std::ssize(signal)))];
-  std::vector<std::complex<double>> spectrum(values.size());
-  transform(values.data(), 1, spectrum);
-  spectrum.resize(static_cast<size_t>(bins()));
+  if (values.size() == 1) return {values[0]};
+  thread_local Eigen::FFT<double> transform({}, Eigen::FFT<double>::HalfSpectrum);  // It keeps a plan for each size.
+  std::vector<std::complex<double>> spectrum;
+  transform.fwd(spectrum, values);
   return spectrum;
-}
-
-// Cooley-Tukey while the size is even; what is left, such as the 5 in 320, by the definition.
-void Stft::transform(const double* values, size_t stride, std::span<std::complex<double>> into) const {
-  const size_t size = into.size();
-  if (size % 2 != 0) {
-    for (size_t k = 0; k < size; ++k) {
-      into[k] = 0;
-      for (size_t i = 0; i < size; ++i) into[k] += values[i * stride] * roots_[i * k % size * stride];
-    }
-    return;
-  }
-  const size_t half = size / 2;
-  transform(values, 2 * stride, into.first(half));
-  transform(values + stride, 2 * stride, into.last(half));
-  for (size_t k = 0; k < half; ++k) {
-    const std::complex<double> odd = into[half + k] * roots_[k * stride];
-    into[half + k] = into[k] - odd;
-    into[k] += odd;
-  }
 }
 
 std::vector<std::vector<double>> mel_filters(int64_t bands, double low_hz, double high_hz, int64_t stft_size,

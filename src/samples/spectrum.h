@@ -23,12 +23,9 @@ class Stft {
   std::vector<std::complex<double>> frame(std::span<const float> signal, int64_t index) const;
 
  private:
-  void transform(const double* values, size_t stride, std::span<std::complex<double>> into) const;
-
   std::vector<double> window_;
   int64_t hop_;
   int64_t margin_;
-  std::vector<std::complex<double>> roots_;
 };
 
 // Triangular filters on HTK's mel scale, each with a peak of 1: one row of weights over the bins for each band.

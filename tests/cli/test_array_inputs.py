@@ -184,6 +184,9 @@ def classify(tmp_path):
         "\tlabel\tfold\n0\t0\t\n1\t1\t5\n2\t2\t5\n3\t9\t5",
         "label,fold\n0,0,5\n1,1,5\n2,2,5\n3,9,5",
         "id label fold\n0 0 5\n1 1 5\n2 2 5\n3 9 5",
+        "file,Label_ID,width\ncat 3,9,1\ncat 1,1,1\ncat 0,0,1\ncat 2,2,1",
+        "split,file,label\nval,cat 3,9\nval,cat 1,1\nval,cat 0,0\nval,cat 2,2",
+        "class,file,class_index\nox,cat 3,9\nbee,cat 1,1\nant,cat 0,0\ncow,cat 2,2",
         "Validation labels\n0\n1\n2\n9",
         "Validation labels,,\n0,,\n1,,\n2,,\n9,,",
         "id,label\n0,0,\n1,1,\n2,2,\n3,9,",
@@ -205,6 +208,22 @@ def test_labels_follow_numbered_files(tmp_path, classify):
     assert inspect(tmp_path / "out", *classify[1:], tmp_path / "labels.csv")["outputs"][0]["reference_top1"] == 0.75
 
 
+def test_a_guessed_column_of_classes_is_named(tmp_path, classify):
+    (tmp_path / "labels.csv").write_text("file,answer,width\n" + "".join(f"cat {i},{i},1\n" for i in range(4)))
+    assert "the column 'width'" in " ".join(inspect(tmp_path / "out", *classify[1:], tmp_path / "labels.csv")["notes"])
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-16", "cp1252", "mac-roman"])
+def test_labels_match_accented_names(tmp_path, classify, charset):
+    (tmp_path / "in/cat 3.npy").rename(tmp_path / "in/the\u0301.npy")
+    (tmp_path / "labels.csv").write_text("th\u00e9.npy,3\ncat 0,0\ncat 1,1\ncat 2,2", encoding=charset)
+    arguments = [*classify[1:], tmp_path / "labels.csv"]
+    if charset == "mac-roman":
+        assert "save it as UTF-8" in layerscope("inspect", *arguments, "-o", tmp_path / "out", status=2).stderr
+    else:
+        assert inspect(tmp_path / "out", *arguments)["outputs"][0]["reference_top1"] == 1
+
+
 def test_labels_must_cover_the_samples(tmp_path, classify):
     path = tmp_path / "labels.txt"
     for text, message in [
@@ -213,6 +232,7 @@ def test_labels_must_cover_the_samples(tmp_path, classify):
         ("cat 0.npy 0\ncat 1.npy 1", "no row for sample 'cat 2.npy'"),
         ("id,label,fold\n0,0,1\n1,,1\n2,2,1\n3,3,1", "found '1,,1'"),
         ("id,label\n0,0\n1,\n2,2\n3,3", "found '1,'"),
+        ("file,label,note\ncat 0,,x\ncat 1,1,x\ncat 2,2,x\ncat 3,3,x", "the class of 'cat 0.npy' is empty"),
         ("0\n5\n2\n3\n4\n", "5 labels for 4 samples"),
     ]:
         path.write_text(text)

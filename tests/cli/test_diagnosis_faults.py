@@ -81,7 +81,9 @@ def test_integer_kernels_that_saturate(tmp_path):
     assert rows(result)["y"]["target_range"]["max"] == pytest.approx(2072640)
     saturates = ort.InferenceSession(twin).run(None, samples[0])[0].max() < 2e6
     assert [finding["cause"] for finding in result["findings"]] == (["runtime"] if saturates else [])
-    assert all("7-bit weights" in finding["advice"] for finding in result["findings"])
+    if not saturates:
+        pytest.skip("this CPU's 8-bit kernels do not saturate, so only the absence of a finding was checked")
+    assert "7-bit weights" in result["findings"][0]["advice"]
 
 
 @pytest.mark.parametrize("broken", [lambda v, _: normal(9, *v.shape), lambda v, _: v * 0], ids=["noise", "zeros"])

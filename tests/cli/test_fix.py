@@ -345,7 +345,9 @@ def test_seven_bit_weights_are_offered_where_kernels_saturate(tmp_path):
 
     saturates = default_db(target) < 20
     assert ("fixed_7bit.onnx" in case.fix(target, "--min-sqnr", 30)["files"]) == saturates
-    assert not saturates or default_db(case.fixed.with_name("fixed_7bit.onnx")) > 30
+    if not saturates:
+        pytest.skip("this CPU's 8-bit kernels do not saturate, so only the absence of the offer was checked")
+    assert default_db(case.fixed.with_name("fixed_7bit.onnx")) > 30
 
 
 def test_it_starts_from_a_vendors_encodings(case):

@@ -75,7 +75,7 @@ void fuzz_text(std::string_view bytes) {
 }
 
 void fuzz_pb(std::string_view bytes) {
-  const std::optional<StoredArray> streamed = open_raw_pb(as_file(bytes, "input.pb"));
+  const std::optional<RawTensorPlace> streamed = find_raw_tensor(bytes, bytes.size());
   const Tensor whole = parse_tensor_pb(bytes, "input").tensor;
   require(!streamed || streamed->shape == whole.shape(), "the two readers disagree");
 }

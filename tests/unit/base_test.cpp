@@ -30,6 +30,11 @@ TEST(Text, OrdersNumbersByValue) {
 TEST(Text, MatchesWildcards) {
   EXPECT_TRUE(glob_match("/head/*Conv?", "/head/a/Conv1"));
   EXPECT_FALSE(glob_match("conv", "conv1"));
+  EXPECT_TRUE(glob_match("a\\b[*]", "a\\b[12]"));
+  EXPECT_FALSE(glob_match("[ab]", "a"));
+  EXPECT_EQ(printable("é\n\x1b\u009b\u2028\xb2."), "é\n????.");
+  EXPECT_EQ(printable("a\tb", ""), "a?b");
+  EXPECT_EQ(decode_text(std::string("\xFF\xFE\0\xD8\x31\0", 6)), "\uFFFD1");
 }
 
 TEST(Csv, RoundTripsAndDefusesFormulas) {

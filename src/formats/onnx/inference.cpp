@@ -40,7 +40,10 @@ Graph convert_opset(const Graph& graph, int64_t opset) {
   ExternalWeights weights(std::move(left_out));
   Graph converted = graph_from_proto(proto, graph.origin, weights);
   converted.functions = graph.functions;
+  converted.metadata = graph.metadata;
+  converted.description = graph.description;
   converted.sha256 = graph.sha256;
+  converted.weight_files = graph.weight_files;
   converted.notes = graph.notes;
   std::map<std::string, std::optional<std::string>> spellings;
   for (const Node& node : graph.nodes) spellings[node.name] = node.name_in_file;

@@ -245,15 +245,28 @@ Graph graph_from_proto(onnx::ModelProto& proto, const std::string& origin, Exter
   const ModelReader reader(origin, external);
   Graph graph = reader.read_graph(*proto.mutable_graph());
   graph.ir_version = proto.ir_version();
+  for (const auto& entry : proto.metadata_props()) graph.metadata[entry.key()] = entry.value();
+  onnx::ModelProto description;
+  if (proto.has_domain()) description.set_domain(proto.domain());
+  if (proto.has_model_version()) description.set_model_version(proto.model_version());
+  if (proto.has_doc_string()) description.set_doc_string(proto.doc_string());
+  graph.description = Serialized{description.SerializeAsString()};
   for (const auto& opset : proto.opset_import()) graph.opsets[plain_domain(opset.domain())] = opset.version();
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     reader.inline_weights(*function.mutable_node());
     graph.functions.push_back({function.SerializeAsString()});
   }
+  graph.weight_files = external.files();
   return graph;
 }
 
 void graph_to_proto(const Graph& graph, onnx::ModelProto& proto, const WeightSink& sink) {
+  if (graph.description) restore(*graph.description, proto);
+  for (const auto& [key, value] : graph.metadata) {
+    onnx::StringStringEntryProto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
   proto.set_ir_version(std::max(graph.ir_version, ir_with_plain_constants));
   proto.set_producer_name("layerscope");
   proto.set_producer_version(version());

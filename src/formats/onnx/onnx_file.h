@@ -33,6 +33,13 @@ struct NamedTensor {
 };
 // A TensorProto, as in ONNX's test data.
 NamedTensor parse_tensor_pb(std::string_view bytes, const std::string& origin);
+// Where the elements of a TensorProto lie, judged from the head of its file. Empty unless they end it, unpacked.
+struct RawTensorPlace {
+  DType dtype = DType::undefined;
+  Shape shape;
+  uint64_t offset = 0;
+};
+std::optional<RawTensorPlace> find_raw_tensor(std::string_view head, uint64_t file_size);
 std::string serialize_tensor_pb(const std::string& name, const Tensor& tensor);
 // The elements of a tensor of strings.
 std::vector<std::string> strings_of(const Tensor& tensor);

@@ -27,11 +27,13 @@ class ExternalWeights {
 
   const Tensor* left_out(const std::string& name) const;
   const MappedFile& open(const std::string& location);
+  const std::vector<std::string>& files() const { return paths_; }
 
  private:
   Path folder_;
   Path linked_folder_;
   std::map<std::string, MappedFile> files_;
+  std::vector<std::string> paths_;
   TensorMap left_out_;
 };
 

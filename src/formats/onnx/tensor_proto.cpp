@@ -1,3 +1,4 @@
+#include <google/protobuf/wire_format_lite.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -106,6 +107,7 @@ const MappedFile& ExternalWeights::open(const std::string& location) {
   }
   if (error) fail("is stored in {}, which is missing; keep it beside the model", named.string());
   if (!fs::is_regular_file(real, error)) fail("is stored in {}, which is not a file", named.string());
+  paths_.push_back(real.string());
   return files_.emplace(location, MappedFile(real)).first->second;
 }
 
@@ -154,6 +156,25 @@ NamedTensor parse_tensor_pb(std::string_view bytes, const std::string& origin) {
   } catch (const Error& error) {
     fail("{}: {}", origin, error.what());
   }
+}
+
+std::optional<RawTensorPlace> find_raw_tensor(std::string_view head, uint64_t file_size) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(head.data()), std::ssize(head));
+  const uint32_t raw_data = Wire::MakeTag(onnx::TensorProto::kRawDataFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  size_t described = 0;
+  for (uint32_t tag = 0; (tag = stream.ReadTag()) != raw_data; described = stream.CurrentPosition()) {
+    if (!Wire::SkipField(&stream, tag)) return std::nullopt;
+  }
+  onnx::TensorProto proto;
+  uint64_t length = 0;
+  if (!stream.ReadVarint64(&length) || !proto.ParseFromString(head.substr(0, described))) return std::nullopt;
+  const RawTensorPlace place{static_cast<DType>(proto.data_type()),
+                             {proto.dims().begin(), proto.dims().end()},
+                             static_cast<uint64_t>(stream.CurrentPosition())};
+  const bool is_plain = bit_width(place.dtype) >= 8 && place.shape.size() <= limits::rank &&
+                        length == file_size - place.offset && length == stored_size(place.dtype, place.shape);
+  return is_plain ? std::optional(place) : std::nullopt;
 }
 
 std::string serialize_tensor_pb(const std::string& name, const Tensor& tensor) {
