@@ -28,7 +28,7 @@ Tensor apply_reading(const Reading& reading, const Tensor& stored, const Shape& 
 struct Pair {
   std::string reference;
   std::string target;
-  std::string paired_by;  // "structure", "name", "values" or "user".
+  PairedBy paired_by = PairedBy::structure;
   Reading reading;
   // How the target rounds this tensor, along the reference's axes; empty if it stays float32 or that is unknown.
   std::optional<Encoding> encoding;
@@ -38,14 +38,14 @@ struct Pair {
   std::optional<std::string> unrounded;
   Figure confidence;
   std::vector<std::string> inferences;
-  std::vector<std::string> flags;  // Added to the row's flags.
+  std::vector<Flag> flags;  // Added to the row's flags.
   LAYERSCOPE_FIELDS(reference, target, paired_by, reading, encoding, read_back, unrounded, confidence, inferences,
                     flags);
 };
 
 // Why a reference tensor has no partner.
 struct Absence {
-  std::string status;  // status::fused, unpaired or not_comparable.
+  Status status = Status::unpaired;
   std::string reason;
   LAYERSCOPE_FIELDS(status, reason);
 };

@@ -68,21 +68,17 @@ SearchOptions search_options(const FixOptions& options, const QuantizeOptions& r
   return search;
 }
 
-// Integer outputs, such as class numbers, count only where the model has no others.
 std::vector<Pair> output_pairs(const Graph& reference, const Alignment& alignment, const std::string& target_name) {
-  std::vector<Pair> floats;
-  std::vector<Pair> others;
-  for (const ValueInfo& output : reference.outputs) {
-    const auto pair = std::ranges::find(alignment.pairs, output.name, &Pair::reference);
-    const bool is_count = is_integer(output.dtype) || output.dtype == DType::boolean;
-    if (pair != alignment.pairs.end()) {
-      if (output.dtype != DType::string) (is_count ? others : floats).push_back(*pair);
-    } else if (is_float(output.dtype)) {
-      fail("{}: found no partner for the output '{}', so a goal for it cannot be checked", target_name, output.name);
-    }
+  std::vector<Pair> pairs;
+  const Scorer scorer(reference);
+  for (const std::string& name : scorer.outputs()) {
+    const auto pair = std::ranges::find(alignment.pairs, name, &Pair::reference);
+    if (pair == alignment.pairs.end())
+      fail("{}: found no partner for the output '{}', so a goal for it cannot be checked", target_name, name);
+    pairs.push_back(*pair);
   }
-  if (floats.empty() && others.empty()) fail("{}: found no output with numbers to compare", reference.origin);
-  return floats.empty() ? others : floats;
+  if (pairs.empty()) fail("{}: found no output with numbers to compare", reference.origin);
+  return pairs;
 }
 
 // Edits keep the names of a model's outputs, but not of all tensors before them.

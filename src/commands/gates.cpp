@@ -1,6 +1,7 @@
 #include "commands/gates.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +10,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/rows.h"
 
 namespace layerscope {
 namespace {
@@ -26,8 +26,6 @@ Gate gate_from(const std::string& name, const std::vector<std::string>& failures
   return {name, false, join({failures.begin(), failures.begin() + shown}, "; ") + rest};
 }
 
-bool has_flag(const TensorRow& row, const char* flag) { return std::ranges::count(row.flags, flag) > 0; }
-
 // Masks are made of infinities, but NaN never belongs in an output.
 Gate whole_run_gate(const Result& result) {
   std::vector<std::string> failures;
@@ -35,13 +33,12 @@ Gate whole_run_gate(const Result& result) {
     failures.push_back("the run is partial" + (result.run.failure ? ": " + *result.run.failure : ""));
   if (result.samples == 0) failures.emplace_back("nothing was compared");
   for (const TensorRow& row : result.outputs) {
-    if (result.samples > 0 && row.status == status::unpaired)
+    if (result.samples > 0 && row.status == Status::unpaired)
       failures.push_back(fmt::format("output '{}' has no value", row.name));
     if (row.target_non_finite > 0) failures.push_back(fmt::format("output '{}' holds NaN or Inf", row.name));
   }
   for (const TensorRow& row : result.tensors) {
-    if (has_flag(row, missing_samples_flag))
-      failures.push_back(fmt::format("'{}' is missing from some samples", row.name));
+    if (row.has(Flag::missing_samples)) failures.push_back(fmt::format("'{}' is missing from some samples", row.name));
     if (row.non_finite_mismatches > 0) failures.push_back(fmt::format("'{}' holds NaN or Inf on one side", row.name));
   }
   return gate_from("whole run", failures, count_of(result.samples, "sample") + ", with no NaN and nothing missing");
@@ -49,14 +46,15 @@ Gate whole_run_gate(const Result& result) {
 
 // Indices and booleans have no SQNR; they are judged through the float outputs, and alone must be identical.
 Gate minimum_gate(const Result& result, const char* name, Figure Figures::* figure, double minimum, const char* unit) {
-  const auto is_exempt = [](const TensorRow& row) { return has_flag(row, flag::not_float); };
+  const auto is_exempt = [](const TensorRow& row) { return row.has(Flag::not_float); };
   const bool has_floats = !std::ranges::all_of(result.outputs, is_exempt);
   std::vector<std::string> failures;
   if (result.outputs.empty()) failures.emplace_back("there is no output to judge");
   for (const TensorRow& row : result.outputs) {
-    if (row.status == status::identical || (has_floats && is_exempt(row))) continue;
+    if (row.status == Status::identical || (has_floats && is_exempt(row))) continue;
     if (!(row.*figure)) {
-      failures.push_back(fmt::format("'{}' has no figure ({})", row.name, row.reason.value_or(join(row.flags, ", "))));
+      failures.push_back(fmt::format("'{}' has no figure ({})", row.name,
+                                     row.reason.value_or(fmt::format("{}", fmt::join(row.flags, ", ")))));
     } else if (*(row.*figure) < minimum) {
       failures.push_back(fmt::format("'{}' has {:.6g}{}, below {}{}", row.name, *(row.*figure), unit, minimum, unit));
     }
@@ -74,13 +72,13 @@ Gate accuracy_gate(const Result& result, const Result& baseline, double toleranc
   // Float32 rounding alone differs this much between two right answers.
   constexpr double equal_db = 120;
   const auto quality = [&](const TensorRow& row) {
-    return row.status == status::identical ? equal_db
+    return row.status == Status::identical ? equal_db
            : row.sqnr_db                   ? Figure(std::min(*row.sqnr_db, equal_db))
                                            : std::nullopt;
   };
   const auto in_words = [&](const TensorRow& row) {
     return row.sqnr_db                       ? fmt::format("{:.2f} dB", *row.sqnr_db)
-           : row.status == status::identical ? "identical"
+           : row.status == Status::identical ? "identical"
                                              : "no figure";
   };
   std::vector<std::string> failures;

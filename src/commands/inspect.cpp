@@ -24,7 +24,7 @@ bool quantizes(const Graph& graph) {
 
 bool seems_swapped(const Job& job) {
   const auto is_float_model = [](const auto& target) {
-    return target->info().graph && !quantizes(*target->info().graph);
+    return target->info().form() == TargetForm::graph && !quantizes(*target->info().graph);
   };
   return job.reference && quantizes(*job.reference) && std::ranges::all_of(job.targets, is_float_model);
 }
@@ -88,7 +88,7 @@ Result run_shard(const InspectOptions& options, const Job& job, const InspectHoo
   shard.plan = plan_for_shards(options, job, comparison);
   shard.end_samples = hash_end_samples(shard, *job.samples);
   shard.totals = comparison.accumulate(shard.plan.plan, shard.first(), shard.stop());
-  Result result = comparison.conclude(shard.plan.plan, shard.totals, false);
+  Result result = comparison.conclude(shard.plan.plan, shard.totals, Depth::figures);
   shard.complete = !result.run.failure;
   result.notes.fact("This is shard {}; `layerscope merge` gives the diagnosis, times and gates.", options.shard);
   finish_result("inspect", options, job, hooks, result);

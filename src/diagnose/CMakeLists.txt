@@ -1,1 +1,1 @@
-layerscope_layer(diagnose USES align runtime result)
+layerscope_layer(diagnose USES align runtime result tasks)

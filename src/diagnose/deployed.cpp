@@ -1,7 +1,7 @@
 #include "diagnose/deployed.h"
 
-#include "diagnose/output_error.h"
 #include "diagnose/words.h"
+#include "tasks/scorer.h"
 #include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
@@ -32,8 +32,8 @@ bool has_wide_int8_weights(const Subject& subject) {
 
 // The two runs of one target, against the reference and against each other.
 struct RunComparison {
-  OutputError probed;
-  OutputError deployed;
+  OutputScore probed;
+  OutputScore deployed;
   double worst_gap = 0;
   std::string worst_output;
   size_t worst_sample = 0;
@@ -52,8 +52,8 @@ struct RunComparison {
       right[name] = plain;
       note_difference(subject, name, seen.index, value, plain);
     }
-    probed.add(subject, seen.reference, left);
-    deployed.add(subject, seen.reference, right);
+    probed.merge(subject.evidence().scorer->score(seen.reference, left));
+    deployed.merge(subject.evidence().scorer->score(seen.reference, right));
   }
 
   void note_difference(const Subject& subject, const std::string& name, size_t sample, const Tensor& value,
@@ -61,8 +61,8 @@ struct RunComparison {
     if (!non_finite.empty()) return;
     const size_t in_probed = non_finite_count(value);
     const size_t in_plain = non_finite_count(plain);
-    OutputError gap;
-    gap.add(subject, {{name, value}}, {{name, plain}});
+    OutputScore gap;
+    gap.merge(subject.evidence().scorer->score({{name, value}}, {{name, plain}}));
     if ((in_probed == 0) != (in_plain == 0)) {
       non_finite = fmt::format("In sample {}, the {} run has NaN or Inf in {} values of '{}', and the {} run has none.",
                                sample, in_plain > 0 ? "deployed" : "probed", in_probed + in_plain, name,

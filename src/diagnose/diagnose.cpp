@@ -4,11 +4,11 @@
 
 #include "base/text.h"
 #include "diagnose/deployed.h"
-#include "diagnose/output_error.h"
 #include "diagnose/overflow.h"
 #include "diagnose/reproduce.h"
 #include "diagnose/verdict.h"
 #include "diagnose/words.h"
+#include "tasks/scorer.h"
 #include "tensor/convert.h"
 
 namespace layerscope {

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/progress.h"
 #include "result/result.h"
+#include "tasks/scorer.h"
 
 namespace layerscope {
 
@@ -32,6 +33,7 @@ struct StageCase {
 struct Case {
   const Graph* reference = nullptr;  // With its constants folded; see fold_constants.
   const ValueInfos* values = nullptr;
+  const Scorer* scorer = nullptr;
   // A bounded set, most telling first: the worst for the outputs, those with NaN or a rare large error, then an even
   // spread. The first `picked_samples` were picked for being bad, so they are not typical.
   std::vector<Sample> samples;

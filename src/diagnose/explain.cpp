@@ -97,7 +97,7 @@ class Explainer {
   bool has_fitted_scale() const {
     const auto fitted = [&](const std::string& tensor) {
       const Site* site = specimen_.subject.find(tensor);
-      return site != nullptr && std::ranges::count(site->pair->flags, "not_dequantized") > 0;
+      return site != nullptr && std::ranges::count(site->pair->flags, Flag::not_dequantized) > 0;
     };
     return fitted(specimen_.site.name) || std::ranges::any_of(specimen_.span.inputs, fitted);
   }

@@ -3,9 +3,9 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "diagnose/explain.h"
-#include "diagnose/output_error.h"
 #include "diagnose/suspects.h"
 #include "diagnose/words.h"
+#include "tasks/scorer.h"
 
 namespace layerscope::diagnosis {
 namespace {

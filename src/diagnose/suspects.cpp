@@ -2,8 +2,8 @@
 
 #include "base/parallel.h"
 #include "diagnose/honest.h"
-#include "diagnose/output_error.h"
 #include "diagnose/words.h"
+#include "tasks/scorer.h"
 #include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
@@ -48,29 +48,29 @@ std::vector<size_t> telling_samples(const Subject& subject, const std::vector<Su
 }
 
 std::optional<double> total_error(const Subject& subject, const std::vector<Observation>& samples) {
-  OutputError error;
+  OutputScore error;
   for (const Observation& seen : samples) {
     for (const ValueInfo& output : subject.regions().graph().outputs) {
       if (is_float(subject.regions().dtype(output.name)) && !seen.target.contains(output.name)) return std::nullopt;
     }
-    error.add(subject, seen.reference, seen.target);
+    error.merge(subject.evidence().scorer->score(seen.reference, seen.target));
   }
   return error.share();
 }
 
 // The outputs' error when the float model runs with only this site's own error added.
-OutputError measure_impact(const Specimen& specimen) {
+OutputScore measure_impact(const Specimen& specimen) {
   const Regions& regions = specimen.subject.regions();
   const std::string& tensor = specimen.site.name;
   const Session rest(regions.model_after(tensor));
-  OutputError error;
+  OutputScore error;
   for (size_t i = 0; i < specimen.triples.size(); ++i) {
     const TensorMap& reference = specimen.observations[i]->reference;
     TensorMap values = reference;
     values[tensor] = convert(with_own_error(specimen.site, specimen.triples[i]), regions.dtype(tensor));
     TensorMap outputs = rest.run(values);
     outputs.emplace(tensor, values[tensor]);
-    error.add(specimen.subject, reference, outputs);
+    error.merge(specimen.subject.evidence().scorer->score(reference, outputs));
   }
   return error;
 }
@@ -84,7 +84,7 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
       if (specimen.triples.empty()) return;
       const auto slice = subject.regions().is_exposed(suspect.site->name) ? find_dead_slice(specimen) : std::nullopt;
       if (slice) suspect.slice_harm = slice->error_share;
-      const OutputError impact = measure_impact(specimen);
+      const OutputScore impact = measure_impact(specimen);
       suspect.impact = impact.share();
       suspect.impact_values = impact.effective_values();
     });

@@ -179,8 +179,7 @@ Figures compare_open(OpenSide& reference, OpenSide& target, bool exact, Notes& n
 }
 
 void explain_figures(DiffRow& row, const std::string& reference, const std::string& target) {
-  const auto has = [&](const char* name) { return std::ranges::find(row.flags, name) != row.flags.end(); };
-  if (has(flag::non_finite)) {
+  if (row.has(Flag::non_finite)) {
     std::string note = fmt::format("NaN or Inf: {} on the {}, {} on the {}", row.reference_non_finite, reference,
                                    row.target_non_finite, target);
     note += row.first_non_finite_mismatch
@@ -189,13 +188,13 @@ void explain_figures(DiffRow& row, const std::string& reference, const std::stri
     if (row.finite_sqnr_db) note += fmt::format("; the other values give {:.1f} dB", *row.finite_sqnr_db);
     row.notes.gap("{}", note);
   }
-  if (has(flag::zero_reference) || has(flag::zero_target)) {
-    const bool both = has(flag::zero_reference) && has(flag::zero_target);
+  if (row.has(Flag::zero_reference) || row.has(Flag::zero_target)) {
+    const bool both = row.has(Flag::zero_reference) && row.has(Flag::zero_target);
     row.notes.gap("{}", both ? "both sides are all zero"
-                             : fmt::format("the {} side is all zero", has(flag::zero_target) ? target : reference));
+                             : fmt::format("the {} side is all zero", row.has(Flag::zero_target) ? target : reference));
   }
-  if (has(flag::empty)) row.notes.gap("both sides are empty");
-  if (has(flag::beyond_float64)) row.notes.gap("the squares of these values do not fit float64; check the type");
+  if (row.has(Flag::empty)) row.notes.gap("both sides are empty");
+  if (row.has(Flag::beyond_float64)) row.notes.gap("the squares of these values do not fit float64; check the type");
   if (row.mismatches > 0 && row.max_abs_error == 0.0) row.notes.gap("only the signs of zeros differ");
 }
 

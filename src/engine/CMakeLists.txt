@@ -1,1 +1,1 @@
-layerscope_layer(engine USES align diagnose runtime)
+layerscope_layer(engine USES align diagnose runtime tasks)

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -62,9 +61,7 @@ class Accumulator {
   }
 
   TensorMap run_one(size_t stage, const Sample& sample) const {
-    std::vector<TensorMap> values = job_->targets[stage]->run({&sample, 1});
-    if (values.empty()) fail_device("{}: it returned no values", job_->targets[stage]->info().name);
-    return std::move(values.front());
+    return run_some(*job_->targets[stage], {&sample, 1})[0];
   }
 
   // Compares now, and returns what must happen in the samples' order.
@@ -106,8 +103,7 @@ class Accumulator {
     for (const size_t stage : stages_) {
       Target& target = *job_->targets[stage];
       if (target.info().concurrent) continue;
-      ready[stage] = target.run(samples);
-      if (ready[stage].empty()) fail_device("{}: it returned no values", target.info().name);
+      ready[stage] = run_some(target, samples);
       samples.resize(std::min(samples.size(), ready[stage].size()));
     }
     run_concurrently(first, samples.size(), samples, ready);

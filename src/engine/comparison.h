@@ -15,6 +15,9 @@ namespace layerscope {
 // One sample as each side is fed it: the reference first, then each stage. They differ only in recurrent state.
 using SampleSides = std::vector<Sample>;
 
+// How far a conclusion goes. For one shard, neither diagnosis nor timing runs.
+enum class Depth { figures, whole };
+
 // The three phases of one job, which must outlive this.
 class Comparison {
  public:
@@ -28,8 +31,7 @@ class Comparison {
   // Folds in the samples from `first` up to `last`. If a device fails after some of them, returns those and
   // remembers the failure for `conclude`.
   Totals accumulate(const Plan& plan, size_t first, size_t last);
-  // Without `diagnose_now`, as for one shard, neither diagnosis nor timing runs.
-  Result conclude(const Plan& plan, const Totals& totals, bool diagnose_now = true);
+  Result conclude(const Plan& plan, const Totals& totals, Depth depth = Depth::whole);
 
  private:
   friend class Accumulator;
@@ -43,6 +45,7 @@ class Comparison {
 
   const Job* job_;
   Graph reference_;  // In exact form, with its constants folded.
+  Scorer scorer_;
   size_t sample_count_ = 0;
   bool prepared_ = false;
   bool lacks_samples_ = false;

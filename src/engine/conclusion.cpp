@@ -128,6 +128,7 @@ void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vect
   }
   Case evidence{.reference = &reference_,
                 .values = &values(),
+                .scorer = &scorer_,
                 .options = job_->diagnosis,
                 .output_folder = job_->output_folder,
                 .progress = job_->progress};
@@ -176,7 +177,7 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
   fill_time_shares(result.layers);
 }
 
-Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnose_now) {
+Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth) {
   if (!prepared_ && totals.samples > 0) prepare_targets(std::vector{job_->samples->load(0)});
   Result result{.run = {.version = version()}, .samples = totals.samples};
   const size_t count = job_->targets.size();
@@ -192,20 +193,20 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
     if (totals.samples > 0 && !planned.stats.empty()) {
       stage.against_reference = figures_by_name(planned, totals.stages.at(index).against_reference, true);
       stage.against_previous = figures_by_name(planned, totals.stages.at(index).against_previous, false);
-      if (info.graph)
+      if (info.form() == TargetForm::graph)
         weights[index] = pair_weights(reference_, *info.graph, planned.alignment, info.computed_constants);
       last = index;
       result.samples = samples_shown(stage.against_reference, totals.samples);
       lost_samples = lost_samples || result.samples < totals.samples;
     }
     const bool has_previous = totals.samples > 0 && !totals.stages.at(index).against_previous.empty();
-    result.stages.push_back(
-        summarize_stage(info, reference_, stage.against_reference, has_previous ? &stage.against_previous : nullptr));
+    result.stages.push_back(summarize_stage(info, reference_, scorer_, stage.against_reference,
+                                            has_previous ? &stage.against_previous : nullptr));
     result.run.models.push_back({"target", info.path.empty() ? info.name : info.path, info.sha256});
     result.run.simulated = result.run.simulated || info.simulated;
   }
   if (job_->reference) {
-    add_tensor_rows(*job_->reference, values(), plan.stages[last].alignment, stages[last].against_reference, result);
+    add_tensor_rows(*job_, values(), plan.stages[last].alignment, stages[last].against_reference, result);
     add_class_figures(totals, job_->labels, result);
     result.weights = weight_rows(reference_, weights[last]);
     result.unpaired_targets = plan.stages[last].alignment.unpaired_targets;
@@ -223,8 +224,8 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, bool diagnos
       if (!failure_) failure_ = error.what();
     }
   };
-  unless_device_fails([&] { add_deployment(plan, job_->timing && diagnose_now && !failure_, result); });
-  if (job_->diagnose && diagnose_now && !failure_ && totals.samples > 0) {
+  unless_device_fails([&] { add_deployment(plan, job_->timing && depth == Depth::whole && !failure_, result); });
+  if (job_->diagnose && depth == Depth::whole && !failure_ && totals.samples > 0) {
     unless_device_fails([&] { add_diagnosis(plan, totals, std::move(stages), result); });
   }
   if (totals.samples > 0) name_samples(*job_, result);

@@ -31,6 +31,9 @@ struct Job {
   Path output_folder;
   SampleObserver on_sample;
   Progress* progress = nullptr;  // Never null.
+
+  // Whether `include` and `exclude` leave a tensor in. Inputs, which have no producer, and outputs always stay.
+  bool selects(const std::string& tensor, const Node* producer) const;
 };
 
 // Plans, accumulates and concludes. For the phases one by one, see engine/comparison.h.

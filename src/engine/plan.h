@@ -6,6 +6,7 @@
 
 #include "align/alignment.h"
 #include "stats/pair_stats.h"
+#include "tasks/class_counts.h"
 
 namespace layerscope {
 
@@ -20,16 +21,6 @@ struct Plan {
   std::vector<StagePlan> stages;  // One for each target; without pairs if it has no values.
   int64_t sample_bytes = 0;       // Of one sample's tensors on all sides.
   LAYERSCOPE_FIELDS(stages, sample_bytes);
-};
-
-// How often the two sides pick the same class, and the right one.
-struct ClassCounts {
-  int64_t rows = 0;
-  int64_t agreed = 0;
-  int64_t labelled = 0;
-  int64_t reference_right = 0;
-  int64_t target_right = 0;
-  LAYERSCOPE_FIELDS(rows, agreed, labelled, reference_right, target_right);
 };
 
 struct StageTotals {

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "engine/channel_axes.h"
 #include "engine/comparison.h"
-#include "engine/rows.h"
 #include "engine/sample_totals.h"
 #include "formats/onnx/onnx_file.h"
 #include "model/topology.h"
@@ -40,32 +39,23 @@ NameSet random_tensors(const Graph& graph) {
   return random;
 }
 
-bool is_selected(const Job& job, const std::string& tensor, const Node* producer) {
-  const auto matches = [&](const std::string& pattern) {
-    return glob_match(pattern, tensor) || glob_match(pattern, producer->label());
-  };
-  return producer == nullptr || job.reference->is_output(tensor) ||
-         ((job.include.empty() || std::ranges::any_of(job.include, matches)) &&
-          std::ranges::none_of(job.exclude, matches));
-}
-
 // Takes out the pairs that must get no figures, each with its reason.
 void drop_unusable_pairs(const Job& job, const Graph& reference, const Probe& probe, Alignment& alignment) {
   const Topology topology(reference);
   const NameSet random = random_tensors(reference);
   for (const auto& [name, tensor] : probe.reference.front()) {
     if (!tensor.is_numeric() && tensor.dtype() != DType::string) {
-      alignment.absent[name] = {status::not_comparable, std::string("it is ") + tensor.opaque_kind()};
+      alignment.absent[name] = {Status::not_comparable, std::string("it is ") + tensor.opaque_kind()};
     } else if (random.contains(name)) {
-      alignment.absent[name] = {status::not_comparable, "it depends on random numbers, which differ in every run"};
-    } else if (!is_selected(job, name, topology.producer(name))) {
-      alignment.absent[name] = {status::not_comparable, excluded_reason};
+      alignment.absent[name] = {Status::not_comparable, "it depends on random numbers, which differ in every run"};
+    } else if (!job.selects(name, topology.producer(name))) {
+      alignment.absent[name] = {Status::not_comparable, "left out by --include or --exclude"};
     }
   }
   std::erase_if(alignment.pairs, [&](const Pair& pair) {
     const auto absence = alignment.absent.find(pair.reference);
     return is_synthetic(pair.reference) ||
-           (absence != alignment.absent.end() && absence->second.status == status::not_comparable);
+           (absence != alignment.absent.end() && absence->second.status == Status::not_comparable);
   });
 }
 
@@ -77,12 +67,12 @@ void require_pairs(const Graph& reference, const TargetInfo& target, const Probe
       if (theirs && theirs->shape() == probe.reference[sample].at(pair.reference).shape()) return true;
     }
     // A tensor that was named outright is worth a row even if its size is wrong.
-    return pair.paired_by == "name" || pair.paired_by == "user";
+    return pair.paired_by == PairedBy::name || pair.paired_by == PairedBy::user;
   };
   if (std::ranges::any_of(alignment.pairs, gives_figures)) return;
   const std::string& output = reference.outputs.front().name;
   const auto absence = alignment.absent.find(output);
-  if (absence != alignment.absent.end() && absence->second.status == status::not_comparable) {
+  if (absence != alignment.absent.end() && absence->second.status == Status::not_comparable) {
     fail("{}: it has no tensor that can be compared; of its output '{}': {}", reference.origin, output,
          absence->second.reason);
   }
@@ -96,8 +86,7 @@ void require_pairs(const Graph& reference, const TargetInfo& target, const Probe
 std::optional<ValueRange> plot_range(const Pair& pair, const Probe& probe) {
   std::optional<ValueRange> range;
   const auto cover = [&](const std::optional<ValueRange>& more) {
-    if (!more || !std::isfinite(more->max - more->min)) return;
-    range = range ? ValueRange{std::min(range->min, more->min), std::max(range->max, more->max)} : more;
+    if (more && std::isfinite(more->max - more->min)) widen(range, more);
   };
   for (size_t sample = 0; sample < probe.target.size(); ++sample) {
     const Tensor& ours = probe.reference[sample].at(pair.reference);
@@ -126,7 +115,7 @@ void check_overrides(const Graph& reference, const PairOverrides& overrides, con
 }
 
 std::vector<std::string> every_tensor(const TargetInfo& info) {
-  if (info.graph) return observable_tensors(*info.graph);
+  if (info.form() == TargetForm::graph) return observable_tensors(*info.graph);
   std::vector<std::string> names;
   for (const TargetTensor& tensor : info.tensors) names.push_back(tensor.name);
   return names;
@@ -140,8 +129,8 @@ std::vector<TensorMap> run_in_batches(Target& target, std::span<const Sample> sa
   try {
     while (results.size() < samples.size()) {
       const std::vector<TensorMap> more =
-          target.run(samples.subspan(results.size(), std::min(batch, samples.size() - results.size())));
-      if (more.empty()) fail_device("{}: it returned no values", target.info().name);
+          run_some(target, samples.subspan(results.size(), std::min(batch, samples.size() - results.size())));
+
       results.insert(results.end(), more.begin(), more.end());
     }
   } catch (const Error& error) {
@@ -152,9 +141,18 @@ std::vector<TensorMap> run_in_batches(Target& target, std::span<const Sample> sa
 
 }  // namespace
 
+bool Job::selects(const std::string& tensor, const Node* producer) const {
+  const auto matches = [&](const std::string& pattern) {
+    return glob_match(pattern, tensor) || glob_match(pattern, producer->label());
+  };
+  return producer == nullptr || reference->is_output(tensor) ||
+         ((include.empty() || std::ranges::any_of(include, matches)) && std::ranges::none_of(exclude, matches));
+}
+
 Comparison::Comparison(const Job& job) : job_(&job) {
   if (!job.reference) return;
   reference_ = fold_constants(exact_form(*job.reference));
+  scorer_ = Scorer(reference_);
   notes_ = job.reference->notes;
   if (!job.samples) return;
   sample_count_ = job.samples->size();
@@ -176,7 +174,8 @@ void Comparison::prepare_targets(std::span<const Sample> first_samples) {
 }
 
 std::vector<Sample> Comparison::probe_reference(Probe& probe) {
-  const bool all_graphs = std::ranges::all_of(job_->targets, [](const auto& target) { return !!target->info().graph; });
+  const bool all_graphs =
+      std::ranges::all_of(job_->targets, [](const auto& target) { return target->info().form() == TargetForm::graph; });
   const Session session(reference_, observable_tensors(reference_));
   std::vector<Sample> samples;
   size_t bytes = 0;
@@ -215,8 +214,8 @@ Plan Comparison::make_plan() {
     probe.target_constants = info.computed_constants;
     const PairOverrides overrides = stage + 1 == plan.stages.size() ? job_->overrides : PairOverrides();
     auto& [alignment, stats] = plan.stages[stage];
-    alignment = info.graph ? align_by_structure(reference_, *info.graph, probe, overrides)
-                           : align_by_evidence(reference_, info.tensors, probe, overrides);
+    alignment = info.form() == TargetForm::graph ? align_by_structure(reference_, *info.graph, probe, overrides)
+                                                 : align_by_evidence(reference_, info.tensors, probe, overrides);
     drop_unusable_pairs(*job_, reference_, probe, alignment);
     require_pairs(reference_, info, probe, alignment);
     stats.resize(alignment.pairs.size());

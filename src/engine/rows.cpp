@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/parallel.h"
 #include "base/text.h"
@@ -15,12 +14,12 @@ namespace {
 
 void set_figures(TensorRow& row, const Figures& figures) {
   static_cast<Figures&>(row) = figures;
-  row.status = figures.identical() ? status::identical : status::compared;
+  row.status = figures.identical() ? Status::identical : Status::compared;
   if (figures.shape_mismatches > 0) {
-    row.status = status::not_comparable;
+    row.status = Status::not_comparable;
     row.reason = "the two sides differ in shape in " + count_of(figures.shape_mismatches, "sample");
   } else if (figures.samples == 0) {
-    row.status = status::not_comparable;
+    row.status = Status::not_comparable;
     row.reason = "the target gave no numbers for it";
   }
 }
@@ -28,7 +27,7 @@ void set_figures(TensorRow& row, const Figures& figures) {
 void set_pair(TensorRow& row, const Pair& pair, const Figures& figures, int64_t samples) {
   set_figures(row, figures);
   row.flags.insert(row.flags.end(), pair.flags.begin(), pair.flags.end());
-  if (figures.samples + figures.shape_mismatches < samples) row.flags.emplace_back(missing_samples_flag);
+  if (figures.samples + figures.shape_mismatches < samples) row.flags.emplace_back(Flag::missing_samples);
   if (row.dtype == DType::string) row.reference_range = row.target_range = std::nullopt;
   row.target = pair.target;
   row.paired_by = pair.paired_by;
@@ -39,41 +38,39 @@ void set_pair(TensorRow& row, const Pair& pair, const Figures& figures, int64_t 
 }
 
 void count_row(const TensorRow& row, Coverage& coverage) {
-  if (row.reason == excluded_reason) return;
   coverage.tensors += 1;
-  if (row.status == status::fused) {
+  if (row.status == Status::fused) {
     coverage.fused += 1;
-  } else if (row.status == status::unpaired) {
+  } else if (row.status == Status::unpaired) {
     coverage.unpaired += 1;
   } else {
-    (row.status == status::not_comparable ? coverage.not_comparable : coverage.compared) += 1;
+    (row.status == Status::not_comparable ? coverage.not_comparable : coverage.compared) += 1;
   }
 }
 
-// The outputs' SQNR with each weighing the same. Second: all are identical.
-std::pair<Figure, bool> pooled_outputs(const Graph& reference, const FiguresByName& figures) {
-  double noise = 0;
-  size_t count = 0;
+// The outputs' SQNR, if any has one and none is lost. Second: all are identical.
+std::pair<Figure, bool> outputs_sqnr(const Graph& reference, const Scorer& scorer, const FiguresByName& figures) {
+  OutputScore score;
   bool identical = true;
-  bool defined = true;
+  bool has_sqnr = false;
   for (const ValueInfo& output : reference.outputs) {
-    const auto found = figures.find(output.name);
-    if (found == figures.end()) continue;
-    const Figures& of = found->second;
+    if (!figures.contains(output.name)) continue;
+    const Figures& of = figures.at(output.name);
+    if (of.non_finite_mismatches > 0) return {};
+    if (scorer.judges(output.name)) score.outputs[output.name] = OutputSums::of(of);
     identical = identical && of.identical();
-    defined = defined && of.non_finite_mismatches == 0;
-    const Figure sqnr = of.sqnr_db ? of.sqnr_db : of.finite_sqnr_db;
-    if (sqnr) noise += std::pow(10, -*sqnr / 10);
-    count += sqnr || of.identical() ? 1 : 0;
+    has_sqnr = has_sqnr || of.sqnr_db || of.finite_sqnr_db;
   }
-  if (!defined || noise == 0 || !std::isfinite(noise)) return {std::nullopt, identical && count > 0};
-  return {-10 * std::log10(noise / static_cast<double>(count)), false};
+  const auto is_compared = [&](const ValueInfo& output) { return figures.contains(output.name); };
+  return {has_sqnr ? share_to_db(score.share()) : std::nullopt,
+          identical && std::ranges::any_of(reference.outputs, is_compared)};
 }
 
 }  // namespace
 
-void add_tensor_rows(const Graph& reference, const ValueInfos& values, const Alignment& alignment,
-                     const FiguresByName& figures, Result& result) {
+void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& alignment, const FiguresByName& figures,
+                     Result& result) {
+  const Graph& reference = *job.reference;
   const Topology topology(reference);
   std::unordered_map<std::string, const Pair*> pairs;
   for (const Pair& pair : alignment.pairs) pairs[pair.reference] = &pair;
@@ -92,9 +89,9 @@ void add_tensor_rows(const Graph& reference, const ValueInfos& values, const Ali
       set_pair(row, *pairs.at(name), figures.at(name), result.samples);
       return row;
     }
-    Absence absence{status::unpaired,
+    Absence absence{Status::unpaired,
                     result.samples == 0 ? "the target has no values" : "no tensor of the target matches it"};
-    if (topology.is_constant(name)) absence = {status::fused, "a constant; see the weights"};
+    if (topology.is_constant(name)) absence = {Status::fused, "a constant; see the weights"};
     if (alignment.absent.contains(name)) absence = alignment.absent.at(name);
     row.status = absence.status;
     row.reason = absence.reason;
@@ -108,7 +105,7 @@ void add_tensor_rows(const Graph& reference, const ValueInfos& values, const Ali
     for (const std::string& name : node.outputs) {
       if (name.empty()) continue;
       result.tensors.push_back(make_row(name));
-      if (!topology.is_constant(name)) count_row(result.tensors.back(), coverage);
+      if (!topology.is_constant(name) && job.selects(name, &node)) count_row(result.tensors.back(), coverage);
     }
   }
   if (coverage.tensors > coverage.fused) {
@@ -136,7 +133,7 @@ std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<Wei
     row.node = node.label();
     row.op = node.op;
     row.target = weight.target;
-    row.paired_by = "structure";
+    row.paired_by = PairedBy::structure;
     row.dtype = DType::f32;
     row.shape = weight.expected.shape();
     // A scale for every block would be a large part of the result, and says little there.
@@ -146,12 +143,12 @@ std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<Wei
   return rows;
 }
 
-Stage summarize_stage(const TargetInfo& target, const Graph& reference, const FiguresByName& figures,
-                      const FiguresByName* previous) {
+Stage summarize_stage(const TargetInfo& target, const Graph& reference, const Scorer& scorer,
+                      const FiguresByName& figures, const FiguresByName* previous) {
   const FiguresByName& before = previous != nullptr ? *previous : figures;
   Stage stage{.name = target.name, .kind = target.kind};
-  std::tie(stage.sqnr_db, stage.identical) = pooled_outputs(reference, figures);
-  std::tie(stage.previous_sqnr_db, stage.previous_identical) = pooled_outputs(reference, before);
+  std::tie(stage.sqnr_db, stage.identical) = outputs_sqnr(reference, scorer, figures);
+  std::tie(stage.previous_sqnr_db, stage.previous_identical) = outputs_sqnr(reference, scorer, before);
   const auto sqnr_in = [](const FiguresByName& map, const std::string& name) {
     return map.contains(name) ? map.at(name).sqnr_db : std::nullopt;
   };

@@ -4,25 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "align/alignment.h"
-#include "result/result.h"
+#include "engine/engine.h"
 
 namespace layerscope {
-
-inline constexpr const char* excluded_reason = "left out by --include or --exclude";
-// Some samples had no value for this tensor.
-inline constexpr const char* missing_samples_flag = "missing_samples";
 
 using FiguresByName = std::map<std::string, Figures>;
 
 // Fills in `inputs`, `outputs`, `tensors` and `coverage`: a row for every tensor of the file, whatever became of it.
 // `result.samples` must be set.
-void add_tensor_rows(const Graph& reference, const ValueInfos& values, const Alignment& alignment,
-                     const FiguresByName& figures, Result& result);
+void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& alignment, const FiguresByName& figures,
+                     Result& result);
 std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<WeightPair>& weights);
 
 // `previous` is null for the first stage.
-Stage summarize_stage(const TargetInfo& target, const Graph& reference, const FiguresByName& figures,
-                      const FiguresByName* previous);
+Stage summarize_stage(const TargetInfo& target, const Graph& reference, const Scorer& scorer,
+                      const FiguresByName& figures, const FiguresByName* previous);
 
 }  // namespace layerscope

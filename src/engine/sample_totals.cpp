@@ -1,15 +1,21 @@
 #include "engine/sample_totals.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
+#include "base/error.h"
 #include "base/parallel.h"
 #include "formats/onnx/onnx_file.h"
-#include "tensor/convert.h"
+#include "tasks/scorer.h"
 
 namespace layerscope {
 namespace {
+
+constexpr size_t worst_samples_kept = 2;
+
+void merge_each(std::vector<PairStats>& into, const std::vector<PairStats>& other) {
+  if (into.size() != other.size()) fail("these totals were not made under one plan");
+  for (size_t i = 0; i < into.size(); ++i) into[i].merge(other[i]);
+}
 
 // Strings have no distance, so each becomes a number that only tells whether they are equal.
 void add_strings(PairStats& stats, const Tensor& reference, const Tensor& target, size_t sample) {
@@ -32,40 +38,10 @@ void add_values(PairStats& stats, const Tensor& reference, const Tensor& target,
   }
 }
 
-// The number of classes, for a float vector or a matrix with one row for each item; else 0.
-int64_t class_count(const Tensor& scores) {
-  const Shape sizes = without_ones(scores.shape());
-  const bool is_matrix = scores.shape().size() == 2 && scores.shape().back() > 1;
-  return is_float(scores.dtype()) && scores.size() > 0 && (sizes.size() == 1 || is_matrix) ? sizes.back() : 0;
-}
-
-ClassCounts count_classes(const Tensor& reference, const Tensor& target, std::optional<int64_t> label) {
-  const int64_t classes = class_count(reference);
-  const std::vector<double> ours = to_doubles(reference);
-  const std::vector<double> theirs = to_doubles(target);
-  ClassCounts counts;
-  for (int64_t first = 0; first < std::ssize(ours); first += classes) {
-    const auto top = [&](const std::vector<double>& scores) -> int64_t {
-      const std::span<const double> row(scores.data() + first, classes);
-      if (std::ranges::any_of(row, [](double score) { return std::isnan(score); })) return -1;
-      return std::ranges::max_element(row) - row.begin();
-    };
-    counts.rows += 1;
-    counts.agreed += top(ours) == top(theirs) ? 1 : 0;
-    if (!label || std::ssize(ours) != classes) continue;
-    counts.labelled = 1;
-    counts.reference_right = top(ours) == *label ? 1 : 0;
-    counts.target_right = top(theirs) == *label ? 1 : 0;
-  }
-  return counts;
-}
-
-double noise_of(const Figures& figures) {
-  constexpr double broken = 1e30;
-  if (figures.identical()) return 0;
-  if (figures.sqnr_db) return std::min(std::pow(10, -*figures.sqnr_db / 10), broken);
-  if (figures.non_finite_mismatches > 0 || figures.shape_mismatches > 0) return broken;
-  return static_cast<double>(figures.mismatches) / static_cast<double>(std::max<int64_t>(figures.elements, 1));
+// A float vector, or a matrix with one row for each item.
+bool holds_class_scores(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  return is_float(tensor.dtype()) && (without_ones(shape).size() == 1 || (shape.size() == 2 && shape.back() > 1));
 }
 
 void score_outputs(const StagePlan& stage, const StageTotals& compared, const std::vector<ValueInfo>& outputs,
@@ -76,12 +52,12 @@ void score_outputs(const StagePlan& stage, const StageTotals& compared, const st
     const auto pair =
         std::find_if(pairs.rbegin(), pairs.rend(), [&](const Pair& p) { return p.reference == output.name; });
     if (pair == pairs.rend()) continue;
-    noise += noise_of(compared.against_reference[pairs.rend() - pair - 1].figures());
+    noise += OutputSums::of(compared.against_reference[pairs.rend() - pair - 1].figures()).noise();
     const Tensor& ours = observed.reference.at(output.name);
     const std::optional<Tensor> theirs =
-        class_count(ours) > 0 ? read_pair(*pair, observed.reference, values) : std::nullopt;
+        holds_class_scores(ours) ? read_pair(*pair, observed.reference, values) : std::nullopt;
     if (theirs && theirs->is_numeric() && theirs->shape() == ours.shape()) {
-      totals.classes[output.name] = count_classes(ours, *theirs, observed.label);
+      totals.classes[output.name] = ClassCounts::of(ours, *theirs, observed.label);
     }
   }
   totals.worst = {{static_cast<int64_t>(observed.index), noise}};
@@ -89,10 +65,34 @@ void score_outputs(const StagePlan& stage, const StageTotals& compared, const st
 
 }  // namespace
 
+void Totals::merge(const Totals& other) {
+  if (other.samples == 0) return;
+  if (samples == 0) {
+    *this = other;
+    return;
+  }
+  if (stages.size() != other.stages.size()) fail("these totals were not made under one plan");
+  samples += other.samples;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    merge_each(stages[stage].against_reference, other.stages[stage].against_reference);
+    merge_each(stages[stage].against_previous, other.stages[stage].against_previous);
+  }
+  for (const auto& [output, counts] : other.classes) classes[output].merge(counts);
+  worst.insert(worst.end(), other.worst.begin(), other.worst.end());
+  std::ranges::sort(worst, {}, [](const BadSample& sample) { return std::pair(-sample.noise, sample.index); });
+  worst.resize(std::min(worst.size(), worst_samples_kept));
+}
+
 std::optional<Tensor> read_pair(const Pair& pair, const TensorMap& reference, const TensorMap& stage) {
   const auto stored = stage.find(pair.target);
   if (stored == stage.end()) return std::nullopt;
   return apply_reading(pair.reading, stored->second, reference.at(pair.reference).shape());
+}
+
+std::vector<TensorMap> run_some(Target& target, std::span<const Sample> samples) {
+  std::vector<TensorMap> values = target.run(samples);
+  if (values.empty()) fail_device("{}: it returned no values", target.info().name);
+  return values;
 }
 
 Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed) {

@@ -18,6 +18,9 @@ struct Observed {
 // A stage's tensor in the reference's layout, if the sample has it.
 std::optional<Tensor> read_pair(const Pair& pair, const TensorMap& reference, const TensorMap& stage);
 
+// A failing device may deliver fewer samples than asked, but never none.
+std::vector<TensorMap> run_some(Target& target, std::span<const Sample> samples);
+
 // Compares every pair of one sample.
 Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed);
 

@@ -1,1 +1,1 @@
-layerscope_layer(fix USES align quantize)
+layerscope_layer(fix USES align quantize tasks)

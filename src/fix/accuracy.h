@@ -5,6 +5,8 @@
 
 #include "align/alignment.h"
 #include "quantize/stream.h"
+#include "tasks/class_counts.h"
+#include "tasks/scorer.h"
 
 namespace layerscope {
 
@@ -12,20 +14,14 @@ namespace layerscope {
 using Noise = std::vector<double>;
 Noise sum_of(const std::vector<Noise>& parts);
 
-// The sums behind one output's figures.
-struct OutputSums {
-  double signal = 0;
-  double error = 0;
-  double choices = 0;  // Top-1 choices made, and how many agree.
-  double agreed = 0;
-
-  void add(const Tensor& reference, const Tensor& target);
-  void merge(const OutputSums& other);
-  double noise() const;
+// One output in some samples.
+struct OutputTally {
+  OutputSums sums;
+  ClassCounts classes;
 };
 
 struct Accuracy {
-  std::vector<std::vector<OutputSums>> samples;  // For each sample and output.
+  std::vector<std::vector<OutputTally>> samples;  // For each sample and output.
   Noise noise;
   Figure agreement;                   // Of the worst output that holds scores.
   std::vector<double> sample_shares;  // Each sample's part in the outputs' error.

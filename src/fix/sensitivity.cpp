@@ -165,7 +165,8 @@ void Sensitivity::keep_samples(const Accuracy& accuracy) {
   signal_.clear();
   for (const Pair& output : judge_.outputs()) {
     OutputSums sums;
-    for (const TensorMap& sample : samples_) sums.add(sample.at(output.target), sample.at(output.target));
+    for (const TensorMap& sample : samples_)
+      sums.merge(OutputSums::of(sample.at(output.target), sample.at(output.target)));
     signal_.push_back(sums.signal);
   }
   weights_.assign(samples_.size(), Noise(signal_.size(), 1));
@@ -224,9 +225,9 @@ std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits
     if (s + 1 < samples_.size()) carry_state(results, samples_[s], samples_[s + 1], inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = outputs[i].target;
-      OutputSums sums;
-      if (results.contains(name)) sums.add(samples_[s].at(name), results.at(name));
-      noise[s][i] = OutputSums{signal_[i], sums.error}.noise();
+      OutputSums sums = results.contains(name) ? OutputSums::of(samples_[s].at(name), results.at(name)) : OutputSums();
+      sums.signal = signal_[i];
+      noise[s][i] = sums.lost ? broken_noise : sums.share();
     }
   }
   return noise;

@@ -1,5 +1,8 @@
 #include "report/layers_csv.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -37,11 +40,11 @@ Cells tensor_cells(const TensorRow& row) {
   Cells cells = {row.name,
                  row.node.value_or(""),
                  row.op.value_or(""),
-                 row.status,
+                 std::string(to_string(row.status)),
                  row.reason.value_or(""),
                  row.target.value_or(""),
-                 row.paired_by.value_or(""),
-                 join(row.flags, " "),
+                 std::string(row.paired_by ? to_string(*row.paired_by) : ""),
+                 fmt::format("{}", fmt::join(row.flags, " ")),
                  row.shape ? to_string(*row.shape) : "",
                  std::to_string(row.samples)};
   for (const Figure& figure : {row.sqnr_db, row.own_sqnr_db, row.impact_db, row.cosine, row.mse, row.max_abs_error,

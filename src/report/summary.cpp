@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -46,12 +47,11 @@ std::string duration(const Timing* timing) {
 }
 
 std::string remark(const TensorRow& row) {
-  if (row.status == status::identical) return "identical";
-  if (row.reason) return replace_all(row.status, "_", " ") + ": " + *row.reason;
+  if (row.status == Status::identical) return "identical";
+  if (row.reason) return replace_all(to_string(row.status), "_", " ") + ": " + *row.reason;
   if (row.non_finite_mismatches > 0) return count_of(row.non_finite_mismatches, "value") + " NaN or Inf on one side";
-  if (std::ranges::count(row.flags, flag::not_float) > 0)
-    return fmt::format("{} of {} differ", row.mismatches, row.elements);
-  return join(row.flags, ", ");
+  if (row.has(Flag::not_float)) return fmt::format("{} of {} differ", row.mismatches, row.elements);
+  return fmt::format("{}", fmt::join(row.flags, ", "));
 }
 
 std::string heading(const Result& result) {
@@ -103,7 +103,7 @@ std::string tensors_section(const Result& result, const ShortNames& names) {
   if (result.samples == 0) return "";
   std::vector<const TensorRow*> worst;
   for (const TensorRow& row : result.tensors) {
-    if (row.status == status::compared && (row.sqnr_db || row.non_finite_mismatches > 0)) worst.push_back(&row);
+    if (row.status == Status::compared && (row.sqnr_db || row.non_finite_mismatches > 0)) worst.push_back(&row);
   }
   std::ranges::stable_sort(worst, {}, &TensorRow::sqnr_db);
   worst.resize(std::min(worst.size(), most_rows));

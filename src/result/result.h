@@ -13,23 +13,18 @@
 
 namespace layerscope {
 
-namespace status {
-inline constexpr const char* compared = "compared";
-inline constexpr const char* identical = "identical";
-inline constexpr const char* fused = "fused";
-inline constexpr const char* unpaired = "unpaired";
-inline constexpr const char* not_comparable = "not_comparable";
-}  // namespace status
+LAYERSCOPE_ENUM(Status, unpaired, compared, identical, fused, not_comparable)
+LAYERSCOPE_ENUM(PairedBy, structure, name, values, user)
 
 // One tensor of the reference. In JSON, the figures are members of the row itself.
 struct TensorRow : Figures {
   std::string name;
   std::optional<std::string> node;
   std::optional<std::string> op;
-  std::string status;
+  Status status = Status::unpaired;
   std::optional<std::string> reason;
   std::optional<std::string> target;
-  std::optional<std::string> paired_by;
+  std::optional<PairedBy> paired_by;
   Figure confidence;                       // Of a pairing or a reading that had to be inferred: 0 to 1.
   std::vector<std::string> inferences;     // What was inferred, in words.
   std::optional<Permutation> permutation;  // Takes the target's axes to the reference's.

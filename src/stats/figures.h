@@ -1,11 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "base/fields.h"
+#include "base/named_enum.h"
 
 namespace layerscope {
 
@@ -54,20 +55,13 @@ struct Curve {
   LAYERSCOPE_FIELDS(group, sqnr_db);
 };
 
-namespace flag {
-inline constexpr const char* non_finite = "non_finite";
-inline constexpr const char* mask = "mask";
-inline constexpr const char* not_float = "not_float";
-inline constexpr const char* shape_mismatch = "shape_mismatch";
-inline constexpr const char* zero_reference = "zero_reference";
-inline constexpr const char* zero_target = "zero_target";
-inline constexpr const char* empty = "empty";
-inline constexpr const char* beyond_float64 = "beyond_float64";  // Squares overflow or vanish even there.
-}  // namespace flag
+// `beyond_float64`: squares overflow or vanish even there. `missing_samples`: some samples had no value for the tensor.
+LAYERSCOPE_ENUM(Flag, non_finite, mask, not_float, shape_mismatch, zero_reference, zero_target, empty, beyond_float64,
+                missing_samples, not_dequantized)
 
 // How far a target tensor is from its reference, pooled over samples. docs/metrics.md defines each figure.
 struct Figures {
-  std::vector<std::string> flags;
+  std::vector<Flag> flags;
   int64_t samples = 0;  // How many samples the figures rest on.
   int64_t elements = 0;
   Figure sqnr_db;
@@ -106,6 +100,7 @@ struct Figures {
                     first_non_finite_mismatch, masked, masked_target_max, shape_mismatches, histogram, scatter,
                     by_channel, by_sample);
 
+  bool has(Flag flag) const { return std::ranges::count(flags, flag) > 0; }
   bool identical() const { return samples > 0 && mismatches == 0 && shape_mismatches == 0; }
 };
 

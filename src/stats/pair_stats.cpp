@@ -107,14 +107,14 @@ Figures PairStats::figures(const StatsPlan& plan) const {
   const bool non_finite = figures.reference_non_finite > 0 || figures.target_non_finite > 0;
   const bool scored = sums.scored > 0 && !tally.not_float && !non_finite;
   const bool beyond = scored && is_beyond_float64(sums);
-  for (const auto& [applies, name] : {std::pair{non_finite, flag::non_finite},
-                                      {figures.masked > 0, flag::mask},
-                                      {tally.not_float, flag::not_float},
-                                      {tally.shape_mismatches > 0, flag::shape_mismatch},
-                                      {scored && is_all_zero(sums.reference_range), flag::zero_reference},
-                                      {scored && is_all_zero(sums.target_range), flag::zero_target},
-                                      {tally.samples > 0 && tally.elements == 0, flag::empty},
-                                      {beyond, flag::beyond_float64}}) {
+  for (const auto& [applies, name] : {std::pair{non_finite, Flag::non_finite},
+                                      {figures.masked > 0, Flag::mask},
+                                      {tally.not_float, Flag::not_float},
+                                      {tally.shape_mismatches > 0, Flag::shape_mismatch},
+                                      {scored && is_all_zero(sums.reference_range), Flag::zero_reference},
+                                      {scored && is_all_zero(sums.target_range), Flag::zero_target},
+                                      {tally.samples > 0 && tally.elements == 0, Flag::empty},
+                                      {beyond, Flag::beyond_float64}}) {
     if (applies) figures.flags.emplace_back(name);
   }
   if (!tally.outliers.points.empty()) {

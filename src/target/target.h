@@ -31,6 +31,9 @@ struct TargetTensor {
   std::optional<Encoding> encoding;
 };
 
+// What there is to pair with the reference: a graph, a list of tensors, or only a compiler's artifacts.
+enum class TargetForm { graph, tensor_list, no_values };
+
 struct TargetInfo {
   std::string name;  // For people, and for `stages[]`.
   std::string kind;
@@ -48,7 +51,10 @@ struct TargetInfo {
   bool takes_inputs = true;            // False for recorded values, which ignore a sample's inputs.
   Notes notes;                         // Read at the end of the run, so a target may add to them.
 
-  bool has_values() const { return graph != nullptr || !tensors.empty(); }
+  TargetForm form() const {
+    return graph ? TargetForm::graph : (tensors.empty() ? TargetForm::no_values : TargetForm::tensor_list);
+  }
+  bool has_values() const { return form() != TargetForm::no_values; }
 };
 
 // The part of the reference that one of the target's tensors ends.

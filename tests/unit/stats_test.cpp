@@ -44,7 +44,7 @@ bool nearly_same(const Json& a, const Json& b, double tolerance) {
 }
 
 StatsPlan full_plan() { return {1, Encoding::per_tensor(DType::i8, 0.01, 3), ValueRange{-3, 3}}; }
-using FlagNames = std::vector<std::string>;
+using FlagNames = std::vector<Flag>;
 
 TEST(Stats, MatchesFiguresWorkedByHand) {
   const Figures figures = compare(Tensor::from<float>({2, 2}, {3, 0, 0, 4}), Tensor::from<float>({2, 2}, {3, 0, 1, 2}),
@@ -155,35 +155,35 @@ TEST(Stats, UndefinedFiguresAreEmptyAndFlagged) {
   };
   EXPECT_TRUE(of({0, 0}, {0, 0}).identical());
   EXPECT_TRUE(of({1, nan32, -inf32}, {1, nan32, -inf32}).identical());
-  EXPECT_EQ(of({0, 0}, {1, 1}).flags, FlagNames{flag::zero_reference});
+  EXPECT_EQ(of({0, 0}, {1, 1}).flags, FlagNames{Flag::zero_reference});
   EXPECT_FALSE(of({0, 0}, {1, 1}).sqnr_db);
   EXPECT_EQ(of({1, 1}, {0, 0}).sqnr_db, 0);
   EXPECT_FALSE(of({1, 1}, {0, 0}).cosine);
-  EXPECT_EQ(of({}, {}).flags, FlagNames{flag::empty});
+  EXPECT_EQ(of({}, {}).flags, FlagNames{Flag::empty});
   EXPECT_FALSE(of({1}, {1, 1}).identical());
 
   const Figures overflow = of({10, 70000}, {11, inf32});
-  EXPECT_EQ(overflow.flags, FlagNames{flag::non_finite});
+  EXPECT_EQ(overflow.flags, FlagNames{Flag::non_finite});
   EXPECT_FALSE(overflow.sqnr_db || overflow.cosine || overflow.mse || overflow.max_abs_error);
   EXPECT_NEAR(*overflow.finite_sqnr_db, 20, 1e-12);
   EXPECT_EQ(overflow.first_non_finite_mismatch->index, 1);
   EXPECT_EQ(overflow.reference_range->max, 70000);
   EXPECT_EQ(compare(Tensor::from<double>({1}, {1e200}), Tensor::from<double>({1}, {2e200})).flags,
-            FlagNames{flag::beyond_float64});
+            FlagNames{Flag::beyond_float64});
 }
 
 TEST(Stats, OneSampleOfAnotherShapeWithholdsThePooledFigures) {
   PairStats stats;
   stats.add(flat_floats({1, 2}), flat_floats({1}));
   stats.add(flat_floats({1, 2}), flat_floats({1, 3}), {}, 1);
-  EXPECT_EQ(stats.figures().flags, FlagNames{flag::shape_mismatch});
+  EXPECT_EQ(stats.figures().flags, FlagNames{Flag::shape_mismatch});
   EXPECT_FALSE(stats.figures().sqnr_db);
 }
 
 TEST(Stats, IntegersAreCountedExactly) {
   constexpr int64_t large = int64_t{1} << 62;
   const Figures figures = compare(Tensor::from<int64_t>({2}, {4, large}), Tensor::from<int64_t>({2}, {4, large + 1}));
-  EXPECT_EQ(figures.flags, FlagNames{flag::not_float});
+  EXPECT_EQ(figures.flags, FlagNames{Flag::not_float});
   EXPECT_EQ(figures.mismatches, 1);
   EXPECT_EQ(figures.max_abs_error, 1);
   EXPECT_FALSE(figures.sqnr_db);
@@ -192,7 +192,7 @@ TEST(Stats, IntegersAreCountedExactly) {
 TEST(Stats, MasksAreLeftOutAndOtherLargeValuesAreNot) {
   for (const float mask : {-1e4F, -65535.0F, -1e9F, std::numeric_limits<float>::lowest()}) {
     const Figures figures = compare(flat_floats({3, -4, mask + 5, mask}), flat_floats({0, 0, mask, -inf32}));
-    EXPECT_EQ(figures.flags, (FlagNames{flag::mask, flag::zero_target}));
+    EXPECT_EQ(figures.flags, (FlagNames{Flag::mask, Flag::zero_target}));
     EXPECT_EQ(figures.masked, 2);
     EXPECT_EQ(figures.sqnr_db, 0);
     EXPECT_EQ(figures.reference_range->min, -4);

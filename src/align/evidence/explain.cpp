@@ -73,7 +73,8 @@ std::string describe_fit(const Fit& fit, bool replayed) {
 void describe_basis(const Board& board, const Dump& dump, Pair& pair) {
   const Match& match = *dump.match;
   const std::string fit = describe_fit(match.fit, match.replayed);
-  pair.paired_by = match.basis == Basis::user ? "user" : (match.basis == Basis::name ? "name" : "values");
+  pair.paired_by =
+      match.basis == Basis::user ? PairedBy::user : (match.basis == Basis::name ? PairedBy::name : PairedBy::values);
   if (match.basis == Basis::values) pair.inferences.push_back("paired by its values: " + fit);
   if (match.basis == Basis::consequences)
     pair.inferences.push_back(fmt::format("paired by its size and its effect on later layers ({})", fit));
@@ -83,7 +84,7 @@ void describe_basis(const Board& board, const Dump& dump, Pair& pair) {
     pair.inferences.push_back(fmt::format("paired by a variant of its name ({})", fit));
   }
   const std::vector<size_t>& named = dump.name.slots;
-  if (pair.paired_by == "values" && dump.name.spelling != Spelling::contained && !named.empty() &&
+  if (pair.paired_by == PairedBy::values && dump.name.spelling != Spelling::contained && !named.empty() &&
       std::ranges::count(named, match.slot) == 0) {
     pair.inferences.push_back(
         fmt::format("the dump is named after '{}', but holds this tensor", board.slots[named.front()].name));
@@ -130,7 +131,7 @@ Pair make_pair(const Board& board, size_t index) {
   describe_form(board, dump, pair);
   if (match.codes && pair.reading.decoding && !has_declared_scale(board, index, match)) {
     const Encoding& encoding = pair.encoding.emplace(*pair.reading.decoding);
-    pair.flags.emplace_back("not_dequantized");
+    pair.flags.emplace_back(Flag::not_dequantized);
     pair.inferences.push_back(
         fmt::format("the dump holds {} codes and was not dequantized: scale {:.6g} and zero point {} were {}, which "
                     "would hide a wrong gain or offset",
@@ -151,7 +152,7 @@ void explain_misfit(const Board& board, const Dump& dump, std::map<size_t, Pair>
   if (dump.example.is_numeric() && (typed || dump.example.size() + reference.size() == 0)) {
     Pair pair{.reference = slot.name,
               .target = dump.declared.name,
-              .paired_by = dump.named_by_user ? "user" : "name",
+              .paired_by = dump.named_by_user ? PairedBy::user : PairedBy::name,
               .reading = {.reshape = true}};
     if (!typed) pair.reading.reinterpret = reference.dtype();
     if (dump.decoded) pair.encoding = pair.reading.decoding = dump.declared.encoding;
@@ -159,7 +160,7 @@ void explain_misfit(const Board& board, const Dump& dump, std::map<size_t, Pair>
     return;
   }
   alignment.absent[slot.name] = {
-      status::not_comparable,
+      Status::not_comparable,
       fmt::format(
           "the dump '{}' has {} bytes, which fits no type or padding of {} ({} as {}); check that it is complete",
           dump.declared.name, dump.example.size(), to_string(reference.shape()), reference.bytes().size(),
@@ -167,13 +168,13 @@ void explain_misfit(const Board& board, const Dump& dump, std::map<size_t, Pair>
 }
 
 Absence explain_absence(const Board& board, size_t slot) {
-  if (board.slots[slot].excluded) return {status::unpaired, "the map leaves it unpaired"};
+  if (board.slots[slot].excluded) return {Status::unpaired, "the map leaves it unpaired"};
   for (auto next = board.fused_successor(slot); next; next = board.fused_successor(*next)) {
     if (board.slots[*next].dump)
-      return {status::fused, fmt::format("no dump of its own; compared as part of the layer that ends in '{}'",
+      return {Status::fused, fmt::format("no dump of its own; compared as part of the layer that ends in '{}'",
                                          board.slots[*next].name)};
   }
-  return {status::unpaired, "no dump holds it"};
+  return {Status::unpaired, "no dump holds it"};
 }
 
 void add_notes(const Board& board, Alignment& alignment) {
@@ -194,7 +195,7 @@ void add_notes(const Board& board, Alignment& alignment) {
   note(copies, "Dumps left out because another file holds the same tensor");
   note(strays, "Dumps that match no tensor of the reference (--map pairs them by hand)");
   const auto raw = std::ranges::count_if(
-      alignment.pairs, [](const Pair& pair) { return std::ranges::count(pair.flags, "not_dequantized") > 0; });
+      alignment.pairs, [](const Pair& pair) { return std::ranges::count(pair.flags, Flag::not_dequantized) > 0; });
   if (raw > 0) {
     alignment.notes.gap(
         "{} held integer codes and {} not dequantized. Scales and zero points were fitted to the "

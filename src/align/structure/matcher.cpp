@@ -33,7 +33,7 @@ class Matcher {
         anchor_(target.values().size(), none),
         done_(target.operations().size()),
         matching_{std::vector<int>(reference.values().size(), none),
-                  std::vector<const char*>(reference.values().size(), "structure"),
+                  std::vector<PairedBy>(reference.values().size(), PairedBy::structure),
                   std::vector<int>(reference.operations().size(), none), std::vector<bool>(reference.values().size())} {
   }
 
@@ -65,7 +65,7 @@ class Matcher {
     return same_size(ours, theirs) ? fit_db(reference_.value_sketch(ours), target_.value_sketch(theirs)) : 0;
   }
 
-  void link(int ours, int theirs, const char* by = "structure") {
+  void link(int ours, int theirs, PairedBy by = PairedBy::structure) {
     if (ours == none || theirs == none) return;
     matching_.target_of[ours] = theirs;
     matching_.paired_by[ours] = by;
@@ -180,7 +180,7 @@ class Matcher {
            });
   }
 
-  void match(int ours, int theirs, const char* by = "structure") {
+  void match(int ours, int theirs, PairedBy by = PairedBy::structure) {
     done_[theirs] = true;
     matching_.target_operation[ours] = theirs;
     const std::vector<int>& our_outputs = reference_->operation(ours).outputs;
@@ -319,7 +319,7 @@ class Matcher {
         consider(ours);
       }
     }
-    if (best != none) link(best, their_value, "values");
+    if (best != none) link(best, their_value, PairedBy::values);
   }
 
   // A bias or a clamp that the target split off its layer: the layer's pair moves behind it.

@@ -59,7 +59,7 @@ class PairBuilder {
   }
 
  private:
-  void add_pair(const std::string& ours, const std::string& theirs, const char* by, Reading reading) {
+  void add_pair(const std::string& ours, const std::string& theirs, PairedBy by, Reading reading) {
     const Storage storage = storage_of(*target_, theirs);
     const Shape& stored = target_->tensor(theirs).shape();
     const Shape& wanted = reference_->tensor(ours).shape();
@@ -76,7 +76,7 @@ class PairBuilder {
     absent_.erase(ours);
   }
 
-  void add_oriented_pair(const std::string& ours, const std::string& theirs, const char* by) {
+  void add_oriented_pair(const std::string& ours, const std::string& theirs, PairedBy by) {
     const Storage storage = storage_of(*target_, theirs);
     const Tensor& stored = target_->tensor(theirs);
     const bool decodes = storage.decoding && is_float(reference_->tensor(ours).dtype());
@@ -96,7 +96,7 @@ class PairBuilder {
   }
 
   // A reference with conversions of its own is paired conversion by conversion, where the target has the same.
-  void pair_members(int ours, int theirs, const char* by, const Reading& reading) {
+  void pair_members(int ours, int theirs, PairedBy by, const Reading& reading) {
     partner_[ours] = theirs;
     taken_.insert(target_->value(theirs).members.front());
     const std::string final_path = conversion_path(*reference_, seen_member(*reference_, ours));
@@ -116,7 +116,7 @@ class PairBuilder {
       } else if (twin != candidates.end()) {
         add_pair(member, *twin, by, reading);
       } else {
-        absent_[member] = {status::fused, "a conversion that the target does differently; see '" +
+        absent_[member] = {Status::fused, "a conversion that the target does differently; see '" +
                                               seen_member(*reference_, ours) + "'"};
       }
     }
@@ -141,7 +141,7 @@ class PairBuilder {
     for (const int ours : reference_->value(root).family) {
       std::vector<int> free = family;
       std::erase_if(free, [&](int theirs) { return taken_.contains(target_->value(theirs).members.front()); });
-      const char* by = matching_.paired_by[root];
+      PairedBy by = matching_.paired_by[root];
       if (const auto twin = std::ranges::find_if(free, [&](int theirs) { return are_twins(ours, theirs); });
           twin != free.end()) {
         pair_members(ours, *twin, by, {});
@@ -151,7 +151,7 @@ class PairBuilder {
     }
   }
 
-  void pair_by_layout(int ours, const std::vector<int>& candidates, const char* by) {
+  void pair_by_layout(int ours, const std::vector<int>& candidates, PairedBy by) {
     const Tensor our_values = our_side_.real_tensor(ours);
     const bool is_root = reference_->root_of(ours) == ours;
     int best = none;
@@ -187,7 +187,7 @@ class PairBuilder {
       const Node* their_node = target_->topology().producer(name);
       if (our_node != nullptr && their_node != nullptr && our_node->op == their_node->op &&
           reference_->shape_of(ours) == target_->shape_of(theirs)) {
-        pair_members(ours, theirs, "name", {});
+        pair_members(ours, theirs, PairedBy::name, {});
       }
     }
   }
@@ -218,7 +218,7 @@ class PairBuilder {
       const bool starts_at_clamp = encoding->range().first >= clamp_bounds(clamp).first - encoding->scale.front();
       if (!starts_at_clamp && encoding != after->second.encoding) continue;
       if (!after->second.encoding || before->second.read_back) continue;
-      absent_[clamp.input(0)] = {status::fused, "the target stores it with the range of the " + clamp.op +
+      absent_[clamp.input(0)] = {Status::fused, "the target stores it with the range of the " + clamp.op +
                                                     " that follows; see '" + clamp.outputs.front() + "'"};
       pairs_.erase(before);
     }
@@ -231,7 +231,7 @@ class PairBuilder {
       if (found != pairs_.end() && found->second.target == theirs) continue;
       // Unnamed outputs may come in another order, which the walk has then found.
       if (found != pairs_.end() && ours != theirs && leads_to_output(found->second.target)) continue;
-      add_oriented_pair(ours, theirs, found != pairs_.end() || ours != theirs ? "structure" : "name");
+      add_oriented_pair(ours, theirs, found != pairs_.end() || ours != theirs ? PairedBy::structure : PairedBy::name);
     }
   }
 
@@ -245,28 +245,28 @@ class PairBuilder {
   void apply(const PairOverrides& overrides) {
     for (const auto& [ours, theirs] : overrides) {
       pairs_.erase(ours);
-      absent_[ours] = {status::unpaired, "left unpaired by the map"};
+      absent_[ours] = {Status::unpaired, "left unpaired by the map"};
       if (theirs.empty()) continue;
       if (target_->value_of(theirs) == none) {
         fail("the map pairs '{}' with '{}', but {} computes no such tensor", ours, theirs, target_->graph().origin);
       }
-      add_oriented_pair(ours, theirs, "user");
+      add_oriented_pair(ours, theirs, PairedBy::user);
     }
   }
 
   Absence explain_absence(const std::string& name) const {
     const int value = reference_->value_of(name);
-    if (value == none) return {status::fused, "a constant; see the weights"};
+    if (value == none) return {Status::fused, "a constant; see the weights"};
     const int root = reference_->root_of(value);
-    if (reference_->value(value).from_shapes) return {status::fused, "it depends only on shapes, and was folded away"};
-    if (matching_.target_of[root] != none) return {status::fused, "the target has no such change of layout"};
+    if (reference_->value(value).from_shapes) return {Status::fused, "it depends only on shapes, and was folded away"};
+    if (matching_.target_of[root] != none) return {Status::fused, "the target has no such change of layout"};
     if (!matching_.absorbed[root]) {
-      return {status::unpaired, "no tensor of the target has its place in the graph or its values; --map can name one"};
+      return {Status::unpaired, "no tensor of the target has its place in the graph or its values; --map can name one"};
     }
     const int producer = reference_->value(root).producer;
     const int host = producer == none ? none : matching_.target_operation[producer];
-    if (host == none) return {status::fused, "the target computes it inside a later node"};
-    return {status::fused, "the target computes it inside node '" + target_->operation(host).node->name + "'"};
+    if (host == none) return {Status::fused, "the target computes it inside a later node"};
+    return {Status::fused, "the target computes it inside node '" + target_->operation(host).node->name + "'"};
   }
 
   Alignment finish() const {

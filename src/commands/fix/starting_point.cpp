@@ -100,7 +100,7 @@ std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& st
   const std::vector<std::shared_ptr<Target>> targets = open_targets(request);
   const TargetInfo& info = targets.back()->info();
   if (!request.location.empty()) start.models.push_back({"target", info.path, info.sha256});
-  if (info.graph) return targets.back();
+  if (info.form() == TargetForm::graph) return targets.back();
 
   const Result device = run_job({.reference = request.reference,
                                  .targets = targets,

@@ -198,14 +198,14 @@ void read_comparison_csv(const Path& path, Result& result) {
   for (const NamedColumns::Row& cells : table.rows()) {
     TensorRow& row = result.tensors.emplace_back();
     row.name = table.distinct_name(cells);
-    row.status = status::compared;
+    row.status = Status::compared;
     row.max_abs_error = table.number(cells, "max_abs_diff");
     row.mse = table.number(cells, "mse");
     row.cosine = table.number(cells, "cos_sim");
     if (const Figure fraction = table.number(cells, "mean_absolute_percentage_error")) {
       row.mean_abs_percent_error = 100 * *fraction;
     }
-    if (!row.mse || !row.max_abs_error) row.flags.emplace_back(flag::non_finite);
+    if (!row.mse || !row.max_abs_error) row.flags.emplace_back(Flag::non_finite);
   }
   result.coverage.tensors = result.coverage.compared = std::ssize(result.tensors);
 }

@@ -1,0 +1,1 @@
+layerscope_layer(tasks USES model result)
