@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/builtin/options.h"
-#include "hardware/operators.h"
 #include "hardware/roofline.h"
+#include "model/view.h"
 
 namespace layerscope {
 namespace {
@@ -32,7 +32,7 @@ class WorkReader {
     const std::vector<const GraphNode*> nodes = nodes_of(layer);
     Work work{.precision = precision_of(layer, nodes, fallback), .on_cpu = layer.placement == placement::cpu};
     if (work.on_cpu && !layer.bits) work.precision = Precision::float32;
-    if (!nodes.empty() && std::ranges::all_of(nodes, [](const GraphNode* node) { return is_view(node->op); }))
+    if (!nodes.empty() && std::ranges::all_of(nodes, [](const GraphNode* node) { return is(node->op, trait::view); }))
       return work;
     int64_t macs = 0;
     int64_t parameters = 0;

@@ -11,6 +11,7 @@
 #include "commands/shard_file.h"
 #include "device/fetch.h"
 #include "engine/comparison.h"
+#include "model/operators.h"
 #include "report/html.h"
 #include "report/layers_csv.h"
 #include "report/summary.h"
@@ -19,7 +20,8 @@ namespace layerscope {
 namespace {
 
 bool quantizes(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.ends_with("QuantizeLinear"); });
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return is(node, trait::encodes | trait::encodes_dynamically); });
 }
 
 bool seems_swapped(const Job& job) {

@@ -145,7 +145,7 @@ Finding Subject::finding_at(const Site& site, const char* cause) const {
   Finding finding{.cause = cause, .tensor = site.name, .stage = info().name};
   if (site.node != nullptr) finding.node = site.node->label();
   for (const Node* node : regions_.span(site.name).nodes) {
-    if (!is_synthetic(node->name)) finding.nodes.push_back(node->label());
+    if (!is_synthetic(node->name)) finding.nodes.push_back(node->name);
   }
   return finding;
 }

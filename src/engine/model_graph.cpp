@@ -73,7 +73,7 @@ std::map<std::string, Region> paired_regions(const Graph& reference, const Align
     // Where several tensors share a partner, the region runs to the last of them.
     Region& region = regions[pair.target];
     region.tensor = pair.reference;
-    for (const Node* node : nodes) region.nodes.push_back(node->label());
+    for (const Node* node : nodes) region.nodes.push_back(node->name);
   }
   return regions;
 }

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "model/channels.h"
 #include "model/topology.h"
 #include "stats/pair_stats.h"
 
@@ -122,8 +123,7 @@ std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<Wei
     const Node& node = *nodes.at(weight.node);
     StatsPlan plan{.encoding = weight.encoding};
     if (weight.expected.shape().size() >= 2) {
-      const bool columns = node.op == "MatMul" || (node.op == "Gemm" && node.get<int64_t>("transB", 0) == 0);
-      plan.channel_axis = columns ? std::ssize(weight.expected.shape()) - 1 : node.op == "ConvTranspose" ? 1 : 0;
+      plan.channel_axis = weight_axis(node, weight.slot, weight.expected.shape()).value_or(0);
       const std::optional<ValueRange> range = compare(weight.expected, weight.actual).reference_range;
       if (range && range->max > range->min) plan.plot_range = range;
     }

@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 #include "formats/onnx/onnx_file.h"
-#include "hardware/operators.h"
+#include "model/edits.h"
+#include "model/view.h"
 #include "result/repair.h"
 #include "runtime/session.h"
 #include "tensor/convert.h"
@@ -13,35 +14,9 @@
 namespace layerscope {
 namespace {
 
-constexpr int64_t first_opset_with_clip_inputs = 11;
-
-template <typename AnyGraph>
-auto& node_named(AnyGraph& graph, const std::string& name) {
-  const auto found = std::ranges::find(graph.nodes, name, &Node::name);
-  if (found == graph.nodes.end()) fail("{}: lost the node '{}' while editing the model", graph.origin, name);
-  return *found;
-}
-
-void become(Node& node, const std::string& op) {
-  node = {.name = node.name, .op = op, .inputs = {node.input(0)}, .outputs = node.outputs};
-}
-
-void become_clamp(QdqWriter& writer, Node& node, ValueRange bounds) {
-  become(node, bounds.min == 0 && std::isinf(bounds.max) ? "Relu" : "Clip");
-  if (node.op == "Relu") return;
-  for (const auto& [name, bound] : {std::pair("min", bounds.min), std::pair("max", bounds.max)}) {
-    const auto value = static_cast<float>(bound);
-    if (writer.graph().opset() < first_opset_with_clip_inputs) {
-      node.attributes[name] = value;
-    } else {
-      writer.set_constant(node, node.inputs.size(), node.name + "_" + name, Tensor::from<float>({}, {value}), {});
-    }
-  }
-}
-
-bool reaches_beyond(const Encoding& encoding, ValueRange bounds) {
+bool reaches_beyond(const Encoding& encoding, Bounds bounds) {
   const auto [lowest, highest] = encoding.range();
-  return lowest < bounds.min - encoding.scale[0] / 2 || highest > bounds.max + encoding.scale[0] / 2;
+  return lowest < bounds.low - encoding.scale[0] / 2 || highest > bounds.high + encoding.scale[0] / 2;
 }
 
 class Editor {
@@ -78,7 +53,7 @@ class Editor {
       Node& clamp = clamps_.emplace_back(Node{.name = writer_.fresh(encoder.name + "_clamp"),
                                               .inputs = {encoder.input(0)},
                                               .outputs = {writer_.fresh(encoder.input(0) + "_clamped")}});
-      become_clamp(writer_, clamp, *rounding.implied_bounds);
+      become_clamp(writer_.graph(), writer_.names(), clamp, *rounding.implied_bounds);
       encoder.inputs[0] = clamp.outputs[0];
     }
     writer_.set_encoding(encoder, encoding);
@@ -86,11 +61,12 @@ class Editor {
   }
 
   void remove(const Rounding& rounding, bool keep_encoder) {
-    become(node(rounding.encoder), "Identity");
-    if (rounding.implied_bounds) become_clamp(writer_, node(rounding.encoder), *rounding.implied_bounds);
+    become_identity(node(rounding.encoder));
+    if (rounding.implied_bounds)
+      become_clamp(writer_.graph(), writer_.names(), node(rounding.encoder), *rounding.implied_bounds);
     if (!keep_encoder) removed_.insert(rounding.encoder);
     for (const std::string& decoder : rounding.decoders) {
-      become(node(decoder), "Identity");
+      become_identity(node(decoder));
       removed_.insert(decoder);
     }
   }
@@ -175,9 +151,8 @@ EditedWeights edited_weights(const EditableModel& model, const Edits& edits, siz
   }
   if (edit.precision == Precision::float32) return edited;
   const Node& node = node_named(model.graph, weight.target_node);
-  if (!has_weights(node.op) || weight.slot != 1) {
-    edited.encoding =
-        weight_encoding(edited.weights, channel_axis(node, weight.slot, edited.weights.shape()), edit.rule);
+  if (!is(node, trait::plain_product) || weight.slot != 1) {
+    edited.encoding = weight_encoding(edited.weights, scale_axis(node, weight.slot, edited.weights.shape()), edit.rule);
     return edited;
   }
   const ProductEncodings encodings = product_encodings(node, edited.weights, edited.bias ? &*edited.bias : nullptr,
@@ -196,20 +171,6 @@ std::vector<size_t> changed_sites(const Edits& first, const Edits& second) {
     if (!first.contains(site)) sites.push_back(site);
   }
   return sites;
-}
-
-void bypass_identities(Graph& graph, const NameSet& nodes) {
-  std::unordered_map<std::string, std::string> sources;
-  const auto is_bypassed = [&](const Node& node) {
-    return node.op == "Identity" && nodes.contains(node.name) && !graph.is_output(node.outputs[0]);
-  };
-  for (const Node& node : graph.nodes) {
-    if (!is_bypassed(node)) continue;
-    const std::string source = sources.contains(node.input(0)) ? sources.at(node.input(0)) : node.input(0);
-    sources[node.outputs[0]] = source;
-  }
-  std::erase_if(graph.nodes, is_bypassed);
-  for (Node& node : graph.nodes) rename_reads(node, sources);
 }
 
 Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders) {

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "fix/sites.h"
-#include "quantize/qdq.h"
+#include "model/qdq_writer.h"
+#include "quantize/encodings.h"
 
 namespace layerscope {
 
@@ -48,8 +49,5 @@ Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_enco
 // The same, to be saved: in ONNX's own operators, at a later opset if the edits need one and the model can be
 // converted. All else in it stays as it was, but for the biases whose scale must follow an edited input's.
 Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits);
-
-// Removes those of the named nodes that are an Identity, unless they make an output.
-void bypass_identities(Graph& graph, const NameSet& nodes);
 
 }  // namespace layerscope

@@ -16,21 +16,19 @@ bool is_narrow(const ValueInfo& port) {
 }
 
 bool rounds(const Node& node) {
-  return casts_to(node, DType::f16) || node.op.ends_with("uantizeLinear") || node.op.ends_with("NBits");
+  return casts_to(node, DType::f16) || is(node, trait::encodes | trait::decodes) ||
+         (is(node, trait::holds_codes) && !is(node, trait::sums_integers));
 }
 
 // `place` names the roundings of this graph's own level.
 void name_roundings(const Graph& graph, const char* place, std::set<std::string>& kinds) {
   for (const Node& node : graph.nodes) {
-    if (node.op.starts_with("DynamicQuantize")) {
+    if (is(node, trait::encodes_dynamically)) {
       kinds.insert("dynamic quantization");
     } else if (rounds(node)) {
       kinds.insert(place);
     }
-    for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-        name_roundings(**body, "roundings inside If, Loop or Scan bodies", kinds);
-    }
+    for (const Graph* body : bodies_of(node)) name_roundings(*body, "roundings inside If, Loop or Scan bodies", kinds);
   }
 }
 

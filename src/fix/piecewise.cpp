@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/edits.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -13,7 +14,8 @@ constexpr size_t least_piece_nodes = 10;
 constexpr size_t most_pieces = 64;
 
 bool adds_zero(const Node& node, const Graph& graph) {
-  const Tensor* addend = node.op == "Add" ? graph.find_constant(node.input(1)) : nullptr;
+  const Tensor* addend =
+      is(node, trait::adds) && node.inputs.size() == 2 ? graph.find_constant(node.input(1)) : nullptr;
   return addend != nullptr && addend->is_numeric() && addend->shape().empty() && to_doubles(*addend)[0] == 0;
 }
 
@@ -28,8 +30,7 @@ ValueInfo input_like(const std::string& name, const Tensor& value) {
 
 Session fused_session(Graph graph, const std::vector<std::string>& taps) {
   for (Node& node : graph.nodes) {
-    if (adds_zero(node, graph))
-      node = {.name = node.name, .op = "Identity", .inputs = {node.input(0)}, .outputs = node.outputs};
+    if (adds_zero(node, graph)) become_identity(node);
   }
   try {
     return Session(graph, taps, {.optimize = true, .config = {{"session.disable_quant_qdq", "1"}}});

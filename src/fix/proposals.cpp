@@ -23,9 +23,9 @@ constexpr double sixteen_bit_headroom = 2;
 
 bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
 
-ValueRange within(ValueRange range, const std::optional<ValueRange>& bounds) {
+ValueRange within(ValueRange range, const std::optional<Bounds>& bounds) {
   if (!bounds) return range;
-  return {std::clamp(range.min, bounds->min, bounds->max), std::clamp(range.max, bounds->min, bounds->max)};
+  return {std::clamp(range.min, bounds->low, bounds->high), std::clamp(range.max, bounds->low, bounds->high)};
 }
 
 // An encoding of `range` in the model's style, signed if the site's is.

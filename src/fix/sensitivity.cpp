@@ -7,7 +7,9 @@
 
 #include "base/parallel.h"
 #include "fix/goal.h"
-#include "hardware/operators.h"
+#include "model/channels.h"
+#include "model/edits.h"
+#include "model/view.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -36,16 +38,10 @@ double energy(const Tensor& tensor) {
   return std::isfinite(sum) ? sum : std::numeric_limits<float>::max();
 }
 
-Node& probe_node(Graph& graph, const std::string& name) { return *std::ranges::find(graph.nodes, name, &Node::name); }
-
 bool takes_a_bias(const Node& node, const WeightSite& site) {
   const bool plain = !site.actual_bias ? node.input(2).empty() : site.actual_bias->shape().size() == 1;
-  return has_weights(node.op) && node.op != "MatMul" && site.slot == 1 && node.get("beta", 1.0F) == 1 && plain;
-}
-
-int64_t output_channels(const Node& node, const Shape& weights) {
-  if (node.op == "ConvTranspose") return weights.at(1) * node.get<int64_t>("group", 1);
-  return weights.at(channel_axis(node, 1, weights).value_or(0));
+  return is(node, trait::plain_product) && is(node, trait::takes_bias) && site.slot == 1 &&
+         node.get("beta", 1.0F) == 1 && plain;
 }
 
 struct ChannelSums {
@@ -77,7 +73,7 @@ Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const A
   sort_nodes(graph_);
   bypass_identities(graph_, identities);
   for (Port& port : ports_) {
-    if (!port.value.empty()) port.value = probe_node(graph_, port.input).input(0);
+    if (!port.value.empty()) port.value = node_named(graph_, port.input).input(0);
   }
   NameSet inputs;
   for (const auto& [name, value] : neutral_) {
@@ -99,25 +95,24 @@ void Sensitivity::add_activation_port(size_t site, NameMaker& names, NameSet& id
     return std::ranges::count(graph_.nodes, rounding.encoder, &Node::name) > 0;
   };
   if (!is_kept(roundings.front())) return;
-  Node& encoder = probe_node(graph_, roundings.front().encoder);
+  Node& encoder = node_named(graph_, roundings.front().encoder);
   const std::string result = encoder.outputs[0];
   for (const Rounding& rounding : roundings) {
     identities.insert(rounding.encoder);
     if (&rounding == &roundings.front() || !is_kept(rounding)) continue;
-    Node& other = probe_node(graph_, rounding.encoder);
+    Node& other = node_named(graph_, rounding.encoder);
     if (other.input(0) == encoder.input(0)) other.inputs[0] = result;
   }
   Port& port = ports_[site];
-  port = {.input = names.fresh("error"), .value = names.fresh(result)};
-  encoder.outputs[0] = port.value;
+  port.input = names.fresh("error");
+  port.value = add_behind(graph_, names, encoder, result, port.input);
   neutral_[port.input] = Tensor::zeros(DType::f32, {});
-  graph_.nodes.push_back({.name = port.input, .op = "Add", .inputs = {port.value, port.input}, .outputs = {result}});
 }
 
 void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
   const WeightSite& weight = model_.sites[site].weight.value();
   if (std::ranges::count(graph_.nodes, weight.target_node, &Node::name) == 0) return;
-  Node& node = probe_node(graph_, weight.target_node);
+  Node& node = node_named(graph_, weight.target_node);
   Port& port = ports_[site];
   port.input = node.input(weight.slot);
   neutral_[port.input] = weight.expected;
@@ -302,10 +297,10 @@ std::map<size_t, std::vector<double>> Sensitivity::bias_corrections(const Edits&
   std::vector<std::string> taps;
   for (const auto& [site, edit] : edits) {
     const std::optional<WeightSite>& weight = model_.sites[site].weight;
-    if (!weight || ports_[site].bias.empty() || !takes_a_bias(probe_node(graph, weight->target_node), *weight))
+    if (!weight || ports_[site].bias.empty() || !takes_a_bias(node_named(graph, weight->target_node), *weight))
       continue;
     // The node is linear, so running it on the weights' error gives the error of its result.
-    Node node = probe_node(graph, weight->target_node);
+    Node node = node_named(graph, weight->target_node);
     node.name = names.fresh("weight_error");
     node.inputs = {node.input(0), names.fresh("lost_weights")};
     node.outputs = {node.name};

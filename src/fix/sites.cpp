@@ -2,29 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "hardware/operators.h"
 #include "model/cost.h"
+#include "model/edits.h"
+#include "model/qdq_reader.h"
+#include "model/view.h"
 #include "quantize/encodings.h"
 #include "runtime/evaluate.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
 namespace {
-
-constexpr double unbounded = std::numeric_limits<double>::infinity();
-
-std::optional<ValueRange> clamp_bounds(const Node* node, const Graph& folded) {
-  if (node != nullptr && node->op == "Relu") return ValueRange{0, unbounded};
-  if (node == nullptr || node->op != "Clip") return std::nullopt;
-  const auto bound = [&](size_t slot, const char* attribute, double none) {
-    const Tensor* constant = folded.find_constant(node->input(slot));
-    if (constant != nullptr && constant->size() == 1) return to_doubles(*constant)[0];
-    return static_cast<double>(node->get(attribute, static_cast<float>(none)));
-  };
-  return ValueRange{bound(1, "min", -unbounded), bound(2, "max", unbounded)};
-}
 
 Scales style_of(const std::vector<Site>& sites) {
   bool symmetric = true;
@@ -51,7 +39,7 @@ class SiteFinder {
         model_{.graph = target, .folded = fold_constants(target)} {
     for (const Pair& pair : alignment.pairs) partners_.emplace(pair.target, pair.reference);
     for (const Node& node : reference.nodes) {
-      if (alignment.nodes.contains(node.name)) labels_.emplace(alignment.nodes.at(node.name), node.label());
+      if (alignment.nodes.contains(node.name)) node_partners_.emplace(alignment.nodes.at(node.name), node.name);
     }
     for (const Node& node : target.nodes) target_nodes_[node.name] = &node;
   }
@@ -67,40 +55,30 @@ class SiteFinder {
  private:
   const Topology& topology() const { return target_.topology(); }
 
-  std::optional<Tensor> constant(const std::string& name) const {
+  const Tensor* constant(const std::string& name) const {
     for (const Graph* graph : {&target_.graph(), &model_.folded}) {
-      if (const Tensor* found = graph->find_constant(name)) return *found;
+      if (const Tensor* found = graph->find_constant(name)) return found;
     }
-    const Node* maker = topology().producer(name);
-    const Tensor* value = maker != nullptr && maker->op == "Constant" ? maker->find<Tensor>("value") : nullptr;
-    return value != nullptr ? std::optional(*value) : std::nullopt;
+    return value_of_constant(topology().producer(name));
   }
 
   // Of a QuantizeLinear, a DequantizeLinear or a float16 Cast, if it is fixed.
   std::optional<Encoding> encoding_of(const Node& node) const {
-    const bool decodes = node.op == "DequantizeLinear" || casts_to(node, DType::f32);
-    if (!decodes && node.op != "QuantizeLinear" && !casts_to(node, DType::f16)) return std::nullopt;
-    Encoding encoding{.dtype = target_.dtype(decodes ? node.input(0) : node.outputs[0])};
-    if (node.op == "Cast") return encoding.dtype == DType::f16 ? std::optional(encoding) : std::nullopt;
-    const std::optional<Tensor> scale = constant(node.input(1));
-    const std::optional<Tensor> zero_point = constant(node.input(2));
-    if (!scale || scale->size() == 0 || !is_integer(encoding.dtype) || (!zero_point && !node.input(2).empty()))
-      return std::nullopt;
-    encoding.scale = to_doubles(*scale);
-    encoding.zero_point = zero_point ? to_int64s(*zero_point) : std::vector<int64_t>(scale->size());
-    if (!encoding.is_per_tensor()) encoding.axis = node.get<int64_t>("axis", 1);
-    encoding.block_size = node.get<int64_t>("block_size", 0);
-    return encoding;
+    const bool widens = casts_to(node, DType::f32) && target_.dtype(node.input(0)) == DType::f16;
+    if (widens || casts_to(node, DType::f16)) return Encoding{.dtype = DType::f16};
+    if (!is(node, trait::encodes | trait::decodes)) return std::nullopt;
+    return layerscope::encoding_of(
+        node, [&](const std::string& name) { return constant(name); }, target_.dtype(codes_of(node)));
   }
 
   // The decoder that a tensor's elements come from, through nodes that only move them.
   const Node* decoder_behind(const std::string& tensor, bool through_clamps = false) const {
     const Node* node = topology().producer(tensor);
-    while (node != nullptr &&
-           (only_moves_data(*node, model_.folded) || (through_clamps && clamp_bounds(node, model_.folded)))) {
+    while (node != nullptr && (only_moves_data(*node, model_.folded) ||
+                               (through_clamps && clamp_bounds(node, constants_of(model_.folded))))) {
       node = topology().producer(node->input(0));
     }
-    return node != nullptr && node->op != "QuantizeLinear" && encoding_of(*node) ? node : nullptr;
+    return node != nullptr && !is(node, trait::encodes) && encoding_of(*node) ? node : nullptr;
   }
 
   std::optional<size_t> site_of(const Node* decoder) const {
@@ -108,20 +86,20 @@ class SiteFinder {
     return found == sites_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  std::string label_of(const Node& node) const {
-    return labels_.contains(node.name) ? labels_.at(node.name) : node.label();
+  std::string id_in_reference(const Node& node) const {
+    return node_partners_.contains(node.name) ? node_partners_.at(node.name) : node.name;
   }
 
   // The first node of the layer that ends in `tensor`: the one that a fused activation or bias follows.
   std::string head_of(const std::string& tensor) const {
     const Node* head = topology().producer(tensor);
-    while (head != nullptr && (is_pointwise(head->op) || head->op == "BatchNormalization")) {
+    while (is(head, trait::pointwise | trait::scales_channels)) {
       const std::vector<std::string> inputs = target_.data_inputs(*head);
       const Node* before = inputs.size() == 1 ? topology().producer(inputs[0]) : nullptr;
       if (before == nullptr || encoding_of(*before) || topology().sole_consumer(inputs[0]) == nullptr) break;
       head = before;
     }
-    return head == nullptr ? "" : label_of(*head);
+    return head == nullptr ? "" : id_in_reference(*head);
   }
 
   Rounding describe_rounding(const Node& encoder) const {
@@ -136,24 +114,27 @@ class SiteFinder {
     for (const std::string& name : names) {
       if (!partners_.contains(name)) continue;
       rounding.tensor = partners_.at(name);
-      if (!clamp_bounds(maker, model_.folded)) {
-        rounding.implied_bounds = clamp_bounds(reference_topology_.producer(*rounding.tensor), reference_);
+      if (!clamp_bounds(maker, constants_of(model_.folded))) {
+        rounding.implied_bounds =
+            clamp_bounds(reference_topology_.producer(*rounding.tensor), constants_of(reference_));
       }
       break;
     }
     return rounding;
   }
 
-  std::optional<ValueRange> bounds_that_matter(const Node& encoder, const Rounding& rounding) const {
+  std::optional<Bounds> bounds_that_matter(const Node& encoder, const Rounding& rounding) const {
     if (rounding.implied_bounds) return rounding.implied_bounds;
-    if (const auto bounds = clamp_bounds(topology().producer(encoder.input(0)), model_.folded)) return bounds;
+    if (const auto bounds = clamp_bounds(topology().producer(encoder.input(0)), constants_of(model_.folded)))
+      return bounds;
     const Node* decoder = topology().sole_consumer(encoder.outputs[0]);
-    return decoder == nullptr ? std::nullopt
-                              : clamp_bounds(topology().sole_consumer(decoder->outputs[0]), model_.folded);
+    return decoder == nullptr
+               ? std::nullopt
+               : clamp_bounds(topology().sole_consumer(decoder->outputs[0]), constants_of(model_.folded));
   }
 
   void add_activation(const Node& encoder) {
-    if (encoder.op != "QuantizeLinear" && !casts_to(encoder, DType::f16)) return;
+    if (!is(encoder, trait::encodes) && !casts_to(encoder, DType::f16)) return;
     const std::string& input = encoder.input(0);
     const std::optional<Encoding> encoding = encoding_of(encoder);
     const std::vector<const Node*>& decoders = topology().consumers(encoder.outputs[0]);
@@ -201,8 +182,8 @@ class SiteFinder {
   }
 
   std::optional<Tensor> bias_of(const Node& node) const {
-    const std::optional<Tensor> bias = constant(node.input(2));
-    return bias ? std::optional(as_bias_vector(*bias)) : std::nullopt;
+    const Tensor* bias = constant(node.input(2));
+    return bias != nullptr ? std::optional(as_bias_vector(*bias)) : std::nullopt;
   }
 
   void add_bias(WeightSite& site, const Node& node, const std::vector<WeightPair>& pairs) const {
@@ -216,19 +197,20 @@ class SiteFinder {
 
   void add_weight(const WeightPair& pair, const std::vector<WeightPair>& pairs) {
     const Node* node = target_node_of(pair);
-    if (node == nullptr || makes_constants(*node, topology()) || (has_weights(node->op) && pair.slot == 2)) return;
-    const std::optional<Tensor> stored = constant(node->input(pair.slot));
+    if (node == nullptr || makes_constants(*node, topology()) || (is(node, trait::plain_product) && pair.slot == 2))
+      return;
+    const Tensor* stored = constant(node->input(pair.slot));
     const Node* decoder = decoder_behind(node->input(pair.slot));
     const std::optional<Encoding> encoding = decoder != nullptr ? encoding_of(*decoder) : std::nullopt;
-    if (!stored || !encoding || stored->dtype() != DType::f32 || encoding->dtype == DType::i32) return;
+    if (stored == nullptr || !encoding || stored->dtype() != DType::f32 || encoding->dtype == DType::i32) return;
     const std::optional<Tensor> expected = laid_out_like(*stored, pair);
     if (!expected || !weight_sites_.emplace(std::pair(node->name, pair.slot), model_.sites.size()).second) return;
     WeightSite weight{node->name, pair.slot, *expected, *stored};
-    if (has_weights(node->op) && pair.slot == 1) add_bias(weight, *node, pairs);
+    if (is(node, trait::plain_product) && pair.slot == 1) add_bias(weight, *node, pairs);
     const std::string name = pair.reference.empty() ? pair.target : pair.reference;
     // A Gather reads only the rows that it returns.
-    const int64_t elements = target_.elements(node->op == "Gather" ? node->outputs[0] : node->input(pair.slot));
-    model_.sites.push_back({name, label_of(*node), pair.tensor, *encoding, elements, std::nullopt, weight});
+    const int64_t elements = target_.elements(is(node, trait::looks_up) ? node->outputs[0] : node->input(pair.slot));
+    model_.sites.push_back({name, id_in_reference(*node), pair.tensor, *encoding, elements, std::nullopt, weight});
   }
 
   Operand operand_of(const Node& node, size_t slot) const {
@@ -243,10 +225,10 @@ class SiteFinder {
     const int64_t macs = node_cost(node, topology(), target_.values()).macs;
     if (macs == 0) return;
     Product& product = model_.products.emplace_back(
-        Product{node.name, label_of(node), static_cast<double>(macs), operand_of(node, 0), operand_of(node, 1)});
+        Product{node.name, id_in_reference(node), static_cast<double>(macs), operand_of(node, 0), operand_of(node, 1)});
     const Node* weights = topology().producer(node.input(1));
     const Node* bias = topology().producer(node.input(2));
-    if (!has_weights(node.op) || weights == nullptr || bias == nullptr) return;
+    if (!is(node, trait::plain_product) || weights == nullptr || bias == nullptr) return;
     const std::optional<Encoding> weight_encoding = encoding_of(*weights);
     const std::optional<Encoding> bias_encoding = encoding_of(*bias);
     if (!weight_encoding || !weight_encoding->is_affine() || !bias_encoding || bias_encoding->dtype != DType::i32)
@@ -269,8 +251,8 @@ class SiteFinder {
   ModelView target_;
   const Alignment& alignment_;
   EditableModel model_;
-  std::map<std::string, std::string> partners_;  // The reference's tensor for each of the target's.
-  std::map<std::string, std::string> labels_;    // Likewise for nodes.
+  std::map<std::string, std::string> partners_;       // The reference's tensor for each of the target's.
+  std::map<std::string, std::string> node_partners_;  // Likewise for nodes.
   std::map<std::string, const Node*> target_nodes_;
   std::map<std::string, size_t> sites_;  // By decoder.
   std::map<std::string, std::optional<size_t>> sites_by_input_;
@@ -278,10 +260,6 @@ class SiteFinder {
 };
 
 }  // namespace
-
-bool casts_to(const Node& node, DType dtype) {
-  return node.op == "Cast" && node.get<int64_t>("to", 0) == static_cast<int64_t>(dtype);
-}
 
 Precision precision_of(const std::optional<Encoding>& encoding) {
   if (!encoding || bit_width(encoding->dtype) > 16) return Precision::float32;

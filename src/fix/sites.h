@@ -6,6 +6,7 @@
 
 #include "align/alignment.h"
 #include "hardware/profile.h"
+#include "model/operators.h"
 
 namespace layerscope {
 
@@ -15,14 +16,14 @@ struct Rounding {
   std::vector<std::string> decoders;
   std::optional<std::string> tensor;  // The reference's name for it, if it is paired.
   // Those of a Relu or Clip that the quantizer removed because the encoding's range does its work.
-  std::optional<ValueRange> implied_bounds;
+  std::optional<Bounds> implied_bounds;
 };
 
 // An activation, with the roundings that must share its encoding because only its elements are moved between them.
 struct ActivationSite {
   std::vector<Rounding> roundings;
   std::optional<Encoding> read_back;  // Set where the file decodes the codes differently than it encodes them.
-  std::optional<ValueRange> bounds;   // Values beyond these do not matter.
+  std::optional<Bounds> bounds;       // Values beyond these do not matter.
   // What the rest of the file takes the encoding to be, where that differs: a reader's bias scale says so.
   std::vector<Encoding> implied_encodings;
 };
@@ -80,7 +81,6 @@ struct EditableModel {
 EditableModel find_sites(const Graph& reference, const Graph& target, const ValueInfos& values,
                          const Alignment& alignment, const std::vector<WeightPair>& weights);
 
-bool casts_to(const Node& node, DType dtype);
 Precision precision_of(const std::optional<Encoding>& encoding);
 // Equal, but for float32's rounding.
 bool same_scale(double a, double b);

@@ -13,7 +13,7 @@ using NodeSet = std::set<const Node*>;
 // The longest pattern in use, a LayerNorm or a GELU with tanh, has about ten nodes.
 constexpr size_t most_function_nodes = 24;
 
-bool fits_a_function(const Node& node) { return is_pointwise(node.op) || node.op == "ReduceMean"; }
+bool fits_a_function(const Node& node) { return is(node, trait::pointwise | trait::averages); }
 
 // The pointwise nodes that depend on nothing but `source`.
 NodeSet functions_of(const std::string& source, const ModelView& model, const FreeTest& is_free) {
@@ -63,14 +63,14 @@ std::vector<const Node*> spelled_out_function(const Node& head, const ModelView&
 bool is_channel_affine(const Node& node, const std::string& tensor, const Node& head, const ModelView& model) {
   const Shape shape = model.shape(tensor);
   if (shape.size() < 2 || node.outputs.size() != 1) return false;
-  const size_t axis = head.op == "MatMul" ? shape.size() - 1 : 1;
+  const size_t axis = is(head, trait::multiplies_matrices) ? shape.size() - 1 : 1;
   const auto is_constant = [&](const std::string& name) { return model.graph().find_constant(name) != nullptr; };
-  if (node.op == "BatchNormalization") {
+  if (is(node, trait::scales_channels)) {
     return axis == 1 && std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](const std::string& name) {
              return is_constant(name) && model.elements(name) == shape[1];
            });
   }
-  if (node.op != "Add" && node.op != "Mul") return false;
+  if (!is(node, trait::adds | trait::multiplies)) return false;
   const std::string& operand = node.input(node.input(0) == tensor ? 1 : 0);
   const Shape sizes = model.shape(operand);
   if (!is_constant(operand) || sizes.size() > shape.size()) return false;
@@ -89,11 +89,12 @@ std::vector<const Node*> fuse_from(const Node& head, const ModelView& model, con
     return next != nullptr && is_free(*next) && model.data_inputs(*next).size() == 1 ? next : nullptr;
   };
   const Node* next = follower();
-  while (has_weights(head.op) && next != nullptr && is_channel_affine(*next, nodes.back()->outputs[0], head, model)) {
+  while (is(head, trait::plain_product) && next != nullptr &&
+         is_channel_affine(*next, nodes.back()->outputs[0], head, model)) {
     nodes.push_back(next);
     next = follower();
   }
-  if (next != nullptr && (next->op == "Relu" || next->op == "Clip")) nodes.push_back(next);
+  if (is(next, trait::clamps)) nodes.push_back(next);
   return nodes;
 }
 

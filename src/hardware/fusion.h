@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "hardware/operators.h"
+#include "model/view.h"
 
 namespace layerscope {
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "hardware/operators.h"
 #include "hardware/profile.h"
+#include "model/view.h"
 
 namespace layerscope {
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include "model/operators.h"
 
 namespace layerscope {
 namespace {
@@ -54,7 +55,7 @@ size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work) {
 }
 
 Work leave_out_unread(Work work, const std::string& op) {
-  if (op == "Slice" || op.starts_with("Gather")) {
+  if (is(op, trait::reads_part)) {
     work.input_bytes = std::min(work.input_bytes, work.output_bytes);
     work.weight_bytes = std::min(work.weight_bytes, work.output_bytes);
   }

@@ -27,7 +27,7 @@ class Simulator {
       const NodeCost cost = node_cost(*node, model_.topology(), model_.values());
       layer.macs = layer.macs.value_or(0) + cost.macs;
       layer.parameters = layer.parameters.value_or(0) + cost.parameters;
-      layer.nodes.push_back(node->label());
+      layer.nodes.push_back(node->name);
       layer.type += (layer.type.empty() ? "" : "+") + node->op;
     }
     for (const std::string& input : placed.inputs) {
@@ -94,7 +94,7 @@ class Simulator {
 
   Work work_of(const PlacedLayer& placed, const Layer& layer) const {
     Work work{.precision = placed.precision, .on_cpu = placed.refusal.has_value()};
-    if (is_view(placed.nodes.front()->op)) return work;
+    if (is(placed.nodes.front()->op, trait::view)) return work;
     work.macs = static_cast<double>(layer.macs.value_or(0));
     work.weight_bytes = static_cast<double>(layer.parameters.value_or(0)) * bit_width(placed.precision) / 8;
     for (const std::string& input : placed.inputs) {

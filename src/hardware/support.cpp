@@ -19,7 +19,7 @@ Refusal above_limit(const char* what, const std::vector<int64_t>& values, std::o
 std::vector<int64_t> kernel_sizes(const Node& node, const ModelView& model) {
   if (const auto* sizes = node.find<std::vector<int64_t>>("kernel_shape")) return *sizes;
   const Shape weights = model.shape(node.input(1));
-  if (node.op.find("Conv") == std::string::npos || weights.size() < 3) return {};
+  if (!is(node, trait::convolves) || weights.size() < 3) return {};
   return {weights.begin() + 2, weights.end()};
 }
 

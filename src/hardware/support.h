@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "hardware/operators.h"
 #include "hardware/profile.h"
+#include "model/view.h"
 
 namespace layerscope {
 

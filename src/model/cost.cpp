@@ -1,6 +1,7 @@
 #include "model/cost.h"
 
 #include <algorithm>
+#include "model/operators.h"
 
 namespace layerscope {
 namespace {
@@ -33,10 +34,10 @@ int64_t count_macs(const Node& node, const ValueInfos& values) {
   if (op == "Conv" || op == "ConvInteger" || op == "FusedConv") return outputs * per_row(node.input(1));
   if (op == "QLinearConv") return outputs * per_row(node.input(3));
   if (op == "ConvTranspose") return elements_of(values, node.input(0)) * per_row(node.input(1));
-  if (op.ends_with("Gemm") || op.find("MatMul") != std::string::npos) {
+  if (is(node, trait::multiplies_matrices)) {
     return outputs * size_along(values, node.input(0), node.get<int64_t>("transA", 0) != 0 ? -2 : -1);
   }
-  if (op == "LSTM" || op == "GRU" || op == "RNN") {
+  if (is(node, trait::recurrent)) {
     const int64_t steps = size_along(values, node.input(0), 0) * size_along(values, node.input(0), 1);
     return steps * (elements_of(values, node.input(1)) + elements_of(values, node.input(2)));
   }

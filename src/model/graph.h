@@ -24,7 +24,7 @@ using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>
                                std::vector<std::string>, Tensor, std::shared_ptr<const Graph>, Serialized>;
 
 struct Node {
-  std::string name;  // Unique in its graph.
+  std::string name;  // Its id: unique in its graph, and kept through edits.
   std::string op;
   std::vector<std::string> inputs;  // "" is an omitted input or output.
   std::vector<std::string> outputs;

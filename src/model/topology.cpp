@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "base/error.h"
+#include "model/operators.h"
 
 namespace layerscope {
 namespace {
@@ -43,9 +44,7 @@ void keep_needed(Graph& graph, const NameSet& given) {
 std::vector<std::string> tensors_read(const Node& node) {
   std::vector<std::string> names = node.inputs;
   std::erase(names, "");
-  for (const auto& [key, attribute] : node.attributes) {
-    const Graph* body = body_of(attribute);
-    if (body == nullptr) continue;
+  for (const Graph* body : bodies_of(node)) {
     NameSet known = names_defined(*body);
     const auto note = [&](const std::string& name) {
       if (known.insert(name).second) names.push_back(name);
@@ -58,20 +57,18 @@ std::vector<std::string> tensors_read(const Node& node) {
 
 size_t nested_node_count(const Node& node) {
   size_t count = 0;
-  for (const auto& [key, attribute] : node.attributes) {
-    if (const Graph* body = body_of(attribute)) {
-      for (const Node& inner : body->nodes) count += 1 + nested_node_count(inner);
-    }
+  for (const Graph* body : bodies_of(node)) {
+    for (const Node& inner : body->nodes) count += 1 + nested_node_count(inner);
   }
   return count;
 }
 
-bool is_random(const Node& node, const Graph& graph) {
-  if (node.op == "Dropout" && !node.input(2).empty()) {
-    const Tensor* training = graph.find_constant(node.input(2));
-    return training == nullptr || training->bytes().find_first_not_of('\0') != std::string_view::npos;
+std::vector<const Graph*> bodies_of(const Node& node) {
+  std::vector<const Graph*> bodies;
+  for (const auto& [key, attribute] : node.attributes) {
+    if (const Graph* body = body_of(attribute)) bodies.push_back(body);
   }
-  return node.op.starts_with("Random") || node.op == "Multinomial" || node.op == "Bernoulli";
+  return bodies;
 }
 
 Topology::Topology(const Graph& graph)
@@ -150,6 +147,12 @@ void sort_nodes(Graph& graph) {
 
 void prune(Graph& graph) { keep_needed(graph, {}); }
 
+void prune_keeping_inputs(Graph& graph) {
+  const std::vector<ValueInfo> inputs = graph.inputs;
+  prune(graph);
+  graph.inputs = inputs;
+}
+
 Graph extract(const Graph& graph, const std::vector<ValueInfo>& inputs, const std::vector<std::string>& outputs) {
   Graph part = graph;
   NameSet given;
@@ -192,9 +195,7 @@ void NameMaker::reserve(const Graph& graph) {
   taken_.merge(names_defined(graph));
   for (const Node& node : graph.nodes) {
     taken_.insert(node.name);
-    for (const auto& [key, attribute] : node.attributes) {
-      if (const Graph* body = body_of(attribute)) reserve(*body);
-    }
+    for (const Graph* body : bodies_of(node)) reserve(*body);
   }
 }
 

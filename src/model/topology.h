@@ -16,8 +16,8 @@ std::vector<std::string> tensors_read(const Node& node);
 // The nodes inside a node's If, Loop or Scan bodies, at any depth.
 size_t nested_node_count(const Node& node);
 
-// True for an operator that gives other values on every run, such as RandomNormal.
-bool is_random(const Node& node, const Graph& graph);
+// The graphs inside an If, Loop or Scan.
+std::vector<const Graph*> bodies_of(const Node& node);
 
 // Who makes and who reads each tensor. Valid until the graph's nodes change.
 class Topology {
@@ -48,6 +48,8 @@ bool makes_constants(const Node& node, const Topology& topology);
 void sort_nodes(Graph& graph);
 // Drops the nodes, constants and inputs that no output needs.
 void prune(Graph& graph);
+// The same for a model that callers feed by its inputs, needed or not.
+void prune_keeping_inputs(Graph& graph);
 // The part of `graph` that computes `outputs` from `inputs` (any tensors), its constants and its own inputs.
 Graph extract(const Graph& graph, const std::vector<ValueInfo>& inputs, const std::vector<std::string>& outputs);
 // Makes a node read other tensors, inside its bodies too.

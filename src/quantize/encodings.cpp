@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "model/channels.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -65,15 +66,9 @@ Encoding activation_encoding(ValueRange range, Precision precision, Scales scale
   return Encoding::per_tensor(dtype, scale, zero_point_for(range.min, scale, highest_code));
 }
 
-std::optional<int64_t> channel_axis(const Node& node, size_t slot, const Shape& shape) {
-  if (shape.size() < 2) return std::nullopt;
-  if (node.op == "GRU" || node.op == "LSTM" || node.op == "RNN") return 1;
-  if (slot != 1) return std::nullopt;
-  if (node.op == "Conv") return 0;
-  if (node.op == "ConvTranspose") return shape[1] == 1 && node.get<int64_t>("group", 1) == shape[0] ? 0 : 1;
-  if (node.op == "Gemm") return node.get<int64_t>("transB", 0) != 0 ? 0 : 1;
-  if (node.op == "MatMul" && shape.size() == 2) return 1;
-  return std::nullopt;
+std::optional<int64_t> scale_axis(const Node& node, size_t slot, const Shape& shape) {
+  // Integer kernels take scales along the columns of a single matrix only.
+  return is(node, trait::multiplies_matrices) && shape.size() > 2 ? std::nullopt : weight_axis(node, slot, shape);
 }
 
 Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, const WeightRule& rule,
@@ -119,6 +114,16 @@ Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weig
     encoding.scale.push_back(static_cast<float>(input_scale * weights.scale[i % weights.scale.size()]));
   }
   return encoding;
+}
+
+ProductEncodings product_encodings(const Node& node, const Tensor& weights, const Tensor* bias,
+                                   const std::optional<Encoding>& input, const WeightRule& rule) {
+  const std::optional<int64_t> axis = scale_axis(node, 1, weights.shape());
+  const bool accumulates = bias != nullptr && input && input->is_per_tensor() && axis && bias->shape().size() == 1 &&
+                           bias->shape()[0] % weights.shape()[*axis] == 0 && rule.precision != Precision::float16;
+  if (!accumulates) return {weight_encoding(weights, axis, rule)};
+  Encoding encoding = weight_encoding(weights, axis, rule, least_weight_scales(*bias, input->scale[0]));
+  return {encoding, bias_encoding(bias->size(), input->scale[0], encoding)};
 }
 
 }  // namespace layerscope

@@ -23,9 +23,8 @@ struct WeightRule {
   bool seven_bits = false;  // Leaves room for kernels that add two 8-bit products in 16 bits.
 };
 
-// The axis of a node's constant input along which its output channels lie, if there is one.
-std::optional<int64_t> channel_axis(const Node& node, size_t slot, const Shape& shape);
-
+// The axis along which a constant input gets a scale for each channel, if it can.
+std::optional<int64_t> scale_axis(const Node& node, size_t slot, const Shape& shape);
 // `least_scales` holds a floor for each output channel, or nothing.
 Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, const WeightRule& rule,
                          std::span<const double> least_scales = {});
@@ -36,5 +35,14 @@ Tensor as_bias_vector(const Tensor& bias);
 std::vector<double> least_weight_scales(const Tensor& bias, double input_scale);
 // An accumulator's: int32, in steps of the input's scale times the weights'.
 Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weights);
+
+// How a product's weights and bias are stored.
+struct ProductEncodings {
+  Encoding weights;
+  std::optional<Encoding> bias;  // Empty where the bias stays in float.
+};
+// `bias` may be null. It is held in the accumulator's encoding where the node's input has one scale.
+ProductEncodings product_encodings(const Node& node, const Tensor& weights, const Tensor* bias,
+                                   const std::optional<Encoding>& input, const WeightRule& rule);
 
 }  // namespace layerscope

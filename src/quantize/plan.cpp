@@ -1,9 +1,7 @@
 #include "quantize/plan.h"
 
 #include <algorithm>
-
-#include "hardware/operators.h"
-#include "quantize/qdq.h"
+#include "model/operators.h"
 
 namespace layerscope {
 namespace {
@@ -13,77 +11,43 @@ const Tensor* float_constant(const Graph& graph, const std::string& name) {
   return constant != nullptr && constant->dtype() == DType::f32 && constant->size() > 0 ? constant : nullptr;
 }
 
-void round_product(QdqWriter& writer, Node& node, const WeightRule& rule, const QuantizationPlan& plan) {
-  const Node original = node;
-  const Tensor* weights = float_constant(writer.graph(), node.input(1));
-  const Tensor* given_bias = float_constant(writer.graph(), node.input(2));
-  const Tensor bias_vector = given_bias != nullptr ? as_bias_vector(*given_bias) : Tensor();
-  const Tensor* bias = given_bias != nullptr ? &bias_vector : nullptr;
-  const auto input = plan.tensors.find(node.input(0));
-  const ProductEncodings encodings = product_encodings(
-      node, *weights, bias, input == plan.tensors.end() ? std::nullopt : std::optional(input->second), rule);
-  writer.set_constant(node, 1, original.input(1), *weights, encodings.weights);
-  if (bias != nullptr && (encodings.bias || rule.precision == Precision::float16)) {
-    writer.set_constant(node, 2, original.input(2), *bias, encodings.bias.value_or(encodings.weights));
-  }
+void round_product(Network& network, const Node& node, const WeightRule& rule) {
+  const Tensor* bias = float_constant(network.graph, node.input(2));
+  const Tensor bias_vector = bias != nullptr ? as_bias_vector(*bias) : Tensor();
+  const auto input = network.tensors.find(node.input(0));
+  const ProductEncodings encodings =
+      product_encodings(node, network.graph.constants.at(node.input(1)), bias != nullptr ? &bias_vector : nullptr,
+                        input == network.tensors.end() ? std::nullopt : std::optional(input->second), rule);
+  network.weights[{node.name, 1}] = encodings.weights;
+  if (bias == nullptr || (!encodings.bias && rule.precision != Precision::float16)) return;
+  network.weights[{node.name, 2}] = encodings.bias.value_or(encodings.weights);
+  network.graph.constants[node.input(2)] = bias_vector;
 }
 
-// The inputs that an accelerator stores as data. Others, such as Clip's bounds, become parameters of its kernel.
-std::vector<size_t> stored_operands(const Node& node) {
-  if (node.op == "GRU" || node.op == "LSTM" || node.op == "RNN") return {1, 2};
-  if (node.op == "Gather" || has_weights(node.op)) return {0};
-  std::vector<size_t> slots;
-  if (node.op == "Add" || node.op == "Sub" || node.op == "Mul" || node.op == "Concat") {
-    for (size_t slot = 0; slot < node.inputs.size(); ++slot) slots.push_back(slot);
-  }
-  return slots;
-}
-
-void round_constants(QdqWriter& writer, Node& node, WeightRule rule, const QuantizationPlan& plan) {
-  if (has_weights(node.op) && float_constant(writer.graph(), node.input(1)) != nullptr) {
-    round_product(writer, node, rule, plan);
-  }
+void round_constants(Network& network, const Node& node, const WeightRule& rule) {
+  if (is(node, trait::plain_product) && float_constant(network.graph, node.input(1)) != nullptr)
+    round_product(network, node, rule);
   for (const size_t slot : stored_operands(node)) {
-    const std::string name = node.input(slot);
-    const Tensor* constant = float_constant(writer.graph(), name);
+    const Tensor* constant = float_constant(network.graph, node.input(slot));
     if (constant == nullptr) continue;
-    const std::optional<int64_t> axis = channel_axis(node, slot, constant->shape());
-    writer.set_constant(node, slot, name, *constant, weight_encoding(*constant, axis, rule));
-  }
-}
-
-void round_tensors(QdqWriter& writer, const QuantizationPlan& plan) {
-  Graph& graph = writer.graph();
-  std::unordered_map<std::string, std::string> rounded;
-  std::unordered_map<std::string, std::string> rounded_for_all;
-  std::unordered_map<std::string, std::string> unrounded_outputs;
-  for (const auto& [tensor, encoding] : plan.tensors) {
-    const bool is_outside = plan.outside_tensors.contains(tensor);
-    if (graph.is_output(tensor) && !is_outside) {
-      writer.add_rounding(unrounded_outputs[tensor] = writer.fresh(tensor + "_unrounded"), tensor, encoding);
-      continue;
-    }
-    writer.add_rounding(tensor, rounded[tensor] = writer.fresh(tensor + "_dequantized"), encoding);
-    if (!is_outside) rounded_for_all[tensor] = rounded[tensor];
-  }
-  for (Node& node : graph.nodes) {
-    rename_reads(node, plan.float_nodes.contains(node.name) ? rounded_for_all : rounded);
-    for (std::string& output : node.outputs) {
-      if (const auto found = unrounded_outputs.find(output); found != unrounded_outputs.end()) output = found->second;
-    }
+    network.weights[{node.name, slot}] = weight_encoding(*constant, scale_axis(node, slot, constant->shape()), rule);
   }
 }
 
 }  // namespace
 
-Graph apply_plan(Graph graph, const QuantizationPlan& plan) {
-  QdqWriter writer(std::move(graph));
-  for (Node& node : writer.graph().nodes) {
-    const auto rule = plan.nodes.find(node.name);
-    if (rule != plan.nodes.end()) round_constants(writer, node, rule->second, plan);
+Network apply_plan(Graph graph, const QuantizationPlan& plan) {
+  Network network{.graph = std::move(graph), .tensors = plan.tensors};
+  for (const std::string& tensor : plan.outside_tensors) network.unrounded_readers[tensor];
+  for (const Node& node : network.graph.nodes) {
+    if (const auto rule = plan.nodes.find(node.name); rule != plan.nodes.end())
+      round_constants(network, node, rule->second);
+    if (!plan.float_nodes.contains(node.name)) continue;
+    for (const std::string& read : tensors_read(node)) {
+      if (plan.outside_tensors.contains(read)) network.unrounded_readers[read].insert(node.name);
+    }
   }
-  round_tensors(writer, plan);
-  return std::move(writer).finish();
+  return network;
 }
 
 }  // namespace layerscope

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "model/topology.h"
+#include "model/network.h"
 #include "quantize/encodings.h"
 
 namespace layerscope {
@@ -17,7 +17,7 @@ struct QuantizationPlan {
   NameSet outside_tensors;
 };
 
-// The graph in QDQ form. Every tensor keeps its name for its unrounded value, but outputs keep theirs for the rounded.
-Graph apply_plan(Graph graph, const QuantizationPlan& plan);
+// The graph with the encodings that the plan gives its tensors and weights.
+Network apply_plan(Graph graph, const QuantizationPlan& plan);
 
 }  // namespace layerscope

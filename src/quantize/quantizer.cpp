@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "formats/onnx/onnx_file.h"
 #include "hardware/simulate.h"
+#include "model/qdq_writer.h"
 #include "quantize/folding.h"
 #include "quantize/plan.h"
-#include "quantize/qdq.h"
 #include "runtime/evaluate.h"
 
 namespace layerscope {
@@ -18,7 +18,7 @@ namespace {
 
 void refuse_quantized_model(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (node.op.ends_with("QuantizeLinear") || node.op.starts_with("QLinear")) {
+    if (is(node, trait::encodes | trait::encodes_dynamically | trait::holds_codes)) {
       fail(
           "{}: found a model that is already quantized (node '{}' is a {}), expected a float model. To compare it, "
           "give the float model first and this one second",
@@ -28,12 +28,11 @@ void refuse_quantized_model(const Graph& graph) {
 }
 
 bool holds_a_product(const Node& node) {
-  return std::ranges::any_of(node.attributes, [](const auto& attribute) {
-    const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute.second);
-    return body != nullptr && std::ranges::any_of((*body)->nodes, [](const Node& inner) {
-             return has_weights(inner.op) || inner.op == "LSTM" || inner.op == "GRU" || holds_a_product(inner);
-           });
-  });
+  const auto multiplies = [](const Node& inner) {
+    return is(inner, trait::product | trait::recurrent) || holds_a_product(inner);
+  };
+  return std::ranges::any_of(bodies_of(node),
+                             [&](const Graph* body) { return std::ranges::any_of(body->nodes, multiplies); });
 }
 
 // A report on such a model would show next to no error, as if quantizing it were free.
@@ -158,7 +157,7 @@ QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibr
   QuantizationPlan plan = plan_layers(parts, options);
   plan.tensors = choose_encodings(model, parts, calibration, options, progress, result.notes);
   if (plan.tensors.empty()) result.notes.gap("No layer was quantized: the target is the float model.");
-  result.graph = apply_plan(lift_opset(fold_into_weights(model, parts), plan, result.notes), plan);
+  result.graph = lower(apply_plan(lift_opset(fold_into_weights(model, parts), plan, result.notes), plan));
   for (Layer& layer : result.deployment.layers) {
     const auto encoding = plan.tensors.find(layer.tensor.value_or(""));
     if (encoding != plan.tensors.end() && !plan.outside_tensors.contains(encoding->first)) {

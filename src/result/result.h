@@ -91,7 +91,7 @@ struct Coverage {
 };
 
 struct GraphNode {
-  std::string name;  // Unique; `Layer::nodes` and `Finding::node` use the file's spelling, which nearly always is.
+  std::string name;  // Its id: the file's name, made unique. Layers and findings point at nodes by it.
   std::string op;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/edits.h"
 #include "model/topology.h"
 #include "runtime/session.h"
 
@@ -57,11 +58,7 @@ ValueInfos observe_values(const Graph& graph, const TensorMap& inputs) {
 }
 
 Graph fold_constants(Graph graph) {
-  std::erase_if(graph.nodes, [&](const Node& node) {
-    const auto* value = node.op == "Constant" && node.domain.empty() ? node.find<Tensor>("value") : nullptr;
-    if (value != nullptr) graph.constants[node.outputs.front()] = *value;
-    return value != nullptr;
-  });
+  hoist_constant_nodes(graph);
   const Topology topology(graph);
   const std::vector<std::string> wanted = constants_in_use(graph, topology);
   const TensorMap values = wanted.empty() ? TensorMap() : Session(graph, wanted).run({});

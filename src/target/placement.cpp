@@ -38,7 +38,7 @@ Acceleration acceleration_of_nodes(const std::vector<Layer>& layers, const Graph
   double macs = 0;
   double accelerated_macs = 0;
   for (const Node& node : reference.nodes) {
-    const auto found = accelerated.find(node.label());
+    const auto found = accelerated.find(node.name);
     if (found == accelerated.end()) continue;
     const double cost = values == nullptr ? 0 : static_cast<double>(node_cost(node, topology, *values).macs);
     ++acceleration.nodes;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "model/operators.h"
 #include "runtime/evaluate.h"
 
 namespace layerscope::evidence {
@@ -60,8 +61,6 @@ void decode_declared(Dump& dump) {
   dump.samples = std::move(real);
   dump.decoded = true;
 }
-
-bool is_one_of(const std::string& op, std::string_view ops) { return std::ranges::count(split_words(ops), op) > 0; }
 
 bool tells_layout(const Match& match) {
   const bool neutral = (match.form.layouts & layout::as_is) != 0 && match.form.layouts != layout::as_is;
@@ -168,9 +167,9 @@ std::optional<size_t> Board::fused_successor(size_t slot) const {
   if (maker == nullptr || reader == nullptr || reader->outputs.empty()) return std::nullopt;
   const std::optional<size_t> next = find_slot(reader->outputs.front());
   if (!next || slots[*next].parents.size() != 1 || slots[*next].group != slots[slot].group) return std::nullopt;
-  if (is_one_of(reader->op, "Relu Clip")) return next;
-  const bool absorbs = is_one_of(maker->op, "Conv ConvTranspose Gemm MatMul BatchNormalization Add");
-  const bool absorbed = is_one_of(reader->op, "BatchNormalization Add Mul LeakyRelu PRelu HardSwish");
+  if (is(reader, trait::clamps)) return next;
+  const bool absorbs = is(maker, trait::plain_product | trait::scales_channels | trait::adds);
+  const bool absorbed = is(reader, trait::scales_channels | trait::adds | trait::multiplies | trait::cheap_activation);
   return absorbs && absorbed ? next : std::nullopt;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/parallel.h"
+#include "model/operators.h"
 
 namespace layerscope::evidence {
 namespace {
@@ -111,7 +112,7 @@ std::vector<Candidate> rank_readings(const Board& board, size_t dump, size_t slo
 bool mistakes_growth_for_padding(const Board& board, const Candidate& candidate) {
   if (!candidate.form.guessed_padding) return false;
   return std::ranges::any_of(board.topology.consumers(board.slots[candidate.slot].name), [&](const Node* reader) {
-    if (reader->op != "Concat" && reader->op != "Pad") return false;
+    if (!is(reader, trait::joins | trait::pads)) return false;
     const std::optional<size_t> grown = board.find_slot(reader->outputs.front());
     return grown &&
            std::cmp_equal(board.slots[*grown].reference.samples.front().size(), element_count(candidate.form.stored));

@@ -1,47 +1,11 @@
 #include "align/structure/logical_graph.h"
 
 #include <algorithm>
-#include <set>
 
+#include "model/edits.h"
 #include "runtime/session.h"
 
 namespace layerscope::structure {
-namespace {
-
-std::string kind_of(const Node& node, const Topology& topology) {
-  static const std::map<std::string, std::string> equivalents = {
-      {"Gemm", "MatMul"},
-      {"FusedGemm", "MatMul"},
-      {"FusedMatMul", "MatMul"},
-      {"MatMulInteger", "MatMul"},
-      {"MatMulNBits", "MatMul"},
-      {"MatMulIntegerToFloat", "MatMul"},
-      {"DynamicQuantizeMatMul", "MatMul"},
-      {"FusedConv", "Conv"},
-      {"ConvInteger", "Conv"},
-      {"Clip", "Relu"},
-      {"GlobalAveragePool", "AveragePool"},
-      {"GlobalMaxPool", "MaxPool"},
-      {"Sum", "Add"},
-      {"Upsample", "Resize"},
-      {"DynamicQuantizeLSTM", "LSTM"},
-      {"QAttention", "Attention"},
-      {"GatherBlockQuantized", "Gather"},
-  };
-  if (node.op == "Div" && topology.is_constant(node.input(1))) return "Mul";
-  if (node.op == "Sub" && topology.is_constant(node.input(1))) return "Add";
-  const auto found = equivalents.find(node.op);
-  return found == equivalents.end() ? node.op : found->second;
-}
-
-bool only_moves_axes(const Node& node) {
-  static const std::set<std::string> ops = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze"};
-  return node.domain.empty() && ops.contains(node.op);
-}
-
-}  // namespace
-
-bool accumulates_integers(const Node& node) { return node.op == "MatMulInteger" || node.op == "ConvInteger"; }
 
 LogicalGraph::LogicalGraph(const Graph& graph, const TensorMap& sample, TensorMap computed)
     : graph_(&graph), sample_(&sample), topology_(graph), computed_(std::move(computed)) {
@@ -73,38 +37,34 @@ int LogicalGraph::add_value(const std::string& name, int producer, bool from_sha
 
 // The input whose numbers the node passes on, if it is a mere conversion.
 const std::string* LogicalGraph::converted_input(const Node& node) const {
-  static const std::set<std::string> conversions = {"Identity", "Dropout", "QuantizeLinear", "DequantizeLinear",
-                                                    "DynamicQuantizeLinear"};
-  const auto holds_sums = [&](const std::string& name) {
-    const Node* producer = topology_.producer(name);
-    return producer != nullptr && accumulates_integers(*producer);
-  };
+  const auto holds_sums = [&](const std::string& name) { return is(topology_.producer(name), trait::sums_integers); };
   if (node.outputs.front().empty()) return nullptr;
-  if (node.op == "Mul") {
+  if (is(node, trait::multiplies)) {
     for (const std::string& name : node.inputs) {
       if (holds_sums(source_of(name))) return &name;
     }
   }
   const std::string& input = node.input(0);
   if (value_of(input) == none) return nullptr;
-  const bool casts_reals = (node.op == "Cast" || node.op == "CastLike") &&
-                           is_float(tensor(node.outputs.front()).dtype()) &&
+  const bool casts_reals = is(node, trait::casts) && is_float(tensor(node.outputs.front()).dtype()) &&
                            (is_float(tensor(input).dtype()) || holds_sums(input));
-  return casts_reals || conversions.contains(node.op) ? &input : nullptr;
+  const bool converts = is(node, trait::passes | trait::encodes | trait::decodes | trait::encodes_dynamically) &&
+                        !is(node, trait::holds_codes);
+  return casts_reals || converts ? &input : nullptr;
 }
 
 void LogicalGraph::add_operation(const Node& node) {
   const auto index = static_cast<int>(operations_.size());
   Operation operation{.node = &node,
-                      .kind = kind_of(node, topology_),
-                      .is_layout = only_moves_axes(node) && value_of(node.input(0)) != none};
+                      .kind = kind_of(node, topology_.is_constant(node.input(1))),
+                      .is_layout = is(node, trait::reshapes | trait::transposes) && value_of(node.input(0)) != none};
   for (const std::string& name : operation.is_layout ? std::vector{node.input(0)} : tensors_read(node)) {
     if (const int id = value_of(name); id != none) operation.inputs.push_back(id);
   }
   const auto is_from_shapes = [&](int id) { return values_[id].from_shapes; };
   const bool only_shapes = !operation.inputs.empty() && std::ranges::all_of(operation.inputs, is_from_shapes);
   if (!only_shapes) std::erase_if(operation.inputs, is_from_shapes);
-  const bool reads_shape = node.op == "Shape" || node.op == "Size";
+  const bool reads_shape = is(node, trait::reads_shape);
   for (const std::string& name : node.outputs) {
     operation.outputs.push_back(add_value(name, index, only_shapes || reads_shape));
   }
@@ -112,7 +72,7 @@ void LogicalGraph::add_operation(const Node& node) {
     const Value& parent = values_[operation.inputs.front()];
     Value& child = values_.back();
     child.root = parent.root;
-    child.reordered = parent.reordered || node.op == "Transpose";
+    child.reordered = parent.reordered || is(node, trait::transposes);
     child.family.clear();
     values_[child.root].family.push_back(operation.outputs.front());
   } else {
@@ -145,7 +105,7 @@ const Tensor* LogicalGraph::constant(const std::string& name) const {
   if (const Tensor* stored = graph_->find_constant(name)) return stored;
   const Node* producer = topology_.producer(name);
   if (producer == nullptr || !topology_.is_constant(name)) return nullptr;
-  if (const auto* held = producer->find<Tensor>("value"); held != nullptr && producer->op == "Constant") return held;
+  if (const Tensor* held = value_of_constant(producer)) return held;
   if (!computed_.contains(name)) {
     std::vector<std::string> missing;
     for (const Node& node : graph_->nodes) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "model/operators.h"
 #include "model/topology.h"
 
 namespace layerscope::structure {
@@ -26,7 +27,7 @@ struct Value {
 
 struct Operation {
   const Node* node = nullptr;
-  std::string kind;          // The operator, with equivalents under one name: Gemm is "MatMul".
+  std::string kind;          // See kind_of.
   bool is_layout = false;    // It only reshapes or transposes.
   std::vector<int> inputs;   // The values that flow through it, without constants and shape arguments.
   std::vector<int> outputs;  // One for each of the node's; `none` if omitted.
@@ -56,6 +57,9 @@ class LogicalGraph {
   const Shape& shape_of(int value) const { return tensor(values_[value].members.front()).shape(); }
   // Any tensor that does not depend on the inputs, computed if need be.
   const Tensor* constant(const std::string& name) const;
+  Constants constants() const {
+    return [this](const std::string& name) { return constant(name); };
+  }
 
  private:
   int add_value(const std::string& name, int producer, bool from_shapes);
@@ -71,8 +75,5 @@ class LogicalGraph {
   std::unordered_map<std::string, int> value_ids_;
   std::unordered_map<std::string, std::string> sources_;
 };
-
-// True for MatMulInteger and ConvInteger, whose sums become real only at a later Cast and Mul.
-bool accumulates_integers(const Node& node);
 
 }  // namespace layerscope::structure

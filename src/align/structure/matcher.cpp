@@ -94,7 +94,7 @@ class Matcher {
     }
     if (found.size() > before || skips == 0) return;
     for (const int reader : reference_->value(root).readers) {
-      if (is_open(reader) && (reference_.is_foldable(reader) || reference_->operation(reader).kind == "Pad")) {
+      if (is_open(reader) && (reference_.is_foldable(reader) || is(reference_->operation(reader).kind, trait::pads))) {
         collect_readers(reference_.result(reader), kind, skips - 1, found);
       }
     }
@@ -105,7 +105,7 @@ class Matcher {
     while (is_free(root)) {
       const int producer = reference_->value(root).producer;
       if (producer == none || reference_->operation(producer).inputs.size() != 1) break;
-      if (!reference_.is_foldable(producer) && reference_->operation(producer).kind != "Pad") break;
+      if (!reference_.is_foldable(producer) && !is(reference_->operation(producer).kind, trait::pads)) break;
       root = reference_.input_roots(producer).front();
     }
     return root;
@@ -121,7 +121,8 @@ class Matcher {
     const int our_result = reference_.result(ours);
     const int their_result = target_.result(theirs);
     const bool same_inputs = std::ranges::is_permutation(have, want);
-    const bool takes_residual = their_node.op == "FusedConv" && have.size() == 1 && have.front() == want.front();
+    const bool takes_residual =
+        is(their_node, trait::takes_residual) && have.size() == 1 && have.front() == want.front();
     if (!same_inputs && !takes_residual && (have.size() != want.size() || !same_size(our_result, their_result))) {
       return std::nullopt;
     }
@@ -196,11 +197,11 @@ class Matcher {
   int after_split_bias(int ours, int theirs, int their_value) {
     const Node& our_node = *reference_->operation(ours).node;
     const Node& their_node = *target_->operation(theirs).node;
-    const bool has_bias = (our_node.op == "Conv" || our_node.op == "Gemm") && !our_node.input(2).empty();
-    const bool lacks_bias = accumulates_integers(their_node) || their_node.input(2).empty();
+    const bool has_bias = is(our_node, trait::product) && is(our_node, trait::takes_bias) && !our_node.input(2).empty();
+    const bool lacks_bias = is(their_node, trait::sums_integers) || their_node.input(2).empty();
     const std::vector<int> readers = target_.data_readers(their_value);
     if (!has_bias || !lacks_bias || readers.size() != 1 || !target_.is_foldable(readers.front()) ||
-        target_->operation(readers.front()).kind != "Add") {
+        !is(target_->operation(readers.front()).kind, trait::adds)) {
       return their_value;
     }
     done_[readers.front()] = true;
@@ -225,22 +226,23 @@ class Matcher {
     const Operation& step = reference_->operation(follower);
     const Operation& host = target_->operation(theirs);
     if (host.node->get<std::string>("activation", "") == step.node->op) return true;
-    if (host.node->op == "FusedConv" && host.inputs.size() == 2 && step.kind == "Add" && step.inputs.size() == 2) {
+    if (is(host.node, trait::takes_residual) && host.inputs.size() == 2 && is(step.kind, trait::adds) &&
+        step.inputs.size() == 2) {
       return true;
     }
     if (!reference_.is_foldable(follower) || reference_->value(ours).from_shapes) return false;
-    const bool has_weights = host.kind == "MatMul" || host.kind.starts_with("Conv");
+    const bool has_weights = is(host.kind, trait::product);
     const auto repeats_step = [&](int reader) {
       return target_->operation(reader).kind == step.kind && target_->operation(reader).inputs.size() == 1 &&
-             (step.kind == "Relu" || !has_weights ||
+             (is(step.kind, trait::clamps) || !has_weights ||
               closeness(reference_.constant_sketch(follower), target_.constant_sketch(reader)) >= same_constant);
     };
     if (std::ranges::any_of(target_.data_readers(their_value), repeats_step)) return false;
-    if (step.kind == "Relu") return !clamps_after_pooling(their_value) && !is_replaced(follower, their_value);
+    if (is(step.kind, trait::clamps)) return !clamps_after_pooling(their_value) && !is_replaced(follower, their_value);
     const double before = fit(ours, their_value);
     const double after = fit(reference_.result(follower), their_value);
     if (!has_weights) return after >= convincing_fit_db && after > before;
-    if (step.kind == "Add" && host.node->input(2).empty()) return false;  // It has no bias to hold it.
+    if (is(step.kind, trait::adds) && host.node->input(2).empty()) return false;  // It has no bias to hold it.
     return before < convincing_fit_db || before < after + clear_margin_db;
   }
 
@@ -253,9 +255,10 @@ class Matcher {
 
   bool clamps_after_pooling(int their_value) const {
     const std::vector<int> readers = target_.data_readers(their_value);
-    if (readers.size() != 1 || target_->operation(readers.front()).kind != "MaxPool") return false;
+    const Node* pool = readers.size() == 1 ? target_->operation(readers.front()).node : nullptr;
+    if (!is(pool, trait::pools) || !is(pool, trait::picks)) return false;
     const std::vector<int> next = target_.data_readers(target_.result(readers.front()));
-    return next.size() == 1 && target_->operation(next.front()).kind == "Relu";
+    return next.size() == 1 && is(target_->operation(next.front()).kind, trait::clamps);
   }
 
   // Open operations downstream of the given roots, nearest first.

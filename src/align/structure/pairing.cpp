@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "align/alignment.h"
 #include "align/structure/matcher.h"
@@ -9,7 +8,6 @@
 #include "model/ports.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
-#include "tensor/convert.h"
 
 namespace layerscope {
 namespace structure {
@@ -31,7 +29,7 @@ std::string conversion_path(const LogicalGraph& graph, std::string member) {
   std::string path;
   for (; !graph.source_of(member).empty(); member = graph.source_of(member)) {
     const std::string& op = graph.topology().producer(member)->op;
-    if (op != "Identity" && op != "Dropout" && !is_synthetic(graph.source_of(member))) path += op + " ";
+    if (!is(op, trait::passes) && !is_synthetic(graph.source_of(member))) path += op + " ";
   }
   return path;
 }
@@ -130,7 +128,7 @@ class PairBuilder {
     const Shape no_order;
     return partner_[our_step.inputs.front()] == their_step.inputs.front() &&
            !permuted_.contains(reference_->value(our_step.inputs.front()).members.front()) &&
-           (our_step.kind == "Transpose") == (their_step.kind == "Transpose") &&
+           is(our_step.kind, trait::transposes) == is(their_step.kind, trait::transposes) &&
            our_step.node->get("perm", no_order) == their_step.node->get("perm", no_order) &&
            reference_->shape_of(ours) == target_->shape_of(theirs);
   }
@@ -192,30 +190,21 @@ class PairBuilder {
     }
   }
 
-  std::pair<double, double> clamp_bounds(const Node& clamp) const {
-    constexpr float unbounded = std::numeric_limits<float>::infinity();
-    if (clamp.op == "Relu") return {0, unbounded};
-    const auto bound = [&](size_t slot, const char* attribute, float fallback) -> double {
-      const Tensor* given = reference_->constant(clamp.input(slot));
-      return given != nullptr && given->size() == 1 ? to_doubles(*given).front() : clamp.get(attribute, fallback);
-    };
-    return {bound(1, "min", -unbounded), bound(2, "max", unbounded)};
-  }
-
   // A tensor stored with the range of the activation after it is clipped on purpose.
   void drop_clamped_inputs() {
     for (const Operation& operation : reference_->operations()) {
       const Node& clamp = *operation.node;
       const auto before = pairs_.find(clamp.input(0));
       const auto after = pairs_.find(clamp.outputs.front());
-      if (operation.kind != "Relu" || before == pairs_.end() || after == pairs_.end() ||
+      const std::optional<Bounds> bounds = clamp_bounds(&clamp, reference_->constants());
+      if (!bounds || before == pairs_.end() || after == pairs_.end() ||
           reference_->topology().sole_consumer(clamp.input(0)) == nullptr ||
           reference_->topology().producer(clamp.input(0)) == nullptr) {
         continue;
       }
       const std::optional<Encoding>& encoding = before->second.encoding;
       if (!encoding || !encoding->is_per_tensor()) continue;
-      const bool starts_at_clamp = encoding->range().first >= clamp_bounds(clamp).first - encoding->scale.front();
+      const bool starts_at_clamp = encoding->range().first >= bounds->low - encoding->scale.front();
       if (!starts_at_clamp && encoding != after->second.encoding) continue;
       if (!after->second.encoding || before->second.read_back) continue;
       absent_[clamp.input(0)] = {Status::fused, "the target stores it with the range of the " + clamp.op +

@@ -20,7 +20,7 @@ const Sketch& Side::value_sketch(int value) const {
 const Sketch& Side::constant_sketch(int operation) const {
   if (constants_[operation]) return *constants_[operation];
   const Operation& described = graph_->operation(operation);
-  const bool has_weights = described.kind == "MatMul" || described.kind.starts_with("Conv");
+  const bool has_weights = is(described.kind, trait::product);
   Sketch& sketch = constants_[operation].emplace();
   for (const std::string& name : described.node->inputs) {
     const Tensor* constant = graph_->constant(name);
@@ -55,18 +55,15 @@ std::vector<int> Side::data_readers(int root) const {
 
 bool Side::is_foldable(int operation) const {
   const Operation& described = graph_->operation(operation);
-  const std::string& kind = described.kind;
+
   return described.inputs.size() == 1 && result(operation) != none &&
          graph_->size_of(described.inputs.front()) == graph_->size_of(result(operation)) &&
-         (kind == "Add" || kind == "Mul" || kind == "BatchNormalization" || kind == "Relu");
+         is(described.kind, trait::adds | trait::multiplies | trait::scales_channels | trait::clamps);
 }
 
 int Side::sole_activation(int root) const {
-  static const NameSet activations = {"Relu",     "LeakyRelu",   "PRelu",     "Elu",   "Selu", "Celu",
-                                      "Sigmoid",  "HardSigmoid", "HardSwish", "Swish", "Mish", "Gelu",
-                                      "FastGelu", "Softplus",    "Softsign",  "Tanh"};
   const std::vector<int> readers = data_readers(root);
-  return readers.size() == 1 && activations.contains(graph_->operation(readers.front()).kind) ? readers.front() : none;
+  return readers.size() == 1 && is(graph_->operation(readers.front()).kind, trait::activation) ? readers.front() : none;
 }
 
 }  // namespace layerscope::structure

@@ -1,32 +1,24 @@
 #include "align/structure/storage.h"
 
 #include <algorithm>
-#include <set>
 
+#include "model/qdq_reader.h"
 #include "runtime/exact.h"
-#include "tensor/convert.h"
 
 namespace layerscope::structure {
 namespace {
 
 bool is_half_precision(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
-bool moves_codes(const Node& node) {
-  static const std::set<std::string> ops = {
-      "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "MaxPool",      "Gather",      "Slice",
-      "Split",   "Concat",    "Pad",     "Resize",  "Expand",    "Tile",     "DepthToSpace", "SpaceToDepth"};
-  return ops.contains(node.op);
-}
-
 // True if making this member loses or rescales something, so that its source is not as good as it.
 bool changes_numbers(const LogicalGraph& graph, const std::string& member) {
   const std::string& source = graph.source_of(member);
   if (source.empty()) return true;
-  const std::string& op = graph.topology().producer(member)->op;
-  if (op == "Cast" || op == "CastLike") {
+  const Node* step = graph.topology().producer(member);
+  if (is(step, trait::casts)) {
     return bit_width(graph.tensor(member).dtype()) < bit_width(graph.tensor(source).dtype());
   }
-  return op == "QuantizeLinear" || op == "DequantizeLinear" || op == "Mul";
+  return is(step, trait::encodes | trait::decodes | trait::multiplies);
 }
 
 // Dynamic quantization is part of the layer that reads it, and synthetic tensors are not in the user's file.
@@ -45,10 +37,10 @@ size_t change_count(const LogicalGraph& graph, std::string member) {
 
 std::optional<Encoding> decoding_after(const LogicalGraph& graph, const std::string& codes, int steps) {
   for (const Node* reader : graph.topology().consumers(codes)) {
-    if (reader->op == "DequantizeLinear" && reader->input(0) == codes) return encoding_of(graph, *reader);
+    if (is(reader, trait::decodes) && reader->input(0) == codes) return encoding_of(graph, *reader);
   }
   for (const Node* reader : graph.topology().consumers(codes)) {
-    if (steps == 0 || !moves_codes(*reader) || (reader->input(0) != codes && reader->op != "Concat")) continue;
+    if (steps == 0 || !moves_codes(*reader) || (reader->input(0) != codes && !is(reader, trait::joins))) continue;
     std::optional<Encoding> found = decoding_after(graph, reader->outputs.front(), steps - 1);
     if (found && found->is_per_tensor()) return found;
   }
@@ -64,9 +56,9 @@ Storage last_storage(const LogicalGraph& graph, const std::string& member) {
   for (std::string name = member; !name.empty() && !storage.encoding; name = graph.source_of(name)) {
     const std::string& source = graph.source_of(name);
     const Node* producer = source.empty() ? nullptr : graph.topology().producer(name);
-    if (producer != nullptr && producer->op == "DequantizeLinear") {
+    if (is(producer, trait::decodes)) {
       if (!read_as) read_as = encoding_of(graph, *producer);
-    } else if (producer != nullptr && producer->op == "QuantizeLinear") {
+    } else if (is(producer, trait::encodes)) {
       storage.encoding = encoding_of(graph, *producer);
       if (storage.encoding) storage.unrounded = source;
     } else if (is_half_precision(graph.tensor(name).dtype()) && !read_as && changes_numbers(graph, name)) {
@@ -94,7 +86,7 @@ bool only_widens(const Encoding& earlier, const Encoding& later) {
 // True if an operator computes from this member, or the user gets it.
 bool is_used(const LogicalGraph& graph, const std::string& member) {
   return graph.graph().is_output(member) || std::ranges::any_of(graph.topology().consumers(member), [&](const Node* n) {
-           return graph.source_of(n->outputs.front()) != member && n->op != "Shape" && n->op != "Size";
+           return graph.source_of(n->outputs.front()) != member && !is(n, trait::reads_shape);
          });
 }
 
@@ -102,7 +94,7 @@ bool is_used(const LogicalGraph& graph, const std::string& member) {
 // branch holds the Relu's result, not this value.
 std::vector<std::string> without_rectified(const LogicalGraph& graph, std::vector<std::string> members) {
   const auto quantizes = [&](const std::string& member) {
-    return !graph.source_of(member).empty() && graph.topology().producer(member)->op == "QuantizeLinear";
+    return !graph.source_of(member).empty() && is(graph.topology().producer(member), trait::encodes);
   };
   if (std::ranges::count_if(members, quantizes) < 2) return members;
   NameSet rectified;
@@ -123,20 +115,9 @@ std::vector<std::string> without_rectified(const LogicalGraph& graph, std::vecto
 }  // namespace
 
 std::optional<Encoding> encoding_of(const LogicalGraph& graph, const Node& conversion) {
-  const Tensor* scale = graph.constant(conversion.input(1));
-  const Tensor* zero_point = graph.constant(conversion.input(2));
-  if (scale == nullptr || scale->size() == 0 || (zero_point == nullptr && !conversion.input(2).empty())) {
-    return std::nullopt;
-  }
-  const std::string& codes = conversion.op == "QuantizeLinear" ? conversion.outputs.front() : conversion.input(0);
-  const Tensor* typed = zero_point != nullptr ? zero_point : graph.constant(codes);
-  const DType dtype = (typed != nullptr ? *typed : graph.tensor(codes)).dtype();
-  if (!is_integer(dtype)) return std::nullopt;
-  return Encoding{.dtype = dtype,
-                  .scale = to_doubles(*scale),
-                  .zero_point = zero_point != nullptr ? to_int64s(*zero_point) : std::vector<int64_t>{0},
-                  .axis = scale->size() == 1 ? 1 : conversion.get<int64_t>("axis", 1),
-                  .block_size = conversion.get<int64_t>("block_size", 0)};
+  const Tensor* stored = graph.constant(codes_of(conversion));
+  return layerscope::encoding_of(conversion, graph.constants(),
+                                 (stored != nullptr ? *stored : graph.tensor(codes_of(conversion))).dtype());
 }
 
 std::optional<Encoding> encoding_of_codes(const LogicalGraph& graph, const std::string& codes) {
@@ -147,7 +128,7 @@ std::optional<Encoding> encoding_of_codes(const LogicalGraph& graph, const std::
   for (; producer != nullptr && moves_codes(*producer); moved = true) {
     producer = graph.topology().producer(producer->input(0));
   }
-  if (producer == nullptr || producer->op != "QuantizeLinear") return std::nullopt;
+  if (!is(producer, trait::encodes)) return std::nullopt;
   std::optional<Encoding> found = encoding_of(graph, *producer);
   return found && (!moved || found->is_per_tensor()) ? found : std::nullopt;
 }

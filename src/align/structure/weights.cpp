@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <cmath>
 
 #include "align/alignment.h"
 #include "align/structure/storage.h"
+#include "model/channels.h"
+#include "model/qdq_reader.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"
 
@@ -16,42 +17,9 @@ struct Weight {
   std::optional<Encoding> encoding;
 };
 
-// What folded steps do to each output channel: y = gain x + offset.
-struct ChannelMap {
-  std::vector<double> gain;
-  std::vector<double> offset;
-};
-
-bool is_product(const Node& node) { return node.op.ends_with("Gemm") || node.op.find("MatMul") != std::string::npos; }
-bool is_convolution(const Node& node) { return node.op.find("Conv") != std::string::npos; }
-bool transposes_weights(const Node& node) { return node.get<int64_t>("transB", 0) != 0; }
-
-// The constant scale of an integer operator's weights, which may sit in a Mul after its sums.
-const Tensor* integer_weight_scale(const LogicalGraph& graph, const Node& node) {
-  if (node.op == "DynamicQuantizeMatMul") return graph.constant(node.input(2));
-  if (node.op == "MatMulIntegerToFloat") return graph.constant(node.input(3));
-  const Node* cast = graph.topology().sole_consumer(node.outputs.front());
-  const Node* rescale = cast == nullptr ? nullptr : graph.topology().sole_consumer(cast->outputs.front());
-  if (rescale == nullptr || rescale->op != "Mul") return nullptr;
-  for (const std::string& input : rescale->inputs) {
-    const Node* scales = graph.topology().producer(input);
-    if (scales == nullptr || scales->op != "Mul") continue;
-    for (const std::string& factor : scales->inputs) {
-      if (const Tensor* scale = graph.constant(factor)) return scale;
-    }
-  }
-  return nullptr;
-}
-
 std::optional<Encoding> encoding_of_integer_operand(const LogicalGraph& graph, const Node& node, size_t slot) {
-  if (!is_product(node) && !is_convolution(node)) return encoding_of_codes(graph, node.input(slot));
-  const Tensor* scale = slot == 1 && node.op != "MatMulNBits" ? integer_weight_scale(graph, node) : nullptr;
-  if (scale == nullptr) return std::nullopt;
-  const Tensor* zero_point = graph.constant(node.input(node.op == "MatMulIntegerToFloat" ? 5 : 3));
-  return Encoding{.dtype = graph.constant(node.input(slot))->dtype(),
-                  .scale = to_doubles(*scale),
-                  .zero_point = zero_point != nullptr ? to_int64s(*zero_point) : std::vector<int64_t>(),
-                  .axis = is_convolution(node) ? 0 : -1};
+  if (!is(node, trait::product)) return encoding_of_codes(graph, node.input(slot));
+  return slot == 1 ? integer_weight_encoding(node, graph.topology(), graph.constants()) : std::nullopt;
 }
 
 std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, size_t slot) {
@@ -61,11 +29,10 @@ std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, s
   if (is_float(value->dtype())) {
     weight.values = convert(*value, DType::f32);
     const Node* producer = graph.topology().producer(weight.name);
-    for (; producer != nullptr && (producer->op == "Cast" || producer->op == "Identity");
-         producer = graph.topology().producer(weight.name)) {
+    for (; is(producer, trait::casts | trait::passes); producer = graph.topology().producer(weight.name)) {
       weight.name = producer->input(0);
     }
-    if (producer != nullptr && producer->op == "DequantizeLinear") {
+    if (is(producer, trait::decodes)) {
       weight.name = producer->input(0);
       weight.encoding = encoding_of(graph, *producer);
     } else if (graph.constant(weight.name)->dtype() == DType::f16) {
@@ -81,46 +48,6 @@ std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, s
   return weight;
 }
 
-// Empty if a step is not a constant for each channel.
-std::optional<ChannelMap> compose(const LogicalGraph& graph, const std::vector<const Node*>& steps, size_t channels) {
-  ChannelMap map{std::vector<double>(channels, 1), std::vector<double>(channels, 0)};
-  for (const Node* step : steps) {
-    std::vector<std::vector<double>> operands;
-    for (const std::string& name : step->inputs) {
-      const Tensor* constant = graph.constant(name);
-      if (constant == nullptr) continue;
-      if (constant->size() != 1 && constant->size() != channels) return std::nullopt;
-      operands.push_back(to_doubles(*constant));
-      operands.back().resize(channels, operands.back().front());
-    }
-    const std::string& op = step->op;
-    if (operands.size() != (op == "BatchNormalization" ? 4 : 1)) return std::nullopt;
-    for (size_t c = 0; c < channels; ++c) {
-      const double first = operands[0][c];
-      double gain = op == "Mul" ? first : op == "Div" ? 1 / first : 1;
-      double offset = op == "Add" ? first : op == "Sub" ? -first : 0;
-      if (op == "BatchNormalization") {
-        gain = first / std::sqrt(operands[3][c] + step->get("epsilon", 1e-5F));
-        offset = operands[1][c] - operands[2][c] * gain;
-      }
-      map.gain[c] *= gain;
-      map.offset[c] = map.offset[c] * gain + offset;
-    }
-  }
-  return map;
-}
-
-Tensor scaled_along(const Tensor& tensor, int64_t axis, const std::vector<double>& gain) {
-  const AxisSplit split = split_at(tensor.shape(), axis);
-  Tensor scaled = tensor.clone();
-  const std::span<float> values = scaled.mutable_values<float>();
-  for (int64_t row = 0; row < split.outer * split.size; ++row) {
-    const auto factor = static_cast<float>(gain[row % split.size]);
-    for (float& value : values.subspan(row * split.inner, split.inner)) value *= factor;
-  }
-  return scaled;
-}
-
 // The weights of the reference's nodes that one node of the target stands for.
 class LayerWeights {
  public:
@@ -134,12 +61,12 @@ class LayerWeights {
         pairs_(&pairs) {}
 
   void pair() {
-    const auto has_weights = [](const Node* node) { return is_product(*node) || is_convolution(*node); };
+    const auto has_weights = [](const Node* node) { return is(node, trait::product); };
     if (const auto layer = std::ranges::find_if(group_, has_weights); layer != group_.end() && has_weights(theirs_)) {
       pair_layer(**layer, {layer + 1, group_.end()});
     } else if (const auto same = std::ranges::find(group_, theirs_->op, &Node::op); same != group_.end()) {
       // A Resize's scales are no weights, and change places with the layout.
-      const size_t slots = theirs_->op == "Resize" || theirs_->op == "Upsample" ? 1 : (*same)->inputs.size();
+      const size_t slots = is(theirs_, trait::resamples) ? 1 : (*same)->inputs.size();
       for (size_t slot = 0; slot < slots; ++slot) pair_slot(**same, slot);
     }
   }
@@ -157,12 +84,12 @@ class LayerWeights {
   void pair_slot(const Node& ours, size_t slot) {
     const std::optional<Weight> expected = read_weight(*reference_, ours, slot);
     std::optional<Weight> actual = read_weight(*target_, *theirs_, slot);
-    if (!actual && slot < 2 && (ours.op == "Add" || ours.op == "Mul"))
+    if (!actual && slot < 2 && is(ours, trait::adds | trait::multiplies))
       actual = read_weight(*target_, *theirs_, 1 - slot);
     if (expected && actual) add(ours, slot, ours.input(slot), expected->values, *actual);
   }
 
-  void pair_layer(const Node& ours, std::vector<const Node*> steps) {
+  void pair_layer(const Node& ours, const std::vector<const Node*>& steps) {
     pair_slot(ours, 0);
     const std::optional<Weight> expected = read_weight(*reference_, ours, 1);
     std::optional<Weight> actual = read_weight(*target_, *theirs_, 1);
@@ -172,25 +99,21 @@ class LayerWeights {
       if (actual->encoding) actual->encoding->axis = actual->encoding->axis % 2 == 0 ? 1 : 0;
       if (actual->encoding && actual->encoding->block_size > 0) actual->encoding.reset();
     }
-    const int64_t axis = ours.op == "ConvTranspose" ? 1 : is_convolution(ours) || transposes_weights(ours) ? 0 : -1;
     // Only the steps before the first activation can have been folded.
-    const auto is_linear = [&](const Node* step) {
-      return step->op == "BatchNormalization" ||
-             (step->inputs.size() == 2 && step->op != "PRelu" && step->op != "Clip" &&
-              (reference_->topology().is_constant(step->input(0)) ||
-               reference_->topology().is_constant(step->input(1))));
-    };
-    steps.erase(std::ranges::find_if_not(steps, is_linear), steps.end());
-    const size_t channels = split_at(expected->values.shape(), axis).size;
-    const std::optional<ChannelMap> map = compose(*reference_, steps, channels);
-    if (!map) return;
-    for (const Node* step : steps) folded_.push_back(step->name);
-    const bool rescaled = std::ranges::any_of(map->gain, [](double gain) { return gain != 1; });
+    ChannelMap map(output_channels(ours, expected->values.shape()));
+    for (const Node* step : steps) {
+      const bool has_constant =
+          reference_->topology().is_constant(step->input(0)) || reference_->topology().is_constant(step->input(1));
+      if (is(step, trait::activation) || !has_constant) break;
+      if (!map.append(*step, reference_->constants())) return;
+      folded_.push_back(step->name);
+    }
+    const bool rescaled = std::ranges::any_of(map.gain, [](double gain) { return gain != 1; });
     // A product may carry a folded factor as an attribute instead.
     const bool in_alpha = theirs_->get("alpha", 1.0F) != ours.get("alpha", 1.0F);
     add(ours, 1, ours.input(1),
-        rescaled && !in_alpha ? scaled_along(expected->values, axis, map->gain) : expected->values, *actual);
-    if (!accumulates_integers(*theirs_) && theirs_->op.find("MatMul") == std::string::npos) pair_bias(ours, *map);
+        rescaled && !in_alpha ? scale_output_channels(ours, expected->values, map.gain) : expected->values, *actual);
+    if (is(theirs_, trait::takes_bias)) pair_bias(ours, map);
   }
 
   void pair_bias(const Node& ours, const ChannelMap& map) {

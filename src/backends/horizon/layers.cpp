@@ -97,7 +97,7 @@ void link_to_reference(Deployment& deployment, const Graph& reference) {
     ++acceleration.nodes;
     if (!layer_of.contains(&node)) continue;
     Layer& layer = deployment.layers[layer_of.at(&node)];
-    layer.nodes.push_back(node.label());
+    layer.nodes.push_back(node.name);
     if (!node.outputs.empty()) layer.tensor = node.outputs.front();
     if (layer.placement == placement::accelerator) ++acceleration.accelerated_nodes;
   }

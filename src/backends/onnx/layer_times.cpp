@@ -90,7 +90,7 @@ class LayerTable {
     const NodeCost cost = node_cost(node, topology_, values);
     if (layer.nodes.empty()) layer.name = node.name;
     if (layer.nodes.empty() || (cost.macs > 0 && layer.macs == 0)) layer.type = node.op;
-    layer.nodes.push_back(node.label());
+    layer.nodes.push_back(node.name);
     layer.macs = layer.macs.value_or(0) + cost.macs;
     layer.parameters = layer.parameters.value_or(0) + cost.parameters;
     if (values.contains(*layer.tensor)) layer.shape = values.at(*layer.tensor).shape;

@@ -134,7 +134,7 @@ class SourceFinder {
     for (size_t i = 0; i < layers.size(); ++i) {
       if (!results[i].empty()) layers[i].tensor = results[i].front();
       for (const Node* node : nodes_behind(results[i], namesake(layers[i].name))) {
-        layers[i].nodes.push_back(node->label());
+        layers[i].nodes.push_back(node->name);
         if (i >= network.ops.size()) layers[i].type = node->op;
       }
     }

@@ -4,34 +4,14 @@
 #include <map>
 
 #include "formats/onnx/onnx_file.h"
+#include "model/qdq_reader.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
-#include "tensor/convert.h"
 
 namespace layerscope {
 namespace {
 
 using EncodingsByTensor = std::map<std::string, Encoding>;
-
-std::optional<Encoding> encoding_of_conversion(const Node& node, const Graph& folded, DType codes) {
-  const Tensor* scale = folded.find_constant(node.input(1));
-  const Tensor* zero_point = folded.find_constant(node.input(2));
-  if (scale == nullptr || !scale->is_numeric() || (!node.input(2).empty() && zero_point == nullptr))
-    return std::nullopt;
-  if (zero_point != nullptr) codes = zero_point->dtype();
-  if (!is_integer(codes)) return std::nullopt;
-  Encoding encoding{.dtype = codes, .scale = to_doubles(*scale), .zero_point = {0}};
-  if (zero_point != nullptr) encoding.zero_point = to_int64s(*zero_point);
-  encoding.axis = node.get<int64_t>("axis", 1);
-  encoding.block_size = node.get<int64_t>("block_size", 0);
-  return encoding;
-}
-
-bool only_moves_codes(const Node& node) {
-  static const NameSet ops = {"MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze",
-                              "Split",   "Slice",   "Gather",    "Resize",  "Pad",     "Identity"};
-  return ops.contains(node.op);
-}
 
 EncodingsByTensor find_encodings(const Graph& exact, const ValueInfos& values) {
   // Folding would take away the weights' DequantizeLinear nodes, so only its constants are used.
@@ -40,17 +20,17 @@ EncodingsByTensor find_encodings(const Graph& exact, const ValueInfos& values) {
   EncodingsByTensor encodings;
   NameSet codes;
   for (const Node& node : exact.nodes) {
-    const bool quantizes = node.op == "QuantizeLinear";
-    if (quantizes || node.op == "DequantizeLinear") {
-      const std::string& coded = quantizes ? node.outputs.front() : node.input(0);
+    if (is(node, trait::encodes | trait::decodes)) {
+      const std::string& coded = codes_of(node);
       const DType type = values.contains(coded) ? values.at(coded).dtype : DType::u8;
-      const std::optional<Encoding> encoding = encoding_of_conversion(node, constants, type);
+      const std::optional<Encoding> encoding = encoding_of(node, constants_of(constants), type);
       if (!encoding) continue;
       encodings[node.outputs.front()] = *encoding;
       encodings.try_emplace(coded, *encoding);
       codes.insert(coded);
-    } else if (only_moves_codes(node) && codes.contains(node.input(0)) && encodings[node.input(0)].is_per_tensor()) {
-      for (const std::string& output : std::span(node.outputs).first(node.op == "Split" ? node.outputs.size() : 1)) {
+    } else if (moves_codes(node) && codes.contains(node.input(0)) && encodings[node.input(0)].is_per_tensor()) {
+      for (const std::string& output :
+           std::span(node.outputs).first(is(node, trait::pools | trait::passes) ? 1 : node.outputs.size())) {
         encodings[output] = encodings[node.input(0)];
         codes.insert(output);
       }
@@ -66,8 +46,8 @@ std::map<std::string, std::string> find_origins(const Graph& model, const ValueI
   };
   std::map<std::string, std::string> origins;
   for (const Node& node : model.nodes) {
-    const bool casts = node.op == "Cast" && is_real(node.input(0)) && is_real(node.outputs.front());
-    if (!casts && node.op != "QuantizeLinear" && node.op != "DequantizeLinear") continue;
+    const bool casts = is(node, trait::casts) && is_real(node.input(0)) && is_real(node.outputs.front());
+    if (!casts && !is(node, trait::encodes | trait::decodes)) continue;
     const auto earlier = origins.find(node.input(0));
     origins[node.outputs.front()] = earlier == origins.end() ? node.input(0) : earlier->second;
   }

@@ -3,18 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "model/operators.h"
 #include "model/topology.h"
 
 namespace layerscope {
-
-// True for an operator that only gives its input another shape, and so costs nothing.
-bool is_view(const std::string& op);
-// True if every output element is an element of the first input, or zero. Such a node keeps its input's encoding.
-bool only_moves_data(const Node& node, const Graph& graph);
-// True for an operator whose result at each position depends only on its inputs at that position.
-bool is_pointwise(const std::string& op);
-// True for the operators that multiply by a weight tensor in their second input.
-bool has_weights(const std::string& op);
 
 // A float model as a compiler sees it: constants folded, and shapes known from one sample.
 class ModelView {

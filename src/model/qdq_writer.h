@@ -5,7 +5,7 @@
 #include <string>
 
 #include "model/topology.h"
-#include "quantize/encodings.h"
+#include "tensor/encoding.h"
 
 namespace layerscope {
 
@@ -21,12 +21,13 @@ class QdqWriter {
 
   // Its nodes may be edited. Added nodes join them only in `finish`, so references to them stay valid.
   Graph& graph() { return graph_; }
+  NameMaker& names() { return names_; }
   std::string fresh(const std::string& wanted) { return names_.fresh(wanted); }
 
-  // Makes `result` the rounded value of `source`.
-  void add_rounding(const std::string& source, const std::string& result, const Encoding& encoding);
-  // Makes an existing QuantizeLinear or DequantizeLinear node use an affine encoding.
-  void set_encoding(Node& node, const Encoding& encoding);
+  // Makes `result` the rounded value of `source`. Returns the node that decodes it.
+  Node& add_rounding(const std::string& source, const std::string& result, const Encoding& encoding);
+  // Makes an existing QuantizeLinear or DequantizeLinear node use an affine encoding. Blocks need the tensor's `shape`.
+  void set_encoding(Node& node, const Encoding& encoding, Shape shape = {});
 
   // Gives a node a constant input, stored in `encoding` or else as it is. Its name starts with `name`.
   void set_constant(Node& node, size_t slot, const std::string& name, const Tensor& real,
@@ -37,22 +38,13 @@ class QdqWriter {
 
  private:
   Node& add_conversion(const std::string& op, const std::string& input, const std::string& output);
-  void add_decoding(const std::string& codes, const std::string& result, const Encoding& encoding);
+  Node& add_decoding(const std::string& codes, const std::string& result, const Encoding& encoding,
+                     const Shape& shape = {});
   void choose_domain(Node& node, const Encoding& encoding);
 
   Graph graph_;
   NameMaker names_;
   std::deque<Node> added_;
 };
-
-// How a product's weights and bias are stored.
-struct ProductEncodings {
-  Encoding weights;
-  std::optional<Encoding> bias;  // Empty where the bias stays in float.
-};
-
-// `bias` may be null. It is held in the accumulator's encoding where the node's input has one scale.
-ProductEncodings product_encodings(const Node& node, const Tensor& weights, const Tensor* bias,
-                                   const std::optional<Encoding>& input, const WeightRule& rule);
 
 }  // namespace layerscope
