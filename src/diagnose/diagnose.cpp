@@ -3,20 +3,17 @@
 #include <deque>
 
 #include "base/text.h"
-#include "diagnose/deployed.h"
-#include "diagnose/overflow.h"
+#include "diagnose/hypotheses/deployed.h"
+#include "diagnose/hypotheses/overflow.h"
 #include "diagnose/reproduce.h"
-#include "diagnose/verdict.h"
-#include "diagnose/words.h"
+#include "diagnose/words/verdict.h"
+#include "diagnose/words/words.h"
 #include "tasks/scorer.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
 namespace diagnosis {
 namespace {
-
-// Honest quantization makes a stage bad only where it leaves the outputs under 20 dB.
-constexpr double bad_share = 0.01;
 
 struct StageReport {
   Survey survey;
@@ -96,7 +93,7 @@ void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found
   std::erase_if(found, [&](const RankedFinding& ranked) {
     if (unchanged && ranked.finding.cause != cause::runtime && ranked.harm > 0) return true;
     return std::ranges::any_of(all, [&](const RankedFinding& earlier) {
-      return is_same_place(earlier.finding, ranked.finding) && ranked.harm <= 4 * earlier.harm;
+      return is_same_place(earlier.finding, ranked.finding) && ranked.harm <= threshold::one_bit * earlier.harm;
     });
   });
   for (RankedFinding& ranked : found) {
@@ -104,7 +101,7 @@ void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found
     const Subject* before = subject.before();
     if (before != nullptr && (finding.cause == cause::mismatch || finding.cause == cause::overflow) &&
         ranked.harm > 0) {
-      const bool runs_it = !subject.info().graph && before->info().graph;
+      const bool runs_it = !subject.shows_graph() && before->shows_graph();
       finding.evidence += fmt::format(" '{}' does not have this error, so it comes from {}.", before->info().name,
                                       runs_it ? "the compiler or the runtime" : "this conversion step");
     }
@@ -116,7 +113,7 @@ bool makes_stage_bad(const RankedFinding& ranked) {
   const Finding& finding = ranked.finding;
   // This machine's kernels are not a step of the conversion.
   if (finding.cause == cause::runtime) return false;
-  return is_fault(finding) ? ranked.harm > 0 : ranked.harm > bad_share;
+  return is_fault(finding) ? ranked.harm > 0 : ranked.harm > threshold::gross;
 }
 
 void fill_rows(const Subject& subject, const StageReport& report, std::vector<TensorRow>& rows) {

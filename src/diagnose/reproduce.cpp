@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "diagnose/replay.h"
-#include "diagnose/words.h"
+#include "diagnose/measure/replay.h"
+#include "diagnose/words/words.h"
 #include "formats/onnx/onnx_file.h"
 #include "stats/pair_stats.h"
 
@@ -63,7 +63,7 @@ const Site& site_to_reproduce(const Subject& subject, const std::string& name) {
   if (subject.evidence().output_folder.empty()) fail("--reproduce writes files, so it needs an output folder (-o)");
   const Node* node = regions.topology().producer(name);
   for (const Node& other : regions.graph().nodes) {
-    if (node == nullptr && other.label() == name) node = &other;
+    if (node == nullptr && (other.name == name || other.label() == name)) node = &other;
   }
   if (node == nullptr)
     fail("--reproduce: no node of the reference is named '{}' or computes it; layers.csv lists the names", name);

@@ -1,8 +1,8 @@
 #include "diagnose/survey.h"
 
-#include "diagnose/discrete.h"
-#include "diagnose/overflow.h"
-#include "diagnose/replay.h"
+#include "diagnose/hypotheses/discrete.h"
+#include "diagnose/hypotheses/overflow.h"
+#include "diagnose/measure/replay.h"
 
 namespace layerscope::diagnosis {
 namespace {

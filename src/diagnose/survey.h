@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/own_error.h"
+#include "diagnose/measure/own_error.h"
 
 namespace layerscope::diagnosis {
 

@@ -1,2 +1,3 @@
 find_package(hwy REQUIRED GLOBAL)
-layerscope_layer(stats USES tensor LIBRARIES hwy::hwy)
+find_package(Eigen3 REQUIRED GLOBAL)
+layerscope_layer(stats USES tensor LIBRARIES hwy::hwy Eigen3::Eigen)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/notes.h"
+#include "diagnose/measure/budget.h"
+#include "diagnose/survey.h"
+
+namespace layerscope::diagnosis {
+
+struct RankedFinding {
+  Finding finding;
+  double harm = 0;  // The outputs' error from this alone.
+};
+
+struct Ranking {
+  std::vector<RankedFinding> findings;
+  std::map<std::string, double> impacts;  // By tensor, where measured.
+  size_t impact_samples = 0;
+  Notes notes;
+};
+
+// Measures the impact of the likeliest sites, explains those that matter, and sets consequences apart from causes.
+Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& budget);
+
+// True unless the cause is one that honest quantization has.
+bool is_fault(const Finding& finding);
+
+}  // namespace layerscope::diagnosis

@@ -1,0 +1,71 @@
+#include "diagnose/words/verdict.h"
+
+#include "base/text.h"
+#include "diagnose/rank/ranking.h"
+#include "diagnose/thresholds.h"
+#include "diagnose/words/words.h"
+
+namespace layerscope::diagnosis {
+namespace {
+
+bool is_model_fault(const Finding& finding) { return is_fault(finding) && finding.cause != cause::runtime; }
+
+const char* grade(double sqnr_db) {
+  if (sqnr_db >= 40) return "very close to";
+  if (sqnr_db >= 30) return "close to";
+  return sqnr_db >= 20 ? "fairly close to" : (sqnr_db >= 10 ? "well off" : "far from");
+}
+
+std::string quality(const Result& result, bool all_identical, Figure steps) {
+  if (all_identical) return "Every compared tensor is identical to the reference's.";
+  if (result.stages.empty()) return {};
+  const Stage& last = result.stages.back();
+  if (last.identical) return "The outputs are identical to the reference's.";
+  if (!last.sqnr_db) return "The outputs have no SQNR; their rows say why.";
+  std::string figures = fixed(*last.sqnr_db, 1) + " dB";
+
+  if (steps && *steps < threshold::telling_steps) figures += fmt::format(", at most {:.1f} steps off", *steps);
+  const bool misleading = *last.sqnr_db >= 20 && std::ranges::any_of(result.findings, [](const Finding& finding) {
+    return finding.slice || is_model_fault(finding);
+  });
+  return misleading ? fmt::format("The outputs are at {}, but that is not the whole story.", figures)
+                    : fmt::format("The outputs are {} the reference's ({}).", grade(*last.sqnr_db), figures);
+}
+
+std::string blame(const std::vector<Finding>& findings) {
+  if (const auto fault = std::ranges::find_if(findings, is_model_fault); fault != findings.end()) {
+    if (fault->cause == cause::input) return fmt::format("Mend the input '{}' first.", *fault->tensor);
+    return fault->cause == cause::overflow
+               ? fmt::format("Values do not fit their type at '{}'.", *fault->tensor)
+               : fmt::format("Quantization does not explain the error at '{}'.", *fault->tensor);
+  }
+  const auto first = std::ranges::find_if_not(findings, is_fault);
+  if (first == findings.end()) return "No layer is at fault.";
+  if (first->cause == cause::unknown) {
+    return fmt::format("The largest error is at '{}', for a cause that the evidence does not settle.", *first->tensor);
+  }
+  return first->tensor
+             ? fmt::format("The error is that of quantization, and the largest part comes from '{}'.", *first->tensor)
+             : "No layer is at fault: the error is rounding, spread over many.";
+}
+
+}  // namespace
+
+std::string verdict_of(const Result& result, const Diagnosis& diagnosis, bool all_identical, Figure steps) {
+  std::vector<std::string> sentences{quality(result, all_identical, steps)};
+  if (!all_identical) sentences.push_back(blame(result.findings));
+  if (std::ranges::count(result.findings, cause::runtime, &Finding::cause) > 0) {
+    sentences.emplace_back("The deployed run differs from the probed one that these figures describe.");
+  }
+  if (diagnosis.first_bad_stage && result.stages.size() > 1) {
+    sentences.push_back(fmt::format("The first stage that goes wrong is '{}'.", *diagnosis.first_bad_stage));
+  }
+  if (result.coverage.unexamined_nodes > 0) {
+    sentences.push_back(fmt::format("Not examined: {} inside If, Loop or Scan bodies.",
+                                    count_of(result.coverage.unexamined_nodes, "node")));
+  }
+  std::erase(sentences, "");
+  return join(sentences, " ");
+}
+
+}  // namespace layerscope::diagnosis
