@@ -12,15 +12,15 @@
 namespace layerscope::cli {
 namespace {
 
-void add_flag(CLI::App& app, const Flag& flag) {
+void add_flag(CLI::App& app, const FlagSpec& flag) {
   CLI::Option* added = nullptr;
-  if (flag.takes == Flag::Takes::nothing) {
+  if (flag.takes == FlagSpec::Takes::nothing) {
     added = app.add_flag_callback(flag.names, [receive = flag.receive] { receive("true"); }, flag.help);
   } else {
     added = app.add_option(flag.names, flag.help)->type_name(flag.value_name);
-    if (flag.takes >= Flag::Takes::one_each_time) added->take_all();
-    if (flag.takes >= Flag::Takes::a_list_one_by_one) added->expected(1, -1);
-    added->allow_extra_args(flag.takes == Flag::Takes::a_list);
+    if (flag.takes >= FlagSpec::Takes::one_each_time) added->take_all();
+    if (flag.takes >= FlagSpec::Takes::a_list_one_by_one) added->expected(1, -1);
+    added->allow_extra_args(flag.takes == FlagSpec::Takes::a_list);
     if (!flag.choices.empty()) added->check(CLI::IsMember(flag.choices).description(""));
     added->each(flag.receive)->required(flag.required);
   }
@@ -64,7 +64,7 @@ int run_arguments(int count, const char* const* arguments, Progress& progress) {
     if (program.empty()) add_standard_flags(app);
     Flags flags;
     const Action action = command.define(flags);
-    for (const Flag& flag : flags.all) add_flag(app, flag);
+    for (const FlagSpec& flag : flags.all) add_flag(app, flag);
     actions.emplace_back(app.allow_extras(flags.unknown != nullptr), flags.unknown, action);
   }
 

@@ -39,10 +39,10 @@ template <typename T>
 void Flags::option(const std::string& names, T& value, const std::string& value_name, const std::string& help) {
   if constexpr (std::is_same_v<T, std::vector<std::string>>) {
     list(names, value, value_name, help);
-    if (names.starts_with('-')) all.back().takes = Flag::Takes::a_list_one_by_one;
+    if (names.starts_with('-')) all.back().takes = FlagSpec::Takes::a_list_one_by_one;
   } else {
     const auto receive = [names, &value](const std::string& text) { store_flag(names, text, value); };
-    all.push_back({names, value_name, help, group_, Flag::Takes::one, receive});
+    all.push_back({names, value_name, help, group_, FlagSpec::Takes::one, receive});
   }
 }
 
@@ -56,7 +56,7 @@ template void Flags::option(Text, std::optional<double>&, Text, Text);
 template void Flags::option(Text, std::vector<std::string>&, Text, Text);
 
 void Flags::list(Text names, std::vector<std::string>& values, Text value_name, Text help) {
-  all.push_back({names, value_name, help, group_, Flag::Takes::a_list, [&](Text text) { values.push_back(text); }});
+  all.push_back({names, value_name, help, group_, FlagSpec::Takes::a_list, [&](Text text) { values.push_back(text); }});
 }
 
 void Flags::toggle(Text names, bool& value, Text help) {
@@ -69,7 +69,7 @@ void Flags::toggle(Text names, bool& value, Text help) {
 }
 
 void Flags::callback(Text names, Text value_name, Text help, const std::function<void(Text)>& receive) {
-  const auto takes = value_name.empty() ? Flag::Takes::nothing : Flag::Takes::one_each_time;
+  const auto takes = value_name.empty() ? FlagSpec::Takes::nothing : FlagSpec::Takes::one_each_time;
   all.push_back({names, value_name, help, group_, takes, receive});
 }
 

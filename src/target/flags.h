@@ -25,7 +25,7 @@ using Settings = std::map<std::string, std::vector<std::string>>;
 std::optional<std::string> setting(const Settings& settings, const std::string& name);
 std::vector<std::string> setting_list(const Settings& settings, const std::string& name);
 
-struct Flag {
+struct FlagSpec {
   enum class Takes { nothing, one, one_each_time, a_list_one_by_one, a_list };
 
   std::string names;  // "-o,--output", or a bare word for a positional argument.
@@ -60,7 +60,7 @@ class Flags {
   void required() { all.back().required = true; }
   void choices(const std::vector<std::string>& allowed) { all.back().choices = allowed; }
 
-  std::vector<Flag> all;
+  std::vector<FlagSpec> all;
   std::vector<std::string>* unknown = nullptr;  // If set, unknown arguments go here and are not refused.
 
  private:

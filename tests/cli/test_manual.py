@@ -99,3 +99,11 @@ def test_dev_says_what_to_install(tmp_path):
     done = subprocess.run([ROOT / "dev", "demo"], env=environment, capture_output=True, text=True)
     assert done.returncode == 2
     assert "micromamba, mamba or conda" in done.stderr
+
+
+def test_few_files_outside_the_model_layer_name_operators():
+    common = r'"(Conv|Gemm|MatMul|Add|Mul|Relu|Clip|Sigmoid|Softmax|MaxPool|Concat|Reshape|Transpose|\w+izeLinear)"'
+    sources = [path.relative_to(ROOT / "src") for path in (ROOT / "src").rglob("*") if path.suffix in (".cpp", ".h")]
+    neutral = [path for path in sources if path.parts[0] not in ("model", "formats", "backends")]
+    naming = [str(path) for path in neutral if re.search(common, (ROOT / "src" / path).read_text())]
+    assert naming == ["runtime/exact.cpp"]

@@ -1,5 +1,6 @@
 #include "diagnose/hypotheses/mismatch.h"
 
+#include "base/error.h"
 #include "diagnose/hypotheses/inputs.h"
 #include "diagnose/words/mismatch.h"
 #include "diagnose/words/words.h"

@@ -215,7 +215,7 @@ Action define_inspect(Flags& flags) {
                      if (!flag.takes_several) options->flags.erase(flag.name);
                      options->flags[flag.name].push_back(value);
                    });
-    if (flag.takes_several) flags.all.back().takes = Flag::Takes::a_list;
+    if (flag.takes_several) flags.all.back().takes = FlagSpec::Takes::a_list;
   }
   flags.unknown = &options->other_arguments;
   return [options](Progress& progress) { return inspect_from_config(*options, progress); };
