@@ -36,7 +36,7 @@ class Call {
   std::shared_ptr<const SampleSource> samples(const std::string& model, const SampleOptions& options) const {
     const auto data = get<std::string>("data");
     if (data == "files") return nullptr;
-    const Graph graph = load_onnx(model);
+    const Graph graph = load_reference(model);
     if (data == "stream") return spool_samples(graph, options, [&] { return host_->next_sample(); });
     return samples_from_arrays(graph, options, {host_->next_sample().value_or(TensorMap{})});
   }

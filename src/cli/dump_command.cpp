@@ -10,7 +10,7 @@ namespace layerscope::cli {
 
 Action define_dump(Flags& flags) {
   const auto options = std::make_shared<DumpOptions>();
-  flags.option("model", options->model, "MODEL", "An ONNX model, float or quantized");
+  flags.option("model", options->model, "MODEL", "An ONNX or TFLite model, float or quantized");
   flags.required();
   flags.option("-o,--output", options->output, "DIR", "Where to write manifest.json and one folder for each sample");
   flags.required();

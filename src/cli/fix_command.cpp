@@ -21,11 +21,11 @@ int conclude_fix(const Result& result, const std::string& output, Progress& prog
 
 Action define_fix(Flags& flags) {
   const auto options = std::make_shared<FixOptions>(FixOptions{.output = "fixed"});
-  flags.option("model", options->model, "PATH", "The float ONNX model");
+  flags.option("model", options->model, "PATH", "The float ONNX or TFLite model");
   flags.required();
-  flags.option(
-      "target", options->target, "PATH",
-      "A quantized .onnx model, or a vendor's encodings or artifacts; with none, the built-in quantizer starts");
+  flags.option("target", options->target, "PATH",
+               "A quantized .onnx or .tflite model, or a vendor's encodings or artifacts; with none, the built-in "
+               "quantizer starts");
   flags.option("-o,--output", options->output, "DIR",
                "For fixed.onnx, the report and the vendors' files (default fixed)");
   flags.option("--min-sqnr", options->min_sqnr, "DB", "The goal: every output reaches this SQNR");

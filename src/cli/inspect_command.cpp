@@ -10,10 +10,12 @@ constexpr const char* default_output = "layerscope-out";
 
 Action define_inspect(Flags& flags) {
   const auto options = std::make_shared<InspectOptions>(InspectOptions{.output = default_output});
-  flags.option("model", options->model, "PATH", "The float ONNX model, or a folder of vendor artifacts alone");
+  flags.option("model", options->model, "PATH",
+               "The float ONNX or TFLite model, or a folder of vendor artifacts alone");
   flags.required();
   flags.option("targets", options->targets, "PATH",
-               "An .onnx or .dlc file, or a folder of dumps or artifacts. Several are successive stages; with none, "
+               "An .onnx, .tflite, .encodings or .dlc file, or a folder of dumps or artifacts. Several are successive "
+               "stages; with none, "
                "the built-in quantizer makes one");
   flags.option("-o,--output", options->output, "DIR",
                "For result.json, layers.csv and report.html (default layerscope-out)");

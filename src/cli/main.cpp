@@ -36,7 +36,7 @@ std::vector<layerscope::Command> layerscope::cli::all_commands() {
       {"inspect", "Compare a model with its conversion, and name the layer at fault", define_inspect},
       {"fix", "Find cheap changes that bring a quantized model to a goal, and measure them", define_fix},
       diff,
-      {"dump", "Write every tensor of an ONNX model to files, with a manifest", define_dump},
+      {"dump", "Write every tensor of a model to files, with a manifest", define_dump},
       {"report", "Rebuild the HTML report from saved results, or compare several runs", define_report},
       {"merge", "Conclude a run from its shards", define_merge}};
   for (const Backend& backend : all_backends()) {

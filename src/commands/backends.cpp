@@ -1,6 +1,8 @@
 #include "commands/backends.h"
 
 #include "base/error.h"
+#include "backends/foreign/foreign_model.h"
+#include "formats/model_file/model_file.h"
 
 namespace layerscope {
 namespace {
@@ -12,20 +14,22 @@ namespace {
   if (std::filesystem::is_directory(location, ignored)) {
     fail("{}: found no tensor dumps or vendor artifacts in this folder", location);
   }
-  const std::string head = read_head(location, 8);
-  if (head.empty()) fail("{}: found an empty file, expected a model", location);
-  if (head.ends_with("TFL3") || extension_of(location) == ".tflite") {
-    fail(
-        "{}: found a TensorFlow Lite model, which layerscope does not run. Bring its dumps instead: run it with "
-        "LiteRT's Interpreter(experimental_preserve_all_tensors=True), save each tensor as <name>.npy in one folder "
-        "for each sample, and give the folder above those as the target (docs/dumps.md)",
-        location);
-  }
-  fail("{}: found an unknown kind of file, expected an .onnx model, a .dlc, or a folder of dumps or vendor artifacts",
+  if (read_head(location, 1).empty()) fail("{}: found an empty file, expected a model", location);
+  refuse_foreign_model(location);
+  fail("{}: found an unknown kind of file, expected an .onnx model, a .tflite model, a .dlc, an encodings file, or a folder of dumps or vendor artifacts",
        location);
 }
 
 }  // namespace
+
+Graph load_reference(const Path& path, HybridLayers hybrid) {
+  if (!looks_like_model(path)) refuse_foreign_model(path);
+  Graph model = load_model(path, hybrid);
+  for (const Backend& backend : all_backends()) {
+    if (backend.standardize) backend.standardize(model);
+  }
+  return model;
+}
 
 std::vector<std::shared_ptr<Target>> open_targets(const TargetRequest& request) {
   const Backend* best = nullptr;

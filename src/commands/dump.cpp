@@ -16,6 +16,7 @@
 #include "quantize/stream.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"
+#include "commands/backends.h"
 
 namespace layerscope {
 namespace {
@@ -151,7 +152,7 @@ class DumpWriter {
 
 DumpResult dump(const DumpOptions& options, Progress& progress, std::shared_ptr<const SampleSource> samples) {
   if (options.output.empty()) fail("no output folder was given; add -o DIR");
-  const Graph model = load_onnx(options.model);
+  const Graph model = load_reference(options.model, HybridLayers::as_litert);
   const Graph exact = exact_form(model);
   if (!samples) samples = open_samples(model, options.samples);
   Manifest manifest{.model = Path(options.model).filename().string(),

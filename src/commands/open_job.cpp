@@ -7,7 +7,7 @@
 #include "commands/backends.h"
 #include "commands/pair_map.h"
 #include "commands/picked_samples.h"
-#include "formats/onnx/onnx_file.h"
+#include "formats/model_file/model_file.h"
 #include "hardware/profile.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
@@ -35,7 +35,7 @@ std::shared_ptr<const SampleSource> samples_for(const InspectOptions& options, T
 bool is_artifacts(const InspectOptions& options, TargetRequest request, const InspectHooks& hooks) {
   std::error_code ignored;
   if (std::filesystem::is_directory(options.model, ignored)) return true;
-  if (!options.targets.empty() || looks_like_onnx(options.model)) return false;
+  if (!options.targets.empty() || looks_like_model(options.model)) return false;
   request.location = options.model;
   const auto is_own = [&](const Backend& backend) { return backend.kind != "onnx" && backend.recognize(request) > 0; };
   return hooks.target || std::ranges::any_of(all_backends(), is_own);
@@ -68,8 +68,9 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
     if (!locations.empty()) fail("{}: found a folder, expected the float ONNX model before the targets", options.model);
     locations = {options.model};
   } else {
-    if (locations.empty()) locations = {""};
-    job.reference = request.reference = std::make_shared<const Graph>(load_onnx(options.model));
+    const std::optional<Graph> unrounded = locations.empty() ? load_unrounded(options.model) : std::nullopt;
+    if (locations.empty()) locations = {unrounded ? options.model : ""};
+    job.reference = request.reference = std::make_shared<const Graph>(unrounded ? *unrounded : load_reference(options.model));
     job.state = request.state = state_links(*job.reference, options.samples);
     request.location = locations.back();
     job.samples = request.samples = hooks.samples ? hooks.samples : samples_for(options, request);

@@ -166,6 +166,12 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
   }
   job_->progress->start(timing ? "Timing layers" : "Reading layers", 0);
   Deployment deployment = job_->targets.back()->deployment(request);
+  // Bare dumps have the layers of the model file that they were made from.
+  for (size_t stage = plan.stages.size() - 1; stage-- > 0 && deployment.layers.empty();) {
+    if (job_->targets[stage]->info().stored_tensors.empty()) continue;
+    request.regions = paired_regions(*job_->reference, plan.stages[stage].alignment);
+    deployment = job_->targets[stage]->deployment(request);
+  }
   job_->progress->finish();
   result.device = deployment.device;
   result.acceleration = deployment.acceleration;

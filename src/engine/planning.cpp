@@ -202,6 +202,7 @@ Plan Comparison::make_plan() {
   prepare_targets(samples);
   const std::map<std::string, int64_t> axes = channel_axes(reference_, *values_);
   plan.sample_bytes = static_cast<int64_t>(bytes_of(probe.reference.front()));
+  std::optional<size_t> model_stage;
   for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
     Target& target = *job_->targets[stage];
     if (!target.info().has_values()) continue;
@@ -214,8 +215,12 @@ Plan Comparison::make_plan() {
     probe.target_constants = info.computed_constants;
     const PairOverrides overrides = stage + 1 == plan.stages.size() ? job_->overrides : PairOverrides();
     auto& [alignment, stats] = plan.stages[stage];
+    Notes notes;
+    const std::vector<TargetTensor> listed = model_stage ? described_by_model(info.tensors, probe.target.front(), job_->targets[*model_stage]->info(), plan.stages[*model_stage].alignment, notes) : info.tensors;
     alignment = info.form() == TargetForm::graph ? align_by_structure(reference_, *info.graph, probe, overrides)
-                                                 : align_by_evidence(reference_, info.tensors, probe, overrides);
+                           : align_by_evidence(reference_, listed, probe, overrides);
+    alignment.notes.add(notes);
+    if (!info.stored_tensors.empty()) model_stage = stage;
     drop_unusable_pairs(*job_, reference_, probe, alignment);
     require_pairs(reference_, info, probe, alignment);
     stats.resize(alignment.pairs.size());

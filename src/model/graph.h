@@ -14,6 +14,9 @@ namespace layerscope {
 
 struct Graph;
 
+// In the name of a tensor or node that the user's file does not have.
+inline constexpr const char* synthetic_mark = "#exact";
+
 // A part of the file that layerscope does not look into, kept as ONNX serialised it.
 struct Serialized {
   std::string bytes;
@@ -73,6 +76,7 @@ struct Graph {
   int64_t ir_version = 10;
   std::map<std::string, int64_t> opsets;  // By domain.
   std::vector<Serialized> functions;
+  std::map<std::string, std::string> own_state;  // Inputs that the model feeds itself, and the outputs that do so.
   std::map<std::string, std::string> metadata;  // For applications: class names, strides and the like.
   std::optional<Serialized> description;        // The model's domain, version and documentation.
   std::string origin;                           // The file's path, for messages.

@@ -10,7 +10,7 @@ namespace layerscope {
 
 inline constexpr size_t terminal_width = 100;
 inline constexpr const char* simulation_banner =
-    "SIMULATION: layerscope's own quantizer and device profile, not a vendor's result.\n";
+    "SIMULATION: layerscope rounded and ran this model itself; it is not a vendor's result.\n";
 
 // `text` after `lead`, broken between words. Later lines start under its first word, or `hang` columns further in.
 std::string wrapped(const std::string& lead, std::string_view text, size_t hang = 0);

@@ -11,7 +11,7 @@
 namespace layerscope {
 namespace {
 
-constexpr std::string_view synthetic_mark = "#exact";
+
 constexpr const char* contrib_domain = "com.microsoft";
 constexpr int64_t opset_with_axis = 13;
 
@@ -63,7 +63,7 @@ class ExactRewriter {
 
  private:
   DType type_of(const std::string& name) const { return types_.contains(name) ? types_.at(name) : DType::undefined; }
-  std::string fresh(const std::string& base) { return names_->fresh(base + std::string(synthetic_mark)); }
+  std::string fresh(const std::string& base) { return names_->fresh(base + synthetic_mark); }
 
   std::string add_constant(const std::string& base, const Tensor& value) {
     std::string name = fresh(base);

@@ -115,6 +115,9 @@ std::vector<StateLink> state_links(const Graph& model, const SampleOptions& opti
     }
     links.push_back(std::move(link));
   }
+  for (const auto& [input, output] : model.own_state) {
+    if (std::ranges::count(links, input, &StateLink::input) == 0) links.push_back({output, input});
+  }
   return links;
 }
 

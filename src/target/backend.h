@@ -53,12 +53,14 @@ struct Backend {
   std::string kind;
   // Options that several backends list under one name are shared.
   std::vector<OptionSpec> options;
-  // How surely the request is for this backend, judged by content: 0 not, 1 as a last resort, 2 by its own marks.
+  // How surely the request is for this backend, judged by content: 0 not, 1 as a last resort, 2 by its own marks, 3 as a special case of what another takes.
   std::function<int(const TargetRequest&)> recognize;
   // One target, or several where the location holds successive stages.
   std::function<std::vector<std::shared_ptr<Target>>(const TargetRequest&)> open;
   // Optional: samples that the settings name in the vendor's own way, or null. `request.samples` is not set yet.
   std::function<std::shared_ptr<const SampleSource>(const TargetRequest&)> samples;
+  // Optional: rewrites the vendor's private operators in a reference.
+  std::function<void(Graph&)> standardize;
   std::vector<Command> commands;            // Drop-ins for the vendor's own tools.
   std::string diff_program;                 // Called by this name, the executable is `diff`.
   std::map<std::string, HostCall> calls;    // By name.

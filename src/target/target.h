@@ -31,6 +31,16 @@ struct TargetTensor {
   std::optional<Encoding> encoding;
 };
 
+// A tensor as a model file numbers, names and stores it, and so as its runtime would dump it.
+struct StoredTensor {
+  std::string name;  // In the target's graph.
+  std::string name_in_file;
+  size_t number = 0;
+  Shape shape;
+  std::optional<Encoding> encoding;
+  bool is_constant = false;
+};
+
 // What there is to pair with the reference: a graph, a list of tensors, or only a compiler's artifacts.
 enum class TargetForm { graph, tensor_list, no_values };
 
@@ -45,6 +55,7 @@ struct TargetInfo {
   std::shared_ptr<const Graph> graph;
   TensorMap computed_constants;  // What the graph's constant nodes make, as far as the target holds that anyway.
   std::vector<TargetTensor> tensors;
+  std::vector<StoredTensor> stored_tensors;  // Of a graph from another format, for the dumps of a later stage.
   std::optional<size_t> sample_count;  // For recorded values: how many samples there are.
   size_t batch_size = 1;               // How many samples `run` would like at once.
   bool concurrent = false;             // `run` may be called from several threads at once.

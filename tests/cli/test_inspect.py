@@ -66,7 +66,7 @@ def test_the_thread_count_changes_nothing(tmp_path):
         ("absent.onnx", None, "no such file"),
         ("cut.onnx", INT8.read_bytes()[:3000], "truncated"),
         ("empty.onnx", b"", "empty"),
-        ("model.tflite", b"\x1c\0\0\0TFL3" + bytes(64), "dumps"),
+        ("model.tflite", b"\x1c\0\0\0TFL3" + bytes(64), "damaged"),
         ("notes.txt", b"hello there", "expected an .onnx model"),
     ],
 )

@@ -9,6 +9,7 @@
 #include "backends/qualcomm/input_list.h"
 #include "backends/qualcomm/network.h"
 #include "backends/qualcomm/profile.h"
+#include "backends/tflite/vela_files.h"
 #include "backends/tidl/layer_files.h"
 #include "backends/tidl/partition_files.h"
 #include "backends/tidl/relay.h"
@@ -25,6 +26,7 @@
 #include "files/tensor_file.h"
 #include "formats/encodings/encodings_file.h"
 #include "formats/onnx/onnx_file.h"
+#include "formats/tflite/tflite_file.h"
 #include "hardware/profile.h"
 #include "result/result.h"
 #include "samples/samples.h"
@@ -80,6 +82,11 @@ void fuzz_pb(std::string_view bytes) {
   require(!streamed || streamed->shape == whole.shape(), "the two readers disagree");
 }
 
+void fuzz_tflite(std::string_view bytes) {
+  const std::vector<char> aligned(bytes.begin(), bytes.end());
+  lower(parse_tflite({aligned.data(), aligned.size()}, "input").network);
+}
+
 void fuzz_labels(std::string_view bytes) {
   struct ThreeSamples : SampleSource {
     size_t size() const override { return 3; }
@@ -132,6 +139,7 @@ const std::map<std::string, Parser>& parsers() {
       {"result", from_bytes<result_from_json>},
       {"saved_statistics", fuzz_saved_statistics},
       {"text", fuzz_text},
+      {"tflite", fuzz_tflite},
       {"tidl_allowed_nodes", from_text<tidl::parse_allowed_nodes>},
       {"tidl_config", fuzz_tidl_config},
       {"tidl_estimate", from_text<tidl::parse_estimate>},
@@ -144,6 +152,8 @@ const std::map<std::string, Parser>& parsers() {
       {"tidl_quantization_parameters", from_text<tidl::parse_quantization_parameters>},
       {"tidl_relay", from_text<tidl::parse_relay>},
       {"tidl_trace_name", from_text<tidl::parse_trace_name>},
+      {"vela_layers", from_text<vela::parse_layers>},
+      {"vela_summary", from_text<vela::parse_summary>},
       {"yaml", [](std::string_view bytes) { dump_json(parse_yaml(bytes, "input")); }},
   };
   return all;

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from PIL import Image
 from support.product import ROOT, SHARED
+from support.tflite.examples import seed_files
 
 MOST_BYTES = 6000
 
@@ -34,6 +35,8 @@ REAL_FILES = {
     "tidl_node_list": (["tidl/**/graphvizInfo.txt"], []),
     "tidl_partition_metadata": (["tidl/**/onnxrtMetaData.txt"], []),
     "tidl_quantization_parameters": (["tidl/**/*.prototxt"], []),
+    "vela_layers": (["corpus/litert/*/*_per-layer.csv"], []),
+    "vela_summary": (["corpus/litert/*/*_summary_*.csv"], []),
     "yaml": (["tidl/configs/*.yaml"], []),
 }
 
@@ -126,6 +129,7 @@ def generated():
         "npy": npy,
         "npz": [saved(partial(save, a=values, b=values.T)) for save in (np.savez, np.savez_compressed)],
         "pb": [tensor.SerializeToString() for tensor in tensors],
+        "tflite": seed_files(),
     }
 
 

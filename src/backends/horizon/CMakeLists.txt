@@ -1,2 +1,3 @@
-layerscope_backend(horizon USES dumps)
+find_package(Eigen3 REQUIRED GLOBAL)
+layerscope_backend(horizon USES dumps onnx LIBRARIES Eigen3::Eigen)
 set_property(GLOBAL APPEND PROPERTY LAYERSCOPE_PROGRAMS vec_diff)

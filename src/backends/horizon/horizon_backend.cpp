@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "result/repair.h"
 #include "target/backend.h"
+#include "backends/horizon/stage_model.h"
 
 namespace layerscope::horizon {
 namespace {
@@ -82,6 +83,7 @@ MapperLog read_mapper_log(const Path& location, std::vector<Path> paths) {
 
 int recognize_horizon(const TargetRequest& request) {
   if (request.location.empty()) return 0;
+  if (is_stage_model(request.location)) return 3;
   const Logs logs = find_logs(request.location);
   if (!logs.mapper.empty() || !logs.model_info.empty()) return 2;
   if (!names_folder(request.location)) return 0;
@@ -90,6 +92,7 @@ int recognize_horizon(const TargetRequest& request) {
 
 std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) {
   const Path location = request.location;
+  if (is_stage_model(location)) return {open_stage_model(request)};
   const Logs logs = find_logs(location);
   MapperLog log = read_mapper_log(location, logs.mapper);
   if (logs.model_info.size() > 1) refuse_several(location, logs.model_info);
@@ -153,7 +156,7 @@ namespace layerscope {
 Backend horizon_backend() {
   return {.kind = "horizon",
           .recognize = horizon::recognize_horizon,
-          .open = horizon::open_horizon,
+          .open = horizon::open_horizon, .standardize = horizon::standardize_reference,
           .diff_program = "vec_diff",
           .exports = {{"horizon_node_info.yaml", horizon::export_node_info}}};
 }

@@ -14,6 +14,7 @@
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
+#include "backends/onnx/graph_target.h"
 
 namespace layerscope {
 namespace {
@@ -142,12 +143,8 @@ Backend onnx_backend() {
       .open =
           [](const TargetRequest& request) {
             if (!request.reference) fail("{}: an ONNX target needs a reference model before it", request.location);
-            // Conversions often keep the file's name, and differ only in their folder.
-            const Path file = Path(request.location).filename();
-            const std::string name =
-                file == Path(request.reference->origin).filename() ? request.location : file.string();
             return std::vector{
-                make_onnx_target(load_onnx(request.location), name, request.settings, request.reference->inputs)};
+                make_onnx_target(load_onnx(request.location), model_target_name(request), request.settings, request.reference->inputs)};
           },
   };
 }

@@ -4,14 +4,10 @@
 
 #include <algorithm>
 
-#include "backends/builtin/builtin_target.h"
-#include "backends/builtin/options.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "commands/backends.h"
 #include "commands/open_job.h"
-#include "formats/encodings/encodings_file.h"
-#include "runtime/evaluate.h"
+#include "backends/encodings/completed_target.h"
 
 namespace layerscope {
 namespace {
@@ -44,62 +40,16 @@ std::map<std::string, double> device_times(const Result& result) {
   return times;
 }
 
-// Takes over the activations' encodings, and the width and form that most of the weights' have.
-void adopt_encodings(const Encodings& given, const TargetRequest& request, QuantizeOptions& options) {
-  const std::vector<std::string> tensors = all_tensors(*request.reference);
-  const NameSet activations(tensors.begin(), tensors.end());
-  const Graph folded = fold_constants(*request.reference);
-  size_t weights = 0;
-  size_t wide_weights = 0;
-  size_t per_channel_weights = 0;
-  size_t wide_activations = 0;
-  for (const auto& [name, encoding] : given) {
-    const int bits = bit_width(encoding.dtype);
-    if (const Tensor* constant = folded.find_constant(name)) {
-      if (constant->shape().size() < 2) continue;
-      ++weights;
-      wide_weights += bits == 16 ? 1 : 0;
-      per_channel_weights += encoding.scale.size() > 1 ? 1 : 0;
-    } else if (activations.contains(name) && encoding.dtype == DType::f32) {
-      options.placement.overrides.emplace_back(name, Precision::float32);
-    } else if (activations.contains(name) && bits <= 16 && (encoding.is_per_tensor() || encoding.dtype == DType::f16)) {
-      options.encodings[name] = encoding;
-      wide_activations += bits == 16 ? 1 : 0;
-    }
-  }
-  const bool wide = weights > 0 ? 2 * wide_weights > weights : 2 * wide_activations > options.encodings.size();
-  if (wide && !setting(request.settings, builtin_option::bits)) options.placement.precision = Precision::int16;
-  if (weights > 0 && per_channel_weights == 0) options.weight_scales = Granularity::per_tensor;
-}
 
-std::shared_ptr<Target> simulate_encodings(const Encodings& given, const TargetRequest& request, StartingPoint& start) {
-  QuantizeOptions options = quantize_options(request.settings);
-  adopt_encodings(given, request, options);
-  if (options.encodings.empty()) {
-    fail(
-        "{}: found no encoding for any activation of {}. Check that it comes from this model, or leave it out to "
-        "start from the built-in quantizer",
-        request.location, request.reference->origin);
-  }
-  start.notes.fact(
-      "The starting model simulates {}: {} are its own, and the built-in quantizer made "
-      "the other encodings and rounded the weights.",
-      request.location, count_of(options.encodings.size(), "activation encoding"));
-  return make_builtin_target(request, options);
-}
+
+
 
 std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start) {
   request.encodings_suffice = true;
   if (!request.samples) fail("{}: no inputs were given; add --input PATH", request.reference->origin);
-  if (is_encodings_file(request.location)) {
-    const EncodingsFile file = read_encodings(request.location);
-    start.notes = file.notes;
-    start.models.push_back({"target", request.location});
-    return simulate_encodings(file.tensors, request, start);
-  }
   const std::vector<std::shared_ptr<Target>> targets = open_targets(request);
   const TargetInfo& info = targets.back()->info();
-  if (!request.location.empty()) start.models.push_back({"target", info.path, info.sha256});
+  if (!request.location.empty()) start.models.push_back({"target", info.path.empty() ? request.location : info.path, info.sha256});
   if (info.form() == TargetForm::graph) return targets.back();
 
   const Result device = run_job({.reference = request.reference,
@@ -110,7 +60,7 @@ std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& st
   if (device.run.failure) fail_device("{}", *device.run.failure);
   if (device.samples > 0) start.device_findings = device.findings;
   start.known_us = device_times(device);
-  return simulate_encodings(encodings_in(device), request, start);
+  return make_completed_target(encodings_in(device), request);
 }
 
 }  // namespace

@@ -42,12 +42,6 @@ Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeig
   if (bytes.starts_with("version https://git-lfs")) {
     fail("{}: found a Git LFS pointer, expected an ONNX model; fetch it with `git lfs pull`", origin);
   }
-  if (bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3") {
-    fail(
-        "{}: found a TensorFlow Lite model, expected ONNX. Give the float ONNX model as the reference, and bring "
-        "the TensorFlow Lite model's dumps as the target (docs/dumps.md)",
-        origin);
-  }
   onnx::ModelProto proto;
   const bool parsed = std::cmp_less(bytes.size(), std::numeric_limits<int>::max()) && proto.ParseFromString(bytes);
   if (!parsed || !proto.has_graph() || proto.opset_import().empty() || proto.graph().output().empty()) {

@@ -17,7 +17,7 @@ constexpr auto known_runner_flags = std::to_array<RunnerFlag>({
     {"target_device", "session.target_device", "NAME", "AM62A (default), AM62D, AM67A, AM68A, AM69A, TDA4VM or AM62"},
     {"tensor_bits", "session.runtime_options.tensor_bits", "N", "8 (default), 16, or 32 for float"},
     {"tidl_offload", "session.tidl_offload", "BOOL", "false leaves the whole model on the Arm"},
-    {"runtime_name", "session.session_name", "NAME", "onnxrt (default) or tvmrt"},
+    {"runtime_name", "session.session_name", "NAME", "onnxrt (default), tflitert or tvmrt"},
     {"data_name", "dataloader.name", "NAME", "TI's data loader"},
     {"data_path", "dataloader.path", "PATH", "Its images or WAV files"},
     {"num_frames", "num_frames", "N", "How many frames to compare (default 1)"},

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "commands/inspect.h"
 #include "device/process.h"
-#include "formats/onnx/onnx_file.h"
+#include "formats/model_file/model_file.h"
 #include "report/html.h"
 
 namespace layerscope::tidl {
@@ -88,7 +88,7 @@ InspectionPlan plan_simulation(const Arguments& options, const Config& config) {
   if (config.dataset.path.empty()) {
     plan.notes.gap("No data was named, so the inputs are random and the accuracy means little. Give --data_path.");
   }
-  const Graph model = load_onnx(config.model);
+  const Graph model = load_model(config.model);
   plan.options = {.model = config.model.string(),
                   .samples = config_samples(config, model),
                   .settings = simulation_settings(config, model, plan.notes)};
@@ -146,7 +146,7 @@ InspectionPlan plan_from_ti_tools(const Arguments& options, const Config& config
                                   .targets = {config.run_dir.string()}}};
   if (!config.unread.empty()) plan.notes.fact("Left to {}: {}.", ti_runner, join(config.unread, ", "));
 
-  const Graph model = load_onnx(plan.options.model);
+  const Graph model = load_model(plan.options.model);
   const Artifacts artifacts = read_artifacts(*find_work_folder(config.run_dir));
   const Traces traces = find_traces(artifacts, std::nullopt);
   plan.hooks.samples = traced_inputs(traces, model);
@@ -175,12 +175,6 @@ void keep_ti_report(const Path& report) {
 
 int inspect_from_config(const Arguments& options, Progress& progress) {
   const Config config = load_config(options.flags);
-  if (config.runtime == "tflitert" || extension_of(config.model) == ".tflite") {
-    fail(
-        "{}: found a TensorFlow Lite model, expected ONNX. Compile it with {}, and give the work folder to "
-        "`layerscope inspect` for its layers and cycles",
-        config.model.string(), ti_runner);
-  }
   const bool simulate = options.simulate.value_or(!config.offload || !find_program(ti_runner));
   InspectionPlan plan = simulate ? plan_simulation(options, config) : plan_from_ti_tools(options, config, progress);
   const Path folder = config.run_dir / "inspect";

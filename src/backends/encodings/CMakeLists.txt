@@ -1,0 +1,1 @@
+layerscope_backend(encodings USES builtin encodings_format)

@@ -1,0 +1,1 @@
+layerscope_backend(tflite USES model_file onnx)

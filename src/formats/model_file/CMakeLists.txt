@@ -1,0 +1,1 @@
+layerscope_layer(model_file USES onnx_format tflite_format)

@@ -1,0 +1,1 @@
+"""Small .tflite files, and the checks that hold layerscope's reading of any such file to LiteRT's."""
