@@ -29,6 +29,10 @@ class Host : public Progress {
   virtual std::optional<TensorMap> next_sample() = 0;
   // The tensors that one of the host's targets gives for these inputs, in execution order.
   virtual std::vector<HostTensor> run_target(const std::string& location, const TensorMap& inputs) = 0;
+  // Its outputs when nothing is tapped; none if it has no such run.
+  virtual std::vector<HostTensor> run_deployed(const std::string& location, const TensorMap& inputs) = 0;
+  // JSON with `layers` and `totals` as in a Deployment, but with the target's own tensors as each layer's `nodes`.
+  virtual std::string time_target(const std::string& location, const TensorMap& inputs) = 0;
 };
 
 // `request` holds `options`, and may hold `data` ("arrays" or "stream") and `callables` (the host's targets).

@@ -1,6 +1,7 @@
 #include "bridge/host_target.h"
 
 #include "base/json.h"
+#include <utility>
 
 namespace layerscope::bridge {
 namespace {
@@ -47,6 +48,33 @@ class HostTarget final : public Target {
       }
     }
     return results;
+  }
+
+   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
+    std::vector<TensorMap> results;
+    for (const Sample& sample : samples) {
+      TensorMap& tensors = results.emplace_back();
+      for (const HostTensor& given : host_->run_deployed(info_.path, sample.inputs)) tensors[given.name] = given.tensor;
+      if (tensors.empty()) return {};
+    }
+    return results;
+  }
+
+  Deployment deployment(const DeploymentRequest& request) override {
+    if (!request.timing || request.samples == nullptr) return {};
+    const Json times = parse_json(host_->time_target(info_.path, request.samples->load(0).inputs), info_.name);
+    Deployment deployment;
+    from_json(times.at("layers"), deployment.layers, info_.name);
+    from_json(times.at("totals"), deployment.totals, info_.name);
+    for (Layer& layer : deployment.layers) {
+      for (const std::string& tensor : std::exchange(layer.nodes, {})) {
+        const auto region = request.regions.find(tensor);
+        if (region == request.regions.end()) continue;
+        layer.tensor = region->second.tensor;
+        layer.nodes.insert(layer.nodes.end(), region->second.nodes.begin(), region->second.nodes.end());
+      }
+    }
+    return deployment;
   }
 
  private:

@@ -8,7 +8,10 @@ from layerscope import _core
 from layerscope._arrays import Quantized
 from layerscope._commands import diff, dump, fix, inspect, load, merge
 from layerscope._errors import CancelledError, DeviceError, Error, InputError
+from layerscope._litert import LiteRT
+from layerscope._openvino import OpenVINO
 from layerscope._progress import Progress
+from layerscope._pytorch import PyTorch
 from layerscope._result import Diff, Finding, Layer, Record, Result, Tensor
 from layerscope._rvc4 import RVC4Analyzer
 
@@ -21,7 +24,10 @@ __all__ = [
     "Finding",
     "InputError",
     "Layer",
+    "LiteRT",
+    "OpenVINO",
     "Progress",
+    "PyTorch",
     "Quantized",
     "RVC4Analyzer",
     "Record",

@@ -18,6 +18,7 @@ from layerscope._arrays import Packed, Quantized, pack, save_arrays, to_array, u
 from layerscope._errors import InputError
 from layerscope._options import build_options
 from layerscope._progress import Progress, choose_progress
+from layerscope._runtimes import Runtime
 
 
 class ModelProto(Protocol):
@@ -162,3 +163,13 @@ class Host:
                 f"target {location} returned a {type(tensors).__name__}; expected a dict of arrays by name"
             )
         return [pack(name, value) for name, value in tensors.items()]
+
+    def run_deployed(self, location: str, inputs: list[Packed]) -> list[Packed]:
+        target = self.callables[location]
+        tensors = target._deployed(dict(map(unpack, inputs))) if isinstance(target, Runtime) else {}
+        return [pack(name, value) for name, value in tensors.items()]
+
+    def time_target(self, location: str, inputs: list[Packed]) -> str:
+        target = self.callables[location]
+        untimed: dict[str, Any] = {"layers": [], "totals": []}
+        return json.dumps(target._times(dict(map(unpack, inputs))) if isinstance(target, Runtime) else untimed)

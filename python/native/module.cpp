@@ -65,12 +65,15 @@ class PythonHost final : public Host {
   }
 
   std::vector<HostTensor> run_target(const std::string& location, const TensorMap& inputs) override {
-    std::vector<HostTensor> tensors;
-    caller_.call([&] {
-      const nb::object arrays = host_.attr("run_target")(location, pack(inputs));
-      for (const nb::handle packed : arrays) tensors.push_back(unpack(packed));
-    });
-    return tensors;
+    return tensors_from("run_target", location, inputs);
+  }
+  std::vector<HostTensor> run_deployed(const std::string& location, const TensorMap& inputs) override {
+    return tensors_from("run_deployed", location, inputs);
+  }
+  std::string time_target(const std::string& location, const TensorMap& inputs) override {
+    std::string times;
+    caller_.call([&] { times = nb::cast<std::string>(host_.attr("time_target")(location, pack(inputs))); });
+    return times;
   }
 
   void start(std::string_view label, size_t total) override {
@@ -87,6 +90,14 @@ class PythonHost final : public Host {
   }
 
  private:
+  std::vector<HostTensor> tensors_from(const char* method, const std::string& location, const TensorMap& inputs) {
+    std::vector<HostTensor> tensors;
+    caller_.call([&] {
+      const nb::object arrays = host_.attr(method)(location, pack(inputs));
+      for (const nb::handle packed : arrays) tensors.push_back(unpack(packed));
+    });
+    return tensors;
+  }
   nb::object progress(const char* method) const { return host_.attr("progress").attr(method); }
 
   nb::handle host_;
