@@ -10,15 +10,37 @@ from typing import Any
 import numpy as np
 
 from layerscope._errors import InputError
-from layerscope._runtimes import TIMED_RUNS, Arrays, Runtime, as_codes, fit_layout, inputs_in_order, layer
+from layerscope._runtimes import TIMED_RUNS, Arrays, Fake, Runtime, as_codes, fit_layout, inputs_in_order, layer
+
+
+def _sole_reader(port: Any) -> Any:
+    readers = [reader.get_node() for reader in port.get_target_inputs()]
+    return readers[0] if len(readers) == 1 else None
+
+
+def _is_half_done(port: Any) -> bool:
+    """True before a tensor's only rounding, and before the bias that conversion splits off a layer."""
+    reader = _sole_reader(port)
+    kind = reader.get_type_name() if reader is not None else ""
+    lacks_bias = kind == "Add" and not port.get_names() and "Convolution" in port.get_node().get_type_name()
+    return lacks_bias or kind == "FakeQuantize"
 
 
 def _label(port: Any) -> str:
     """Conversion keeps ONNX's tensor names. Operators that it adds have only a name of their own."""
+    node = port.get_node()
     if port.get_names():
         return str(min(port.get_names()))
-    node = port.get_node()
+    if node.get_type_name() == "FakeQuantize" and _is_half_done(node.input_value(0)):
+        return _label(node.input_value(0))
     return str(node.get_friendly_name()) + (f".{port.get_index()}" if node.get_output_size() > 1 else "")
+
+
+def _maker(port: Any) -> str:
+    """The operator that computes it, which a rounding may be fused into or follow."""
+    node = port.get_node()
+    is_renamed = node.get_type_name() == "FakeQuantize" and _is_half_done(node.input_value(0))
+    return str((node.input_value(0).get_node() if is_renamed else node).get_friendly_name())
 
 
 def _computed_ports(model: Any) -> list[Any]:
@@ -28,12 +50,12 @@ def _computed_ports(model: Any) -> list[Any]:
         reads_data = any(source.get_node().get_name() in live for source in node.input_values())
         if reads_data and node.get_type_name() not in ("Result", "ShapeOf"):
             live.add(node.get_name())
-            ports += node.outputs()
+            ports += [port for port in node.outputs() if not _is_half_done(port)]
     return ports
 
 
-def _encoding(node: Any) -> tuple[float, int, int, int] | None:
-    """The scale, zero point and codes of a FakeQuantize that has one range, keeps it, and has a code for 0."""
+def _encoding(node: Any) -> Fake | None:
+    """That of a FakeQuantize which keeps its range, and has a code for 0."""
     if node.get_type_name() != "FakeQuantize":
         return None
     bounds = []
@@ -41,15 +63,16 @@ def _encoding(node: Any) -> tuple[float, int, int, int] | None:
         constant = source.get_node()
         if constant.get_type_name() == "Convert":  # Saving compresses constants to float16.
             constant = constant.input_value(0).get_node()
-        if constant.get_type_name() != "Constant" or np.unique(constant.get_data()).size != 1:
+        if constant.get_type_name() != "Constant":
             return None
-        bounds.append(float(constant.get_data().flat[0]))
-    low, high, *written = bounds
+        bounds.append(constant.get_data().astype(float))
+    low, high, *written = np.broadcast_arrays(*bounds)
     steps = node.get_attributes()["levels"] - 1
-    zero_point = -low * steps / (high - low) if high > low else 0.5
-    if written != [low, high] or abs(zero_point - round(zero_point)) > 0.1:
+    if not np.array_equal(written, [low, high]) or np.any(high <= low):
         return None
-    return (high - low) / steps, round(zero_point), 0, steps
+    scale = (high - low) / steps
+    zero_point = np.round(-low / scale)
+    return (scale, zero_point, 0, steps) if np.allclose(zero_point, -low / scale, rtol=0, atol=0.1) else None
 
 
 class OpenVINO(Runtime):
@@ -78,12 +101,14 @@ class OpenVINO(Runtime):
             source = core.read_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model.clone()
             ports = _computed_ports(source)
             self._names = [_label(port) for port in ports]
-            self._made_by = [port.get_node().get_friendly_name() for port in ports]
+            self._made_by = [_maker(port) for port in ports]
             self._encodings = {_label(port): _encoding(port.get_node()) for port in ports}
             self._outputs = [_label(result.input_value(0)) for result in source.get_results()]
             self._plain = core.compile_model(source, device, dict(config or {}))
             self._profiled = core.compile_model(source, device, {**(config or {}), "PERF_COUNT": True})
-            self._tapped = core.compile_model(openvino.Model(ports, source.get_parameters()), device, dict(config or {}))
+            self._tapped = core.compile_model(
+                openvino.Model(ports, source.get_parameters()), device, dict(config or {})
+            )
         except RuntimeError as error:
             raise InputError(f"{model}: OpenVINO cannot load it for {device}: {str(error).strip()}") from error
         own_names = [sorted(port.get_names()) or [_label(port)] for port in source.inputs]
@@ -125,8 +150,5 @@ class OpenVINO(Runtime):
         return list(map(fit_layout, inputs_in_order(sample, self._input_names, "the OpenVINO model"), self._shapes))
 
     def _run(self, compiled: Any, names: list[str], sample: Arrays) -> dict[str, Any]:
-        tensors = {}
-        for name, values in zip(names, compiled(self._feed(sample)).to_tuple(), strict=True):
-            encoding = self._encodings.get(name)
-            tensors[name] = as_codes(values, *encoding) if encoding else values
-        return tensors
+        results = zip(names, compiled(self._feed(sample)).to_tuple(), strict=True)
+        return {name: as_codes(values, self._encodings.get(name)) for name, values in results}

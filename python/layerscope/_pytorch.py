@@ -11,12 +11,10 @@ from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 from layerscope._arrays import Quantized
-from layerscope._runtimes import TIMED_RUNS, Arrays, Runtime, as_codes, inputs_in_order, layer
+from layerscope._runtimes import TIMED_RUNS, Arrays, Fake, Runtime, as_codes, inputs_in_order, layer
 
-# A fake quantizer's scale, zero point, and lowest and highest code.
-Fake: TypeAlias = tuple[float, int, int, int] | None
 # Takes a step's name, its type, its result, the time that it began if it holds no other steps, and any fake encoding.
-Observer: TypeAlias = Callable[[str, str, Any, float | None, Fake], None]
+Observer: TypeAlias = Callable[[str, str, Any, float | None, Fake | None], None]
 
 
 def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -27,7 +25,7 @@ def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _copy_of(tensor: Any, fake: Fake) -> Any:
+def _copy_of(tensor: Any, fake: Fake | None) -> Any:
     """A later step may change the tensor in place."""
     import torch
 
@@ -36,10 +34,10 @@ def _copy_of(tensor: Any, fake: Fake) -> Any:
         return Quantized(tensor.int_repr().numpy(), tensor.q_scale(), tensor.q_zero_point())
     if tensor.is_quantized or tensor.dtype == torch.bfloat16:
         return (tensor.dequantize() if tensor.is_quantized else tensor.float()).numpy()
-    return as_codes(tensor.numpy().copy(), *fake) if fake else tensor.numpy().copy()
+    return as_codes(tensor.numpy().copy(), fake)
 
 
-def _fake_encoding(module: Any) -> Fake:
+def _fake_encoding(module: Any) -> Fake | None:
     if not getattr(module, "fake_quant_enabled", False) or module.scale.numel() != 1:
         return None
     return float(module.scale), int(module.zero_point), module.quant_min, module.quant_max
@@ -60,7 +58,7 @@ class PyTorch(Runtime):
         self.__name__ = type(module).__name__
         self._module = copy.deepcopy(module)
         self._input_names = input_names
-        self._outputs: dict[str, tuple[str, Fake]] = {}  # The step that gives each.
+        self._outputs: dict[str, tuple[str, Fake | None]] = {}  # The step that gives each.
         for part in self._module.modules():
             part.training = False  # Exported modules refuse `eval`.
             if hasattr(part, "fake_quant_enabled"):
@@ -69,9 +67,9 @@ class PyTorch(Runtime):
     def __call__(self, sample: Arrays) -> dict[str, Any]:
         tensors: dict[str, Any] = {}
         # A container returns its last child's tensor. Holding the tensors keeps their identities apart.
-        seen: dict[int, tuple[str, Fake, int, Any]] = {}
+        seen: dict[int, tuple[str, Fake | None, int, Any]] = {}
 
-        def keep(step: str, kind: str, result: Any, began: float | None, fake: Fake) -> None:
+        def keep(step: str, kind: str, result: Any, began: float | None, fake: Fake | None) -> None:
             for name, tensor in _tensors_in(result, step):
                 if id(tensor) not in seen or seen[id(tensor)][2] != tensor._version:
                     tensors[name] = _copy_of(tensor, fake)
@@ -89,7 +87,7 @@ class PyTorch(Runtime):
     def _layers(self, sample: Arrays) -> list[dict[str, Any]]:
         runs: dict[tuple[str, str, tuple[str, ...]], list[float]] = defaultdict(list)
 
-        def clock(step: str, kind: str, result: Any, began: float | None, fake: Fake) -> None:
+        def clock(step: str, kind: str, result: Any, began: float | None, fake: Fake | None) -> None:
             made = dict(_tensors_in(result, step))
             for tensor in made.values():
                 if tensor.device.type != "cpu":

@@ -15,6 +15,8 @@ from layerscope._arrays import Quantized
 from layerscope._errors import InputError
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
+# A fake quantizer's scale and zero point, which broadcast against its tensor, and its lowest and highest code.
+Fake: TypeAlias = tuple[Any, Any, int, int]
 
 TIMED_RUNS = 10
 
@@ -51,7 +53,12 @@ def time_us(work: Callable[[], object]) -> float:
 
 
 def timing(runs: Sequence[float]) -> dict[str, Any]:
-    return {"source": "measured", "time_us": statistics.fmean(runs), "spread_us": statistics.pstdev(runs), "runs": len(runs)}
+    return {
+        "source": "measured",
+        "time_us": statistics.median(runs),
+        "spread_us": statistics.pstdev(runs),
+        "runs": len(runs),
+    }
 
 
 def layer(name: str, kind: str, tensors: Sequence[str], runs: Sequence[float]) -> dict[str, Any]:
@@ -59,12 +66,16 @@ def layer(name: str, kind: str, tensors: Sequence[str], runs: Sequence[float]) -
     return {"name": name, "type": kind, "nodes": list(tensors), "times": [timing(runs)]}
 
 
-def as_codes(real: NDArray[Any], scale: float, zero_point: int, low: int, high: int) -> Quantized | NDArray[Any]:
-    """Values that a fake quantizer rounded to the codes `low` to `high`, if an integer type has about that range."""
+def as_codes(real: NDArray[Any], fake: Fake | None) -> Quantized | NDArray[Any]:
+    """Values that a fake quantizer rounded, as codes if an integer type has about its range."""
+    if fake is None:
+        return real
+    scale, zero_point, low, high = fake
+    axes = [axis - np.ndim(scale) for axis, size in enumerate(np.shape(scale)) if size > 1]
     for dtype in (np.uint8, np.int8, np.uint16, np.int16):
         limits = np.iinfo(dtype)
-        if limits.min <= low <= limits.min + 1 and high == limits.max and scale > 0:
-            return Quantized((np.round(real / scale) + zero_point).astype(dtype), scale, zero_point)
+        if limits.min <= low <= limits.min + 1 and high == limits.max and len(axes) <= 1:
+            return Quantized((np.round(real / scale) + zero_point).astype(dtype), scale, zero_point, *axes)
     return real
 
 

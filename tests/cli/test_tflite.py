@@ -154,6 +154,7 @@ def test_every_operator_runs_and_has_the_shape_that_the_file_states(tmp_path):
     [
         (examples.sparse, lambda x: x @ examples.SPARSE.T),
         (examples.running_sum, lambda x: np.cumsum(x, 0)),
+        (examples.loop, lambda x: 8 * x),
         (examples.composite, lambda x: np.sin(x) ** 2),
     ],
 )

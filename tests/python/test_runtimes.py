@@ -14,11 +14,11 @@ ALARMS = {"mismatch", "overflow", "input"}
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "build" / "python"), "CI": "true"}
 
 
-def inspect_with(requirement, script, folder):
+def inspect_with(requirement, script, folder, samples=4):
     """Runs a script that sets `model`, `target` and `inputs`, in an environment with the runtime."""
     from bench.common import peer_python
 
-    ending = "\nlayerscope.inspect(model, target, inputs=inputs, limit=4, output='out')"
+    ending = f"\nlayerscope.inspect(model, target, inputs=inputs, limit={samples}, output='out')"
     command = [peer_python(requirement, [requirement]), "-c", "import layerscope\n" + textwrap.dedent(script) + ending]
     subprocess.run(command, cwd=folder, env=ENVIRONMENT, check=True)
     return load_result(folder / "out")
@@ -28,7 +28,7 @@ def inspect_case(requirement, target, case, folder):
     facts = json.loads((case / "case.json").read_text())
     zoo = shared(f"data/zoo/{facts['model']}")
     return facts, inspect_with(
-        requirement, f"model, inputs, target = '{zoo}/float.onnx', '{zoo}/inputs', {target}", folder
+        requirement, f"model, inputs, target = '{zoo}/float.onnx', '{zoo}/inputs', {target}", folder, facts["samples"]
     )
 
 
@@ -63,7 +63,7 @@ def test_openvino(tmp_path):
     case = shared("data/corpus/openvino/mobile-int8")
     target = f"layerscope.OpenVINO('{case}/model.xml', config={{'INFERENCE_PRECISION_HINT': 'f32'}})"
     facts, result = inspect_case("openvino", target, case, tmp_path)
-    assert result["outputs"][0]["sqnr_db"] == pytest.approx(facts["output_sqnr_db"]["logits"], abs=2)
+    assert result["outputs"][0]["sqnr_db"] == pytest.approx(facts["output_sqnr_db"]["logits"], abs=0.5)
     assert sum(row["encoding"] is not None for row in result["tensors"]) > 10
     timed = {node for layer in result["layers"] if layer["times"] for node in layer["nodes"]}
     assert {row["node"] for row in result["tensors"] if row["op"] == "Conv"} <= timed

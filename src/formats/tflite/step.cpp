@@ -120,6 +120,8 @@ void Step::finish(const std::string& tensor, Layout layout, size_t slot) {
   Network& network = builder.network;
   Value& output = outputs.at(slot);
   output.layout = layout;
+  if (layout == Layout::channels_first && output.shape.empty()) output.shape.assign(4, -1);  // Old files leave it out.
+  if (layout == Layout::channels_first && output.shape.size() != 4) fail("its output has the shape {}, expected four axes", to_string(output.shape));
   // The user gets an output in the file's layout, and under its name.
   const std::string final_name = output.name;
   const bool moves_back = layout == Layout::channels_first && network.graph.is_output(final_name);

@@ -28,7 +28,7 @@ TfliteModel parse_tflite(std::string_view bytes, const std::string& origin, Hybr
   if (!has_identifier(bytes) || !tflite::schema::VerifyModelBuffer(verifier)) {
     fail("{}: found {} bytes that are truncated, damaged or of another format, expected a whole TFLite model", origin, bytes.size());
   }
-  TfliteModel model = tflite::translate(*tflite::schema::GetModel(bytes.data()), bytes, origin, hybrid);
+  TfliteModel model = tflite::Translator(*tflite::schema::GetModel(bytes.data()), bytes, origin, hybrid).run();
   model.network.graph.sha256 = sha256({bytes});
   return model;
 }

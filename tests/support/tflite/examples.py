@@ -40,5 +40,19 @@ def composite():
     return m.to_bytes(more_graphs=[inner.graph()])
 
 
+def loop():
+    """Doubles x three times."""
+    m, condition, body = Model(), Model(), Model()
+    for inner in (condition, body):
+        inner.codes, inner.buffers = m.codes, m.buffers
+        inner.input([], "int32"), inner.input([1, 4])
+    condition.add("LESS", [0, condition.constant(3)], condition.tensor([], "bool"))
+    body.add("ADD", [0, body.constant(1)], body.tensor([], "int32"), "Add")
+    body.add("MUL", [1, body.constant(2, "float32")], [1, 4], "Mul")
+    results = (m.tensor([], "int32"), m.tensor([1, 4], name="y"))
+    m.add("WHILE", [m.constant(0), m.input([1, 4], name="x")], results, "While", condition=1, body=2)
+    return m.to_bytes([results[1]], [condition.graph(), body.graph()])
+
+
 def seed_files():
-    return [sparse(), running_sum(), composite(), *(model.to_bytes() for model in models().values())]
+    return [sparse(), running_sum(), composite(), loop(), *(model.to_bytes() for model in models().values())]
