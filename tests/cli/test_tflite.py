@@ -123,6 +123,19 @@ def test_velas_cycles_go_to_operators_of_their_type(name, model, tmp_path):
     assert (result["device"], total["source"]) == ("Ethos_U55_128", "compiler_estimate")
 
 
+def test_velas_table_as_a_spreadsheet_saves_it(tmp_path):
+    case = shared("data/corpus/litert/unet-int8")
+    shutil.copy(case / "model.tflite", tmp_path)
+    with (case / "model_per-layer.csv").open() as file:
+        header, *table = csv.reader(file)
+    total = sum(int(row[5]) for row in table)
+    saved = [[f"{int(cell):,}".replace(",", ".") if cell.isdigit() else cell for cell in row] for row in table]
+    with (tmp_path / "model_per-layer.csv").open("w") as file:
+        csv.writer(file, delimiter=";").writerows([["Vela"], [], header, *saved, ["Total", "", "", "", "", total]])
+    result = inspect(tmp_path / "out", tmp_path / "model.tflite", "--random", 1, "--no-diagnose")
+    assert result["total_times"][0]["cycles"] == total
+
+
 def test_velas_cpu_rows_and_another_models_table(tmp_path):
     case = shared("data/corpus/litert/unet-int8")
     shutil.copy(case / "model.tflite", tmp_path)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <regex>
 #include "base/csv.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -27,9 +28,12 @@ std::vector<Record> records_of(std::string_view text, const std::string& heading
   return records;
 }
 
-// A spreadsheet may have saved it with a decimal comma.
+// Cycles and clocks are whole numbers, so where a spreadsheet wrote groups of three digits, they are thousands.
 double amount_in(Record& record, const std::string& heading, const std::string& origin) {
-  const std::optional<double> value = parse_double(replace_all(record[heading], ",", "."));
+  static const std::regex grouped(R"(\d{1,3}(\D{1,3}\d{3}){1,5})");
+  std::string text = replace_all(record[heading], ",", ".");
+  if (std::regex_match(text, grouped)) std::erase_if(text, [](char letter) { return letter < '0' || letter > '9'; });
+  const std::optional<double> value = parse_double(text);
   if (!value || !std::isfinite(*value) || *value < 0) {
     fail("{}: found '{}' in the column '{}', expected a number", origin, record[heading], heading);
   }
@@ -41,7 +45,9 @@ double amount_in(Record& record, const std::string& heading, const std::string& 
 std::vector<Row> parse_layers(std::string_view text, const std::string& origin) {
   std::vector<Row> rows;
   for (Record& record : records_of(text, "op cycles", origin)) {
-    if (!record.contains("name")) fail("{}: row {} ends before its name, so the file is cut short", origin, rows.size() + 1);
+    if (record["nng operator"].empty()) continue;  // A total or a remark that someone added.
+    if (!record.contains("name"))
+      fail("{}: row {} ends before its name, so the file is cut short", origin, rows.size() + 1);
     // Before version 4 the first heading was another, and only the NPU's rows were listed.
     Row& row = rows.emplace_back(Row{.source = record["original operator"] + record["tflite_operator"],
                                      .job = record["nng operator"],
@@ -72,7 +78,8 @@ std::optional<Files> find_files(const Path& model) {
     Files files{.layers = folder / (stem + "_per-layer.csv")};
     if (std::error_code ignored; !std::filesystem::is_regular_file(files.layers, ignored)) continue;
     for (const Path& path : list_folder(folder)) {
-      if (path.filename().string().starts_with(stem + "_summary_") && extension_of(path) == ".csv") files.summaries.push_back(path);
+      if (path.filename().string().starts_with(stem + "_summary_") && extension_of(path) == ".csv")
+        files.summaries.push_back(path);
     }
     return files;
   }

@@ -38,6 +38,7 @@ def run_litert(path):
             )
         interpreter.set_tensor(port["index"], values.astype(kind))
     interpreter.invoke()
+
     return interpreter.get_tensor
 
 
@@ -99,6 +100,7 @@ def cut_apart(model, value_of):
     """Makes each operator read inputs of the model, which get LiteRT's values. Sizes and spectra stay connected."""
     graph = model.subgraphs[0]
     live, copies, outputs = set(graph.inputs), {}, []
+    used = {*graph.outputs, *(index for operator in graph.operators for index in operator.inputs)}
     for operator in graph.operators:
         is_state = TYPES[code_of(model, operator)] == "READ_VARIABLE"
         if live.isdisjoint(operator.inputs) and not is_state:
@@ -116,7 +118,9 @@ def cut_apart(model, value_of):
                     graph.tensors[-1].shape, graph.tensors[-1].shapeSignature = list(value_of(index).shape), None
                 operator.inputs[slot] = copies[index]
         live.update(operator.outputs)
-        outputs += [(operator, index) for index in operator.outputs if value_of(index).dtype.kind != "c"]
+        outputs += [
+            (operator, index) for index in operator.outputs if index in used and value_of(index).dtype.kind != "c"
+        ]
     sources = {index: index for index in graph.inputs} | {made: index for index, made in copies.items()}
     graph.inputs, graph.outputs = list(sources), [index for _, index in outputs]
     return {made: real(graph.tensors[index], value_of(index)) for made, index in sources.items()}, outputs
