@@ -1,7 +1,7 @@
 #include "bridge/host_target.h"
 
-#include "base/json.h"
 #include <utility>
+#include "base/json.h"
 
 namespace layerscope::bridge {
 namespace {
@@ -50,7 +50,7 @@ class HostTarget final : public Target {
     return results;
   }
 
-   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
+  std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
     std::vector<TensorMap> results;
     for (const Sample& sample : samples) {
       TensorMap& tensors = results.emplace_back();

@@ -32,7 +32,9 @@ class LiteRT(Runtime):
         kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         try:
             self._tapped, self._plain = (
-                Interpreter(os.fspath(path), experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=keep)
+                Interpreter(
+                    os.fspath(path), experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=keep
+                )
                 for keep in (True, False)
             )
             self._tapped.allocate_tensors()
@@ -78,7 +80,9 @@ class LiteRT(Runtime):
 
     def _invoke(self, interpreter: Any, sample: Arrays) -> None:
         fed = []
-        for port, given in zip(self._inputs, inputs_in_order(sample, self._input_names, self._arguments[0]), strict=True):
+        for port, given in zip(
+            self._inputs, inputs_in_order(sample, self._input_names, self._arguments[0]), strict=True
+        ):
             values = fit_layout(given, port["shape_signature"])
             scale, zero_point = port["quantization"]
             if scale and values.dtype.kind == "f" and np.dtype(port["dtype"]).kind in "iu":

@@ -89,7 +89,8 @@ Alignment align_by_structure(const Graph& reference, const Graph& target, const 
 std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment,
                                      const TensorMap& target_constants = {});
 
-// The dumps with the encodings that an earlier stage's `model` gives them, and its pairs as aliases; without its weights.
+// The dumps with the encodings that an earlier stage's `model` gives them, and its pairs as aliases; without its
+// weights.
 std::vector<TargetTensor> described_by_model(const std::vector<TargetTensor>& dumps, const TensorMap& sample,
                                              const TargetInfo& model, const Alignment& alignment, Notes& notes);
 // For a target that only lists its tensors: by names, sizes, order and values. Lives in align/evidence/.

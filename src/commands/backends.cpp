@@ -1,7 +1,7 @@
 #include "commands/backends.h"
 
-#include "base/error.h"
 #include "backends/foreign/foreign_model.h"
+#include "base/error.h"
 #include "formats/model_file/model_file.h"
 
 namespace layerscope {
@@ -16,8 +16,10 @@ namespace {
   }
   if (read_head(location, 1).empty()) fail("{}: found an empty file, expected a model", location);
   refuse_foreign_model(location);
-  fail("{}: found an unknown kind of file, expected an .onnx model, a .tflite model, a .dlc, an encodings file, or a folder of dumps or vendor artifacts",
-       location);
+  fail(
+      "{}: found an unknown kind of file, expected an .onnx model, a .tflite model, a .dlc, an encodings file, or a "
+      "folder of dumps or vendor artifacts",
+      location);
 }
 
 }  // namespace

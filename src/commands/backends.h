@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "target/backend.h"
 #include "formats/model_file/model_file.h"
+#include "target/backend.h"
 
 namespace layerscope {
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "commands/backends.h"
 #include "commands/dump/describe_tensors.h"
 #include "commands/dump/dump_names.h"
 #include "files/tensor_file.h"
@@ -16,7 +17,6 @@
 #include "quantize/stream.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"
-#include "commands/backends.h"
 
 namespace layerscope {
 namespace {

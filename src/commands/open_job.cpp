@@ -70,7 +70,8 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
   } else {
     const std::optional<Graph> unrounded = locations.empty() ? load_unrounded(options.model) : std::nullopt;
     if (locations.empty()) locations = {unrounded ? options.model : ""};
-    job.reference = request.reference = std::make_shared<const Graph>(unrounded ? *unrounded : load_reference(options.model));
+    job.reference = request.reference =
+        std::make_shared<const Graph>(unrounded ? *unrounded : load_reference(options.model));
     job.state = request.state = state_links(*job.reference, options.samples);
     request.location = locations.back();
     job.samples = request.samples = hooks.samples ? hooks.samples : samples_for(options, request);

@@ -216,9 +216,12 @@ Plan Comparison::make_plan() {
     const PairOverrides overrides = stage + 1 == plan.stages.size() ? job_->overrides : PairOverrides();
     auto& [alignment, stats] = plan.stages[stage];
     Notes notes;
-    const std::vector<TargetTensor> listed = model_stage ? described_by_model(info.tensors, probe.target.front(), job_->targets[*model_stage]->info(), plan.stages[*model_stage].alignment, notes) : info.tensors;
+    const std::vector<TargetTensor> listed =
+        model_stage ? described_by_model(info.tensors, probe.target.front(), job_->targets[*model_stage]->info(),
+                                         plan.stages[*model_stage].alignment, notes)
+                    : info.tensors;
     alignment = info.form() == TargetForm::graph ? align_by_structure(reference_, *info.graph, probe, overrides)
-                           : align_by_evidence(reference_, listed, probe, overrides);
+                                                 : align_by_evidence(reference_, listed, probe, overrides);
     alignment.notes.add(notes);
     if (!info.stored_tensors.empty()) model_stage = stage;
     drop_unusable_pairs(*job_, reference_, probe, alignment);

@@ -77,12 +77,12 @@ struct Graph {
   std::map<std::string, int64_t> opsets;  // By domain.
   std::vector<Serialized> functions;
   std::map<std::string, std::string> own_state;  // Inputs that the model feeds itself, and the outputs that do so.
-  std::map<std::string, std::string> metadata;  // For applications: class names, strides and the like.
-  std::optional<Serialized> description;        // The model's domain, version and documentation.
-  std::string origin;                           // The file's path, for messages.
-  std::string sha256;                           // Of the file.
-  std::vector<std::string> weight_files;        // The paths of those beside it.
-  Notes notes;                                  // What loading had to change.
+  std::map<std::string, std::string> metadata;   // For applications: class names, strides and the like.
+  std::optional<Serialized> description;         // The model's domain, version and documentation.
+  std::string origin;                            // The file's path, for messages.
+  std::string sha256;                            // Of the file.
+  std::vector<std::string> weight_files;         // The paths of those beside it.
+  Notes notes;                                   // What loading had to change.
 
   int64_t opset() const;
   const ValueInfo* find_input(const std::string& tensor) const;

@@ -11,7 +11,6 @@
 namespace layerscope {
 namespace {
 
-
 constexpr const char* contrib_domain = "com.microsoft";
 constexpr int64_t opset_with_axis = 13;
 

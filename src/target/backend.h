@@ -53,7 +53,8 @@ struct Backend {
   std::string kind;
   // Options that several backends list under one name are shared.
   std::vector<OptionSpec> options;
-  // How surely the request is for this backend, judged by content: 0 not, 1 as a last resort, 2 by its own marks, 3 as a special case of what another takes.
+  // How surely the request is for this backend, judged by content: 0 not, 1 as a last resort, 2 by its own marks, 3 as
+  // a special case of what another takes.
   std::function<int(const TargetRequest&)> recognize;
   // One target, or several where the location holds successive stages.
   std::function<std::vector<std::shared_ptr<Target>>(const TargetRequest&)> open;

@@ -56,11 +56,11 @@ struct TargetInfo {
   TensorMap computed_constants;  // What the graph's constant nodes make, as far as the target holds that anyway.
   std::vector<TargetTensor> tensors;
   std::vector<StoredTensor> stored_tensors;  // Of a graph from another format, for the dumps of a later stage.
-  std::optional<size_t> sample_count;  // For recorded values: how many samples there are.
-  size_t batch_size = 1;               // How many samples `run` would like at once.
-  bool concurrent = false;             // `run` may be called from several threads at once.
-  bool takes_inputs = true;            // False for recorded values, which ignore a sample's inputs.
-  Notes notes;                         // Read at the end of the run, so a target may add to them.
+  std::optional<size_t> sample_count;        // For recorded values: how many samples there are.
+  size_t batch_size = 1;                     // How many samples `run` would like at once.
+  bool concurrent = false;                   // `run` may be called from several threads at once.
+  bool takes_inputs = true;                  // False for recorded values, which ignore a sample's inputs.
+  Notes notes;                               // Read at the end of the run, so a target may add to them.
 
   TargetForm form() const {
     return graph ? TargetForm::graph : (tensors.empty() ? TargetForm::no_values : TargetForm::tensor_list);

@@ -50,7 +50,8 @@ std::map<std::string, std::string> reference_names(const Graph& model, const Ali
   std::map<std::string, std::string> names;
   for (const Pair& pair : alignment.pairs) {
     std::string name = pair.target;
-    for (const Node* node = topology.producer(name); is(node, trait::encodes | trait::decodes); node = topology.producer(name)) {
+    for (const Node* node = topology.producer(name); is(node, trait::encodes | trait::decodes);
+         node = topology.producer(name)) {
       names.emplace(name, pair.reference);
       name = node->input(0);
     }
@@ -84,13 +85,19 @@ std::vector<TargetTensor> described_by_model(const std::vector<TargetTensor>& du
       const StoredTensor& stored = *best.front();
       if (stored.is_constant) continue;
       if (partners.contains(stored.name)) dump.aliases.insert(dump.aliases.begin(), partners.at(stored.name));
-      if (!dump.encoding && stored.encoding && has_encoding(dumped->second, dump, *stored.encoding)) dump.encoding = stored.encoding;
+      if (!dump.encoding && stored.encoding && has_encoding(dumped->second, dump, *stored.encoding))
+        dump.encoding = stored.encoding;
       encoded += dump.encoding ? 1 : 0;
     }
     described.push_back(std::move(dump));
   }
-  if (encoded == 0 && !dumps.empty() && std::ranges::any_of(model.stored_tensors, [](const StoredTensor& stored) { return stored.encoding && !stored.is_constant; })) {
-    notes.gap("No dump is named after a quantized tensor of {}, by its name or its number, so none takes its scale from there.", model.name);
+  if (encoded == 0 && !dumps.empty() && std::ranges::any_of(model.stored_tensors, [](const StoredTensor& stored) {
+        return stored.encoding && !stored.is_constant;
+      })) {
+    notes.gap(
+        "No dump is named after a quantized tensor of {}, by its name or its number, so none takes its scale from "
+        "there.",
+        model.name);
   }
   return described;
 }

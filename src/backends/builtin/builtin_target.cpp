@@ -114,7 +114,7 @@ std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const 
   const SampleStream stream = calibration_stream(request);
   QuantizedModel model = quantize_model(*request.reference, stream, options, *request.progress);
   const std::string precision = precision_label(options.placement.precision);
-  
+
   if (std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op == "QuantizeLinear"; })) {
     notes.fact("{}", calibration_note(request, stream, options));
   }

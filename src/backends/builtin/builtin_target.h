@@ -11,6 +11,7 @@ namespace layerscope {
 QuantizeOptions quantize_options(const Settings& settings);
 
 // Quantizes the reference, calibrated as the request's settings say, and returns it as a simulated target.
-std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const QuantizeOptions& options, Notes notes = {});
+std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const QuantizeOptions& options,
+                                            Notes notes = {});
 
 }  // namespace layerscope

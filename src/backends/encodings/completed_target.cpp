@@ -10,7 +10,8 @@ namespace layerscope {
 namespace {
 
 // Takes over the activations' encodings, and the width and form that most of the weights' have.
-void adopt_encodings(const std::map<std::string, Encoding>& given, const TargetRequest& request, QuantizeOptions& options) {
+void adopt_encodings(const std::map<std::string, Encoding>& given, const TargetRequest& request,
+                     QuantizeOptions& options) {
   const std::vector<std::string> tensors = all_tensors(*request.reference);
   const NameSet activations(tensors.begin(), tensors.end());
   const Graph folded = fold_constants(*request.reference);
@@ -39,7 +40,8 @@ void adopt_encodings(const std::map<std::string, Encoding>& given, const TargetR
 
 }  // namespace
 
-std::shared_ptr<Target> make_completed_target(const std::map<std::string, Encoding>& given, const TargetRequest& request, Notes notes) {
+std::shared_ptr<Target> make_completed_target(const std::map<std::string, Encoding>& given,
+                                              const TargetRequest& request, Notes notes) {
   QuantizeOptions options = quantize_options(request.settings);
   adopt_encodings(given, request, options);
   if (options.encodings.empty()) {

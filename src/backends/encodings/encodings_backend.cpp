@@ -7,9 +7,13 @@ namespace {
 
 class EncodingsTarget final : public GraphTarget {
  public:
-  EncodingsTarget(const Network& network, const TargetRequest& request) : GraphTarget(lower(network), "encodings", request) {
+  EncodingsTarget(const Network& network, const TargetRequest& request)
+      : GraphTarget(lower(network), "encodings", request) {
     info_.simulated = true;
-    info_.notes.fact("{} was applied to the reference, with each weight rounded to its nearest code. What the file does not list stays in float.", info_.name);
+    info_.notes.fact(
+        "{} was applied to the reference, with each weight rounded to its nearest code. What the file does not list "
+        "stays in float.",
+        info_.name);
   }
 };
 
@@ -26,7 +30,10 @@ std::vector<std::shared_ptr<Target>> open_encodings(const TargetRequest& request
 // Without a model and inputs, such a file only describes a converted network.
 Backend encodings_backend() {
   return {.kind = "encodings",
-          .recognize = [](const TargetRequest& request) { return request.reference && request.samples && is_encodings_file(request.location) ? 3 : 0; },
+          .recognize =
+              [](const TargetRequest& request) {
+                return request.reference && request.samples && is_encodings_file(request.location) ? 3 : 0;
+              },
           .open = open_encodings};
 }
 

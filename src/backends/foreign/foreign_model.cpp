@@ -19,24 +19,46 @@ struct ForeignFormat {
 
 const std::vector<ForeignFormat>& foreign_formats() {
   static const std::vector<ForeignFormat> formats = {
-      {"an RKNN model", {".rknn"}, "RKNN*",
-       "In rknn-toolkit2, call accuracy_analysis() after build() for each sample; its simulator/npy folder holds that sample's dumps"},
-      {"an OpenVINO model", {".xml"}, "*<net *",
+      {"an RKNN model",
+       {".rknn"},
+       "RKNN*",
+       "In rknn-toolkit2, call accuracy_analysis() after build() for each sample; its simulator/npy folder holds that "
+       "sample's dumps"},
+      {"an OpenVINO model",
+       {".xml"},
+       "*<net *",
        "In Python, layerscope.OpenVINO(path) is a target that runs it. Or make each operator an output with "
        "model.add_outputs(), and save the results as .npy dumps"},
-      {"an ncnn model", {".param"}, "7767517*",
+      {"an ncnn model",
+       {".param"},
+       "7767517*",
        "Run it with extractor.set_light_mode(False), and save extract(name) of every blob as .npy dumps"},
-      {"an MNN model", {".mnn"}, "",
+      {"an MNN model",
+       {".mnn"},
+       "",
        "Run it with runSessionWithCallBackInfo(), and save each operator's output under its name as .npy dumps"},
-      {"an nncase model", {".kmodel"}, "LDMK*",
-       "Compile it with dump_ir and dump_quant_error on; the folder eval_marker_with_accumulated_error holds the dumps"},
-      {"a compiled Horizon model", {".hbm"}, "",
-       "Give the *_calibrated_model.onnx of its build, or dumps from hb_mapper infer or hrt_bin_dump (docs/horizon.md)"},
-      {"a TensorRT engine", {".engine", ".plan", ".trt"}, "", "Build it with every layer's result marked as an output, and save those as .npy dumps"},
-      {"a PyTorch file", {".pt", ".pth", ".pt2"}, "",
+      {"an nncase model",
+       {".kmodel"},
+       "LDMK*",
+       "Compile it with dump_ir and dump_quant_error on; the folder eval_marker_with_accumulated_error holds the "
+       "dumps"},
+      {"a compiled Horizon model",
+       {".hbm"},
+       "",
+       "Give the *_calibrated_model.onnx of its build, or dumps from hb_mapper infer or hrt_bin_dump "
+       "(docs/horizon.md)"},
+      {"a TensorRT engine",
+       {".engine", ".plan", ".trt"},
+       "",
+       "Build it with every layer's result marked as an output, and save those as .npy dumps"},
+      {"a PyTorch file",
+       {".pt", ".pth", ".pt2"},
+       "",
        "Export the float model to ONNX as the reference. In Python, layerscope.PyTorch(module) is a target; or save "
        "each module's output as .npy dumps"},
-      {"a Keras model", {".keras", ".h5"}, "",
+      {"a Keras model",
+       {".keras", ".h5"},
+       "",
        "Convert it to a float .tflite file or to ONNX as the reference, or save each layer's output as .npy dumps"},
   };
   return formats;
@@ -52,7 +74,8 @@ void refuse_foreign_model(const Path& path) {
     const bool has_marks = !format.first_bytes.empty() && glob_match(format.first_bytes, head);
     if (!has_marks && std::ranges::count(format.extensions, extension_of(path)) == 0) continue;
     fail(
-        "{}: found {}, which layerscope does not read. {}. Give the float ONNX or TFLite model first, then a folder that "
+        "{}: found {}, which layerscope does not read. {}. Give the float ONNX or TFLite model first, then a folder "
+        "that "
         "has one folder of dumps for each sample (docs/dumps.md)",
         path.string(), format.what, format.advice);
   }

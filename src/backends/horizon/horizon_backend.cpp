@@ -2,12 +2,12 @@
 
 #include "backends/horizon/board_dumps.h"
 #include "backends/horizon/layers.h"
+#include "backends/horizon/stage_model.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "result/repair.h"
 #include "target/backend.h"
-#include "backends/horizon/stage_model.h"
 
 namespace layerscope::horizon {
 namespace {
@@ -156,7 +156,8 @@ namespace layerscope {
 Backend horizon_backend() {
   return {.kind = "horizon",
           .recognize = horizon::recognize_horizon,
-          .open = horizon::open_horizon, .standardize = horizon::standardize_reference,
+          .open = horizon::open_horizon,
+          .standardize = horizon::standardize_reference,
           .diff_program = "vec_diff",
           .exports = {{"horizon_node_info.yaml", horizon::export_node_info}}};
 }

@@ -45,7 +45,10 @@ PixelInput::PixelInput(const Graph& original, const Node& step, const Graph& sta
   const size_t channels = bias != nullptr ? bias->size() : 0;
   if (channels == 0 || weights == nullptr || (weights->size() != channels && weights->size() != channels * channels) ||
       original.find_input(name_) == nullptr || step.get<std::string>("data_format", "NCHW") != "NCHW") {
-    fail("{}: its preprocessing node '{}' is not the NCHW kind that layerscope reads. Make dumps with `hb_mapper infer` (docs/horizon.md)", original.origin, step.label());
+    fail(
+        "{}: its preprocessing node '{}' is not the NCHW kind that layerscope reads. Make dumps with `hb_mapper infer` "
+        "(docs/horizon.md)",
+        original.origin, step.label());
   }
   bias_ = to_doubles(*bias);
   const std::vector<double> factors = to_doubles(*weights);
@@ -96,7 +99,8 @@ Tensor PixelInput::through_pixels(const Tensor& input) const {
     if (shares_colour && channel > 0) place -= place / width % 2 * width + place % width % 2;
     const int64_t first = i / (plane * channels) * plane * channels + place;
     double pixel = 0;
-    for (int64_t c = 0; c < channels; ++c) pixel += undo_[channel * channels + c] * (values[first + c * plane] - bias_[c]);
+    for (int64_t c = 0; c < channels; ++c)
+      pixel += undo_[channel * channels + c] * (values[first + c * plane] - bias_[c]);
     made[i] = std::clamp(std::floor(pixel + (colours_ == Colours::as_given ? 0.5 : float_slack)), -128.0, 127.0);
   }
   return step_.run({{name_, pixels}}).begin()->second;
@@ -106,9 +110,14 @@ void PixelInput::explain(const std::string& model, Notes& notes) const {
   notes.guess(
       "{}: it takes '{}' as 8-bit {}pixels, which were worked back from the inputs. That takes the mean, scale and "
       "colour order of its build to be right; only dumps can show that they are.",
-      model, name_, colours_ == Colours::as_given ? "" : colours_ == Colours::yuv444 ? "YUV444 " : "NV12 ");
+      model, name_,
+      colours_ == Colours::as_given ? ""
+      : colours_ == Colours::yuv444 ? "YUV444 "
+                                    : "NV12 ");
   if (colours_ == Colours::presumably_nv12) {
-    notes.guess("{}: its YUV input is taken to be NV12, as no hb_mapper_makertbin.log in or above its folder says otherwise.", model);
+    notes.guess(
+        "{}: its YUV input is taken to be NV12, as no hb_mapper_makertbin.log in or above its folder says otherwise.",
+        model);
   }
 }
 

@@ -16,14 +16,16 @@ std::optional<Encoding> calibrated_encoding(const Node& node, const std::string&
   const auto type = node.get<std::string>("qtype", "int8");
   if (node.get<std::string>("switch", "ON") != "ON" || type == "float32") return std::nullopt;
   Encoding encoding{.axis = node.get<int64_t>("axis", 1)};
-  if (!parse_name(type, encoding.dtype)) fail("{}: node '{}' rounds to '{}', which layerscope does not know", origin, node.label(), type);
+  if (!parse_name(type, encoding.dtype))
+    fail("{}: node '{}' rounds to '{}', which layerscope does not know", origin, node.label(), type);
   if (is_float(encoding.dtype)) return Encoding{.dtype = encoding.dtype};
   const auto* scales = node.find<std::vector<float>>("scales");
   const double divisor = scales != nullptr ? 1 : value_range(encoding.dtype).second;
   for (const float value : scales != nullptr ? *scales : node.get<std::vector<float>>("thresholds", {})) {
     encoding.scale.push_back(value / divisor);
   }
-  if (encoding.scale.empty() || !std::ranges::all_of(encoding.scale, [](double scale) { return std::isfinite(scale) && scale > 0; })) {
+  if (encoding.scale.empty() ||
+      !std::ranges::all_of(encoding.scale, [](double scale) { return std::isfinite(scale) && scale > 0; })) {
     fail("{}: node '{}' has no positive scale, so the calibration did not finish", origin, node.label());
   }
   encoding.zero_point = node.get<std::vector<int64_t>>("zero_point", {});
@@ -48,10 +50,13 @@ void refuse_unknown_operators(const Graph& graph) {
     if (node.outputs.size() != 1) unknown.insert(node.op);
   }
   if (unknown.empty()) return;
-  const bool is_integer_model = std::ranges::any_of(unknown, [](const std::string& op) { return op.find("Quantize") != std::string::npos; });
-  fail("{}: found {}, which only Horizon's tools run. {}ake dumps with `hb_mapper infer` (docs/horizon.md)", graph.origin,
-       is_integer_model ? "the quantized model" : "the private operators " + list_some({unknown.begin(), unknown.end()}),
-       is_integer_model ? "Give the *_calibrated_model.onnx beside it, which has the same encodings, or m" : "M");
+  const bool is_integer_model =
+      std::ranges::any_of(unknown, [](const std::string& op) { return op.find("Quantize") != std::string::npos; });
+  fail(
+      "{}: found {}, which only Horizon's tools run. {}ake dumps with `hb_mapper infer` (docs/horizon.md)",
+      graph.origin,
+      is_integer_model ? "the quantized model" : "the private operators " + list_some({unknown.begin(), unknown.end()}),
+      is_integer_model ? "Give the *_calibrated_model.onnx beside it, which has the same encodings, or m" : "M");
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ namespace {
 
 // With layer_out_dump, every dumped tensor is an output too.
 void drop_debug_outputs(Graph& model, const Graph& reference) {
-  if (!std::ranges::all_of(reference.outputs, [&](const ValueInfo& output) { return model.is_output(output.name); })) return;
+  if (!std::ranges::all_of(reference.outputs, [&](const ValueInfo& output) { return model.is_output(output.name); }))
+    return;
   std::erase_if(model.outputs, [&](const ValueInfo& output) { return !reference.is_output(output.name); });
 }
 
@@ -28,7 +29,9 @@ class StageModelTarget final : public GraphTarget {
     const auto rounds = [](const Node& node) { return node.op == "QuantizeLinear"; };
     info_.simulated = std::ranges::any_of(model.nodes, rounds);
     if (info_.simulated) {
-      info_.notes.fact("{}: it rounds between float operators. The BPU's integer arithmetic is near that, but not equal.", info_.name);
+      info_.notes.fact(
+          "{}: it rounds between float operators. The BPU's integer arithmetic is near that, but not equal.",
+          info_.name);
     }
   }
 
@@ -56,7 +59,8 @@ bool is_stage_model(const Path& path) {
   constexpr size_t tail_bytes = size_t{1} << 20;
   if (!looks_like_onnx(path)) return false;
   const MappedFile file(path);
-  return file.bytes().substr(file.bytes().size() - std::min(file.bytes().size(), tail_bytes)).find(mark) != std::string_view::npos;
+  return file.bytes().substr(file.bytes().size() - std::min(file.bytes().size(), tail_bytes)).find(mark) !=
+         std::string_view::npos;
 }
 
 std::shared_ptr<Target> open_stage_model(const TargetRequest& request) {
@@ -70,7 +74,9 @@ std::shared_ptr<Target> open_stage_model(const TargetRequest& request) {
 void standardize_reference(Graph& graph) {
   if (!graph.opsets.contains(private_domain)) return;
   for (const PixelInput& input : PixelInput::split_off(graph)) {
-    graph.notes.fact("{}: its built-in preprocessing is left out, so '{}' takes what the model that it was built from takes", graph.origin, input.name());
+    graph.notes.fact(
+        "{}: its built-in preprocessing is left out, so '{}' takes what the model that it was built from takes",
+        graph.origin, input.name());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/onnx/feeder.h"
+#include "backends/onnx/graph_target.h"
 #include "backends/onnx/layer_times.h"
 #include "backends/onnx/provider_placement.h"
 #include "backends/onnx/provider_taps.h"
@@ -14,7 +15,6 @@
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
-#include "backends/onnx/graph_target.h"
 
 namespace layerscope {
 namespace {
@@ -143,8 +143,8 @@ Backend onnx_backend() {
       .open =
           [](const TargetRequest& request) {
             if (!request.reference) fail("{}: an ONNX target needs a reference model before it", request.location);
-            return std::vector{
-                make_onnx_target(load_onnx(request.location), model_target_name(request), request.settings, request.reference->inputs)};
+            return std::vector{make_onnx_target(load_onnx(request.location), model_target_name(request),
+                                                request.settings, request.reference->inputs)};
           },
   };
 }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "backends/encodings/completed_target.h"
 #include "base/error.h"
 #include "commands/backends.h"
 #include "commands/open_job.h"
-#include "backends/encodings/completed_target.h"
 
 namespace layerscope {
 namespace {
@@ -40,16 +40,13 @@ std::map<std::string, double> device_times(const Result& result) {
   return times;
 }
 
-
-
-
-
 std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start) {
   request.encodings_suffice = true;
   if (!request.samples) fail("{}: no inputs were given; add --input PATH", request.reference->origin);
   const std::vector<std::shared_ptr<Target>> targets = open_targets(request);
   const TargetInfo& info = targets.back()->info();
-  if (!request.location.empty()) start.models.push_back({"target", info.path.empty() ? request.location : info.path, info.sha256});
+  if (!request.location.empty())
+    start.models.push_back({"target", info.path.empty() ? request.location : info.path, info.sha256});
   if (info.form() == TargetForm::graph) return targets.back();
 
   const Result device = run_job({.reference = request.reference,

@@ -7,8 +7,8 @@
 namespace layerscope {
 
 Graph load_model(const Path& path, HybridLayers hybrid) {
- if (!is_tflite_model(path)) return load_onnx(path);
- Network network = load_tflite(path, hybrid).network;
+  if (!is_tflite_model(path)) return load_onnx(path);
+  Network network = load_tflite(path, hybrid).network;
   for (const ValueInfo& input : network.graph.inputs) {
     const auto encoding = network.tensors.find(input.name);
     if (encoding == network.tensors.end() || !encoding->second.is_affine()) continue;
@@ -27,7 +27,10 @@ std::optional<Graph> load_unrounded(const Path& path) {
   if (!is_tflite_model(path)) return std::nullopt;
   Network network = load_tflite(path, HybridLayers::in_float).network;
   if (network.tensors.empty()) return std::nullopt;
-  network.graph.notes.gap("{} is quantized already, so it was compared with itself without the rounding of its activations. To see what rounding the weights cost too, give the float model first.", path.string());
+  network.graph.notes.gap(
+      "{} is quantized already, so it was compared with itself without the rounding of its activations. To see what "
+      "rounding the weights cost too, give the float model first.",
+      path.string());
   return std::move(network.graph);
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/io.h"
-#include "model/graph.h"
 #include <optional>
+#include "base/io.h"
 #include "formats/tflite/tflite_file.h"
+#include "model/graph.h"
 
 namespace layerscope {
 

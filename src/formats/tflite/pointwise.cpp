@@ -29,12 +29,15 @@ Rule composed(const char* first, const char* second) {
 }
 
 Rule clamped(double low, double high) {
-  return elementwise([=](Step& step, const Operands& in) { return step.add("Clip", {in[0], step.scalar(low), step.scalar(high)}); });
+  return elementwise(
+      [=](Step& step, const Operands& in) { return step.add("Clip", {in[0], step.scalar(low), step.scalar(high)}); });
 }
 
 template <typename Table>
 Rule arithmetic(const char* op) {
-  return elementwise([op](Step& step, const Operands& in) { return step.activate(step.add(op, in), step.options<Table>().activation); });
+  return elementwise([op](Step& step, const Operands& in) {
+    return step.activate(step.add(op, in), step.options<Table>().activation);
+  });
 }
 
 // LiteRT picks among the codes, so it takes both inputs to have the output's encoding.
@@ -45,7 +48,8 @@ Rule extreme_of_codes(const char* op) {
       const std::optional<Encoding>& made = step.operand(slot).encoding;
       if (!read || !made || !read->is_per_tensor() || !made->is_per_tensor() || read == made) continue;
       const double offset = static_cast<double>(made->zero_point_at(0) - read->zero_point_at(0)) * read->scale[0];
-      in[slot] = step.add("Add", {step.add("Mul", {in[slot], step.scalar(read->scale[0] / made->scale[0])}), step.scalar(offset)});
+      in[slot] = step.add(
+          "Add", {step.add("Mul", {in[slot], step.scalar(read->scale[0] / made->scale[0])}), step.scalar(offset)});
     }
     return step.add(op, in);
   });
@@ -83,9 +87,12 @@ void write_select(Step& step) {
 // A cast ignores encodings: it takes codes, and gives codes.
 std::string cast_codes(Step& step, const Operands& in) {
   std::string value = in[0];
-  const auto zero_of = [&](const Encoding& encoding) { return step.scalar(static_cast<double>(encoding.zero_point_at(0))); };
+  const auto zero_of = [&](const Encoding& encoding) {
+    return step.scalar(static_cast<double>(encoding.zero_point_at(0)));
+  };
   if (const std::optional<Encoding>& from = step.operand(0).encoding; from && from->is_affine()) {
-    value = step.add("Add", {step.add("Round", {step.add("Div", {value, step.scalar(from->scale[0])})}), zero_of(*from)});
+    value =
+        step.add("Add", {step.add("Round", {step.add("Div", {value, step.scalar(from->scale[0])})}), zero_of(*from)});
   }
   const std::optional<Encoding>& to = step.outputs.at(0).encoding;
   if (!to || !to->is_affine()) return step.cast(value, step.outputs[0].dtype);
@@ -97,7 +104,8 @@ std::string cast_codes(Step& step, const Operands& in) {
 void write_conversion(Step& step) {
   const Value& source = step.operand(0);
   Value& result = step.outputs.at(0);
-  if (!step.is_fixed(0) || step.builder.network.graph.is_output(result.name)) return step.finish(source.name, source.layout);
+  if (!step.is_fixed(0) || step.builder.network.graph.is_output(result.name))
+    return step.finish(source.name, source.layout);
   if (result.encoding && result.encoding != source.encoding) {
     const Tensor real = convert(*step.builder.find_constant(source.name), DType::f32);
     if (real.shape() != result.shape) fail("its output has another shape than its input");
@@ -123,12 +131,14 @@ Rules pointwise_rules() {
       {"RSQRT", composed("Sqrt", "Reciprocal")},
       {"NOT_EQUAL", composed("Equal", "Not")},
       {"SQUARE", elementwise([](Step& step, const Operands& in) { return square_of(step, in[0]); })},
-      {"SQUARED_DIFFERENCE", elementwise([](Step& step, const Operands& in) { return square_of(step, step.add("Sub", in)); })},
+      {"SQUARED_DIFFERENCE",
+       elementwise([](Step& step, const Operands& in) { return square_of(step, step.add("Sub", in)); })},
       {"LEAKY_RELU", elementwise([](Step& step, const Operands& in) {
          return step.add("LeakyRelu", in, {{"alpha", step.options<schema::LeakyRelu>().alpha}});
        })},
       {"GELU", elementwise([](Step& step, const Operands& in) {
-         return step.add("Gelu", in, {{"approximate", std::string(step.options<schema::Gelu>().approximate ? "tanh" : "none")}});
+         return step.add("Gelu", in,
+                         {{"approximate", std::string(step.options<schema::Gelu>().approximate ? "tanh" : "none")}});
        })},
       {"FLOOR_DIV", elementwise(floor_quotient)},
       {"FLOOR_MOD", elementwise(floor_remainder)},
@@ -139,13 +149,33 @@ Rules pointwise_rules() {
       {"DEQUANTIZE", {write_conversion}},
       {"DENSIFY", {write_conversion}},
   };
-  static const std::map<std::string, std::string> twins = {
-      {"ABS", "Abs"}, {"ADD_N", "Sum"}, {"CEIL", "Ceil"}, {"COS", "Cos"}, {"ELU", "Elu"}, {"EQUAL", "Equal"},
-      {"EXP", "Exp"}, {"FLOOR", "Floor"}, {"GREATER", "Greater"}, {"GREATER_EQUAL", "GreaterOrEqual"},
-      {"HARD_SWISH", "HardSwish"}, {"LESS", "Less"}, {"LESS_EQUAL", "LessOrEqual"}, {"LOG", "Log"},
-      {"LOGICAL_AND", "And"}, {"LOGICAL_NOT", "Not"}, {"LOGICAL_OR", "Or"}, {"LOGISTIC", "Sigmoid"}, {"NEG", "Neg"},
-      {"POW", "Pow"}, {"PRELU", "PRelu"}, {"RELU", "Relu"}, {"ROUND", "Round"}, {"SIGN", "Sign"}, {"SIN", "Sin"},
-      {"SQRT", "Sqrt"}, {"TANH", "Tanh"}};
+  static const std::map<std::string, std::string> twins = {{"ABS", "Abs"},
+                                                           {"ADD_N", "Sum"},
+                                                           {"CEIL", "Ceil"},
+                                                           {"COS", "Cos"},
+                                                           {"ELU", "Elu"},
+                                                           {"EQUAL", "Equal"},
+                                                           {"EXP", "Exp"},
+                                                           {"FLOOR", "Floor"},
+                                                           {"GREATER", "Greater"},
+                                                           {"GREATER_EQUAL", "GreaterOrEqual"},
+                                                           {"HARD_SWISH", "HardSwish"},
+                                                           {"LESS", "Less"},
+                                                           {"LESS_EQUAL", "LessOrEqual"},
+                                                           {"LOG", "Log"},
+                                                           {"LOGICAL_AND", "And"},
+                                                           {"LOGICAL_NOT", "Not"},
+                                                           {"LOGICAL_OR", "Or"},
+                                                           {"LOGISTIC", "Sigmoid"},
+                                                           {"NEG", "Neg"},
+                                                           {"POW", "Pow"},
+                                                           {"PRELU", "PRelu"},
+                                                           {"RELU", "Relu"},
+                                                           {"ROUND", "Round"},
+                                                           {"SIGN", "Sign"},
+                                                           {"SIN", "Sin"},
+                                                           {"SQRT", "Sqrt"},
+                                                           {"TANH", "Tanh"}};
   for (const auto& [name, op] : twins) rules[name] = same_as(op);
   return rules;
 }

@@ -63,7 +63,8 @@ std::string hybrid_input(const Step& product, const std::string& tensor, Roundin
   }
   const bool by_row = extent == ScaleFor::row;
   const auto extreme = [&](const char* reduce, const char* with_zero) {
-    const std::string found = step.add(reduce, {tensor, step.ints(by_row ? Ints{-1} : Ints{1, 2, 3})}, {{"keepdims", int64_t{by_row}}});
+    const std::string found =
+        step.add(reduce, {tensor, step.ints(by_row ? Ints{-1} : Ints{1, 2, 3})}, {{"keepdims", int64_t{by_row}}});
     return step.add(with_zero, {found, step.scalar(0)});
   };
   const std::string low = step.add("Neg", {extreme("ReduceMin", "Min")});
@@ -72,13 +73,16 @@ std::string hybrid_input(const Step& product, const std::string& tensor, Roundin
   const std::string span = step.add(symmetric ? "Max" : "Add", {low, high});
   const std::string scale = step.add("Max", {step.add("Div", {span, step.scalar(symmetric ? 127 : 255)}),
                                              step.scalar(std::numeric_limits<float>::min())});
-  const std::string zero = symmetric ? step.add("Mul", {scale, step.scalar(0)})
-                                     : step.add("Sub", {step.add("Round", {step.add("Div", {low, scale})}), step.scalar(128)});
+  const std::string zero =
+      symmetric ? step.add("Mul", {scale, step.scalar(0)})
+                : step.add("Sub", {step.add("Round", {step.add("Div", {low, scale})}), step.scalar(128)});
   const std::string zero_point = step.cast(zero, DType::i8);
   // A row is one block, however long it is.
-  const Attributes along = by_row ? Attributes{{"axis", int64_t{-1}}, {"block_size", int64_t{std::numeric_limits<int32_t>::max()}}}
-                                  : Attributes{{"axis", int64_t{0}}};
-  return step.add("DequantizeLinear", {step.add("QuantizeLinear", {tensor, scale, zero_point}, along), scale, zero_point}, along);
+  const Attributes along =
+      by_row ? Attributes{{"axis", int64_t{-1}}, {"block_size", int64_t{std::numeric_limits<int32_t>::max()}}}
+             : Attributes{{"axis", int64_t{0}}};
+  return step.add("DequantizeLinear",
+                  {step.add("QuantizeLinear", {tensor, scale, zero_point}, along), scale, zero_point}, along);
 }
 
 Rules product_rules() { return {{"FULLY_CONNECTED", {write_fully_connected}}, {"BATCH_MATMUL", {write_batch_matmul}}}; }

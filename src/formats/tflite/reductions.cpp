@@ -12,7 +12,9 @@ int64_t last_axis(const Step& step) { return Step::axis_in(step.operand(0).layou
 
 // Dropping axes of a channels-first tensor leaves the others in the file's order, if its channels or its plane go.
 Layout layout_for_reducing(const Step& step, const Ints& axes, bool keeps_rank) {
-  const auto goes = [&](int64_t axis) { return std::ranges::count(axes, axis) + std::ranges::count(axes, axis - 4) > 0; };
+  const auto goes = [&](int64_t axis) {
+    return std::ranges::count(axes, axis) + std::ranges::count(axes, axis - 4) > 0;
+  };
   return keeps_rank || goes(3) || (goes(1) && goes(2)) ? step.operand(0).layout : Layout::as_in_file;
 }
 
@@ -52,7 +54,8 @@ Rule position_of(const char* op) {
 }
 
 void write_top_k(Step& step) {
-  const std::string count = step.is_fixed(1) ? step.ints(step.fixed_ints(1)) : step.add("Reshape", {step.int64s(1), step.ints({1})});
+  const std::string count =
+      step.is_fixed(1) ? step.ints(step.fixed_ints(1)) : step.add("Reshape", {step.int64s(1), step.ints({1})});
   const std::vector<std::string> results = step.add_with_outputs(2, "TopK", {step.input(0), count});
   step.finish(results[0]);
   step.finish(as_output_type(step, results[1], 1), Layout::as_in_file, 1);
@@ -60,7 +63,8 @@ void write_top_k(Step& step) {
 
 void write_softmax(Step& step) {
   std::string logits = step.operand(0).name;
-  if (const float beta = step.options<schema::Softmax>().beta; beta != 1) logits = step.add("Mul", {logits, step.scalar(beta)});
+  if (const float beta = step.options<schema::Softmax>().beta; beta != 1)
+    logits = step.add("Mul", {logits, step.scalar(beta)});
   step.finish(step.add("Softmax", {logits}, {{"axis", last_axis(step)}}), step.operand(0).layout);
 }
 

@@ -49,20 +49,26 @@ void write_sequence_lstm(Step& step) {
   const auto options = step.options<schema::SequenceLstm>();
   if (!step.has(input_weights_slot) || options.activation != schema::Activation::TANH ||
       std::ranges::any_of(lstm_variant_slots, [&](size_t slot) { return step.has(slot); })) {
-    fail("layerscope reads only the plain LSTM: with tanh, and without coupled gates, peepholes, projection or normalisation");
+    fail(
+        "layerscope reads only the plain LSTM: with tanh, and without coupled gates, peepholes, projection or "
+        "normalisation");
   }
   Graph& graph = step.builder.network.graph;
   graph.notes.fact("{}: its LSTM layers start each sample at zero, and do not clip their cells", graph.origin);
   if (step.operand(input_weights_slot).encoding) {
-    graph.notes.gap("{}: inside its LSTM layers only the weights are rounded; LiteRT also rounds their gates and state", graph.origin);
+    graph.notes.gap("{}: inside its LSTM layers only the weights are rounded; LiteRT also rounds their gates and state",
+                    graph.origin);
   }
   std::vector<float> biases = gate_values(step, biases_slot);
   biases.resize(2 * biases.size());  // ONNX has a second set, for the recurrence.
   const Permutation swapped = {1, 0, 2};
-  const std::string frames = options.time_major ? step.input(0) : step.builder.transposed(step.input(0), swapped, "time_major");
-  std::string result = step.add("LSTM", {frames, gate_weights(step, input_weights_slot), gate_weights(step, recurrent_weights_slot),
-                                         step.constant(Tensor::from({1, std::ssize(biases)}, biases))},
-                                {{"hidden_size", step.operand(input_weights_slot).shape.at(0)}});
+  const std::string frames =
+      options.time_major ? step.input(0) : step.builder.transposed(step.input(0), swapped, "time_major");
+  std::string result =
+      step.add("LSTM",
+               {frames, gate_weights(step, input_weights_slot), gate_weights(step, recurrent_weights_slot),
+                step.constant(Tensor::from({1, std::ssize(biases)}, biases))},
+               {{"hidden_size", step.operand(input_weights_slot).shape.at(0)}});
   result = step.add("Squeeze", {result, step.ints({1})});
   step.finish(options.time_major ? result : step.add("Transpose", {result}, {{"perm", swapped}}));
 }
@@ -70,10 +76,13 @@ void write_sequence_lstm(Step& step) {
 void write_real_fft(Step& step) {
   const Ints lengths = step.fixed_ints(1);
   const auto transform = [&](const std::string& signal, int64_t length, int64_t axis, bool one_sided) {
-    return step.add("DFT", {signal, step.scalar(static_cast<double>(length), DType::i64), step.scalar(static_cast<double>(axis), DType::i64)},
+    return step.add("DFT",
+                    {signal, step.scalar(static_cast<double>(length), DType::i64),
+                     step.scalar(static_cast<double>(axis), DType::i64)},
                     {{"onesided", int64_t{one_sided}}});
   };
-  std::string result = transform(step.add("Unsqueeze", {step.input(0), step.ints({-1})}), lengths.at(1), step.rank() - 1, true);
+  std::string result =
+      transform(step.add("Unsqueeze", {step.input(0), step.ints({-1})}), lengths.at(1), step.rank() - 1, true);
   if (lengths[0] > 1) result = transform(result, lengths[0], step.rank() - 2, false);
   step.finish(result);
 }

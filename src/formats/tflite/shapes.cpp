@@ -33,7 +33,9 @@ void write_squeeze(Step& step) {
   step.finish(step.add("Squeeze", operands));
 }
 
-void write_expand_dims(Step& step) { step.finish(step.add("Unsqueeze", {step.input(0), step.ints(step.fixed_ints(1))})); }
+void write_expand_dims(Step& step) {
+  step.finish(step.add("Unsqueeze", {step.input(0), step.ints(step.fixed_ints(1))}));
+}
 
 // Converters from ONNX transpose around their convolutions, which here undoes itself.
 void write_transpose(Step& step) {
@@ -49,7 +51,8 @@ void write_transpose(Step& step) {
 void write_concatenation(Step& step) {
   const auto options = step.options<schema::Concatenation>();
   const Layout layout = step.shared_layout();
-  const std::string joined = step.add("Concat", step.all_inputs(layout), {{"axis", Step::axis_in(layout, options.axis, step.rank())}});
+  const std::string joined =
+      step.add("Concat", step.all_inputs(layout), {{"axis", Step::axis_in(layout, options.axis, step.rank())}});
   step.finish(step.activate(joined, options.activation), layout);
 }
 
@@ -111,7 +114,8 @@ struct Blocks {
   Ints margins;  // Top, bottom, left and right.
   Shape image;   // The input's.
 
-  explicit Blocks(const Step& step) : sizes(step.fixed_ints(1)), margins(step.fixed_ints(2)), image(step.operand(0).shape) {
+  explicit Blocks(const Step& step)
+      : sizes(step.fixed_ints(1)), margins(step.fixed_ints(2)), image(step.operand(0).shape) {
     if (image.size() == 3) image.insert(image.begin() + 2, 1);
     sizes.resize(2, 1);
     margins.resize(4);
@@ -130,7 +134,8 @@ void write_space_to_batch(Step& step) {
   const auto [sizes, margins, image] = Blocks(step);
   const int64_t rows = (image[1] + margins[0] + margins[1]) / sizes[0];
   const int64_t columns = (image[2] + margins[2] + margins[3]) / sizes[1];
-  const Ints pads = step.rank() == 3 ? Ints{0, margins[0], 0, 0, margins[1], 0} : Ints{0, margins[0], margins[2], 0, 0, margins[1], margins[3], 0};
+  const Ints pads = step.rank() == 3 ? Ints{0, margins[0], 0, 0, margins[1], 0}
+                                     : Ints{0, margins[0], margins[2], 0, 0, margins[1], margins[3], 0};
   std::string result = step.add("Pad", {step.input(0), step.ints(pads)});
   result = step.add("Reshape", {result, step.ints({-1, rows, sizes[0], columns, sizes[1], image[3]})});
   result = step.add("Transpose", {result}, {{"perm", Ints{2, 4, 0, 1, 3, 5}}});
@@ -141,16 +146,19 @@ void write_batch_to_space(Step& step) {
   const auto [sizes, margins, image] = Blocks(step);
   const int64_t rows = image[1] * sizes[0];
   const int64_t columns = image[2] * sizes[1];
-  std::string result = step.add("Reshape", {step.input(0), step.ints({sizes[0], sizes[1], -1, image[1], image[2], image[3]})});
+  std::string result =
+      step.add("Reshape", {step.input(0), step.ints({sizes[0], sizes[1], -1, image[1], image[2], image[3]})});
   result = step.add("Transpose", {result}, {{"perm", Ints{2, 3, 0, 4, 1, 5}}});
   result = blocks_reshaped(step, result, {-1, rows, columns, image[3]});
   const int64_t last = step.rank() == 3 ? image[3] : columns - margins[3];
-  step.finish(step.add("Slice", {result, step.ints({margins[0], margins[2]}), step.ints({rows - margins[1], last}), step.ints({1, 2})}));
+  step.finish(step.add(
+      "Slice", {result, step.ints({margins[0], margins[2]}), step.ints({rows - margins[1], last}), step.ints({1, 2})}));
 }
 
 void write_shape(Step& step) {
   std::string sizes = step.add("Shape", {step.operand(0).name});
-  if (step.operand(0).layout == Layout::channels_first) sizes = step.add("Gather", {sizes, step.ints(inverse(to_channels_first))});
+  if (step.operand(0).layout == Layout::channels_first)
+    sizes = step.add("Gather", {sizes, step.ints(inverse(to_channels_first))});
   step.finish(step.cast(sizes, step.outputs.at(0).dtype));
 }
 
@@ -163,7 +171,8 @@ void write_one_hot(Step& step) {
   const int64_t axis = Step::axis_in(Layout::as_in_file, step.options<schema::OneHot>().axis, step.rank() + 1);
   Ints along(step.rank() + 1, 1);
   along[axis] = -1;
-  const std::string classes = step.add("Range", {step.scalar(0, DType::i64), step.int64s(1), step.scalar(1, DType::i64)});
+  const std::string classes =
+      step.add("Range", {step.scalar(0, DType::i64), step.int64s(1), step.scalar(1, DType::i64)});
   const std::string is_hot = step.add("Equal", {step.add("Unsqueeze", {step.int64s(0), step.ints({axis})}),
                                                 step.add("Reshape", {classes, step.ints(along)})});
   step.finish(step.add("Where", {is_hot, step.input(2), step.input(3)}));

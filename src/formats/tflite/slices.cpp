@@ -49,7 +49,8 @@ void write_strided_slice(Step& step) {
     if (is_new) added.push_back(axis);
     if (is_ellipsis) skipped = rank - static_cast<int64_t>(count);
     if (is_new || is_set(options.begin_mask, entry)) begins[entry] = strides[entry] > 0 ? 0 : -1;
-    if (is_new || is_set(options.end_mask, entry)) ends[entry] = strides[entry] > 0 ? after_any_index : before_any_index;
+    if (is_new || is_set(options.end_mask, entry))
+      ends[entry] = strides[entry] > 0 ? after_any_index : before_any_index;
     if (is_ellipsis || (!is_new && is_set(options.shrink_mask, entry))) dropped.push_back(axis);
     if (!is_new && is_set(options.shrink_mask, entry) && step.is_fixed(1)) {
       const int64_t index = begins.contains(entry) ? begins[entry] : step.fixed_ints(1).at(entry);
@@ -58,7 +59,8 @@ void write_strided_slice(Step& step) {
   }
   std::string result = step.input(0, layout);
   if (!added.empty()) result = step.add("Unsqueeze", {result, step.ints(added)});
-  result = step.add("Slice", {result, with_entries(step, 1, count, begins), with_entries(step, 2, count, ends), step.ints(axes), step.ints(strides)});
+  result = step.add("Slice", {result, with_entries(step, 1, count, begins), with_entries(step, 2, count, ends),
+                              step.ints(axes), step.ints(strides)});
   if (!dropped.empty()) result = step.add("Squeeze", {result, step.ints(dropped)});
   step.finish(result, layout);
 }
@@ -72,11 +74,13 @@ void write_slice(Step& step) {
   std::string ends;
   if (step.is_fixed(1) && step.is_fixed(2)) {
     Ints sizes = step.fixed_ints(2);
-    for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = sizes[i] < 0 ? after_any_index : sizes[i] + step.fixed_ints(1).at(i);
+    for (size_t i = 0; i < sizes.size(); ++i)
+      sizes[i] = sizes[i] < 0 ? after_any_index : sizes[i] + step.fixed_ints(1).at(i);
     ends = step.ints(sizes);
   } else {
     const std::string sizes = step.int64s(2);
-    ends = step.add("Where", {step.add("Less", {sizes, step.ints({0})}), step.ints({after_any_index}), step.add("Add", {begins, sizes})});
+    ends = step.add("Where", {step.add("Less", {sizes, step.ints({0})}), step.ints({after_any_index}),
+                              step.add("Add", {begins, sizes})});
   }
   step.finish(step.add("Slice", {step.operand(0).name, begins, ends, step.ints(axes)}), layout);
 }
@@ -86,7 +90,9 @@ void write_reverse(Step& step) {
   Ints axes = step.fixed_ints(1);
   for (int64_t& axis : axes) axis = Step::axis_in(layout, axis, step.rank());
   const std::string back = step.ints(Ints(axes.size(), -1));
-  step.finish(step.add("Slice", {step.operand(0).name, back, step.ints(Ints(axes.size(), before_any_index)), step.ints(axes), back}), layout);
+  step.finish(step.add("Slice", {step.operand(0).name, back, step.ints(Ints(axes.size(), before_any_index)),
+                                 step.ints(axes), back}),
+              layout);
 }
 
 // Without sizes, the parts are equal.
@@ -126,9 +132,11 @@ void write_gather(Step& step) {
   const int64_t batch_axes = options.batch_axes + (options.batch_axes < 0 ? step.rank(1) : 0);
   const Layout layout = step.rank(1) == 1 && batch_axes == 0 ? step.operand(0).layout : Layout::as_in_file;
   const int64_t axis = Step::axis_in(layout, options.axis, step.rank());
-  if (batch_axes == 0) return step.finish(step.add("Gather", {step.input(0, layout), step.input(1)}, {{"axis", axis}}), layout);
+  if (batch_axes == 0)
+    return step.finish(step.add("Gather", {step.input(0, layout), step.input(1)}, {{"axis", axis}}), layout);
   if (axis != batch_axes) fail("layerscope reads a batched gather only along the axis after the batch's");
-  step.finish(step.add("GatherND", {step.input(0), step.add("Unsqueeze", {step.int64s(1), step.ints({-1})})}, {{"batch_dims", batch_axes}}));
+  step.finish(step.add("GatherND", {step.input(0), step.add("Unsqueeze", {step.int64s(1), step.ints({-1})})},
+                       {{"batch_dims", batch_axes}}));
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ int64_t Step::axis_in(Layout layout, int64_t axis, int64_t rank) {
 
 Ints Step::fixed_ints(size_t slot) const {
   const Tensor* value = builder.find_constant(operand(slot).name);
-  if (value == nullptr) fail("its input {} is computed, and layerscope reads this operator only with a constant there", slot);
+  if (value == nullptr)
+    fail("its input {} is computed, and layerscope reads this operator only with a constant there", slot);
   Ints numbers = to_int64s(*value);
   for (int64_t& number : numbers) {
     number = std::clamp<int64_t>(number, std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max());
@@ -87,8 +88,8 @@ std::optional<Encoding> Step::copied_encoding(size_t slot) const {
   if (!copied_input) return std::nullopt;
   const std::optional<Encoding>& source = operand(*copied_input).encoding;
   const std::optional<Encoding>& declared = outputs.at(slot).encoding;
-  const bool comparable = source && declared && source->is_per_tensor() && declared->is_per_tensor() &&
-                          source->dtype == declared->dtype;
+  const bool comparable =
+      source && declared && source->is_per_tensor() && declared->is_per_tensor() && source->dtype == declared->dtype;
   return comparable && source != declared ? source : std::nullopt;
 }
 
@@ -106,13 +107,15 @@ std::string Step::activate(const std::string& tensor, schema::Activation activat
     case NONE:
       return tensor;
     case RELU:
-      return before_misreading(0) == 0 && is_float(outputs.at(0).dtype) ? add("Relu", {tensor}) : add("Clip", {tensor, bound(0)});
+      return before_misreading(0) == 0 && is_float(outputs.at(0).dtype) ? add("Relu", {tensor})
+                                                                        : add("Clip", {tensor, bound(0)});
     case RELU_N1_TO_1:
       return add("Clip", {tensor, bound(-1), bound(1)});
     case RELU6:
       return add("Clip", {tensor, bound(0), bound(6)});
     default:
-      fail("its fused activation is number {}, expected none, RELU, RELU6 or RELU_N1_TO_1", static_cast<int>(activation));
+      fail("its fused activation is number {}, expected none, RELU, RELU6 or RELU_N1_TO_1",
+           static_cast<int>(activation));
   }
 }
 
@@ -121,7 +124,8 @@ void Step::finish(const std::string& tensor, Layout layout, size_t slot) {
   Value& output = outputs.at(slot);
   output.layout = layout;
   if (layout == Layout::channels_first && output.shape.empty()) output.shape.assign(4, -1);  // Old files leave it out.
-  if (layout == Layout::channels_first && output.shape.size() != 4) fail("its output has the shape {}, expected four axes", to_string(output.shape));
+  if (layout == Layout::channels_first && output.shape.size() != 4)
+    fail("its output has the shape {}, expected four axes", to_string(output.shape));
   // The user gets an output in the file's layout, and under its name.
   const std::string final_name = output.name;
   const bool moves_back = layout == Layout::channels_first && network.graph.is_output(final_name);

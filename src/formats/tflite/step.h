@@ -25,7 +25,12 @@ class Step {
   // An omitted input has no name. The outputs come with the names that they must get.
   Step(Builder& builder, const schema::Operator& stored, std::string name, std::vector<Value> inputs,
        std::vector<Value> outputs, HybridLayers hybrid)
-      : builder(builder), name(std::move(name)), inputs(std::move(inputs)), outputs(std::move(outputs)), hybrid(hybrid), stored_(&stored) {}
+      : builder(builder),
+        name(std::move(name)),
+        inputs(std::move(inputs)),
+        outputs(std::move(outputs)),
+        hybrid(hybrid),
+        stored_(&stored) {}
 
   Builder& builder;
   const std::string name;

@@ -21,7 +21,8 @@ std::optional<Rule> Translator::subgraph_rule(const std::string& type, const sch
     const schema::Composite* composite = stored.more_options_as_Composite();
     if (composite == nullptr) fail("it has no decomposition");
     const std::vector<Value> results = call(composite->decomposition(), step.name, step.inputs, depth);
-    for (size_t slot = 0; slot < step.outputs.size(); ++slot) step.finish(results.at(slot).name, results[slot].layout, slot);
+    for (size_t slot = 0; slot < step.outputs.size(); ++slot)
+      step.finish(results.at(slot).name, results[slot].layout, slot);
   };
   const auto name_handle = [](Step& step) { step.outputs.at(0).name = step.options<schema::VarHandle>().name + "#"; };
   if (type == "STABLEHLO_COMPOSITE") return Rule{write_composite};
@@ -30,12 +31,14 @@ std::optional<Rule> Translator::subgraph_rule(const std::string& type, const sch
   if (type == "CALL_ONCE") return Rule{[this](Step& step) { check_first_state(step); }};
   if (type == "VAR_HANDLE") return Rule{name_handle};
   if (type == "READ_VARIABLE") return Rule{[this](Step& step) { read_variable(step); }};
-  if (type == "ASSIGN_VARIABLE") return Rule{[this](Step& step) { variables_[step.operand(0).name].now = step.operand(1); }};
+  if (type == "ASSIGN_VARIABLE")
+    return Rule{[this](Step& step) { variables_[step.operand(0).name].now = step.operand(1); }};
   return std::nullopt;
 }
 
 // Writes a subgraph's operators in place, and gives its outputs.
-std::vector<Value> Translator::call(int64_t subgraph, const std::string& name, const std::vector<Value>& arguments, int depth) {
+std::vector<Value> Translator::call(int64_t subgraph, const std::string& name, const std::vector<Value>& arguments,
+                                    int depth) {
   if (depth > most_nested_calls) fail("its subgraphs nest deeper than {}, which is the limit", most_nested_calls);
   Scope inner = open_scope(subgraph, name + "/");
   inner.depth = depth;
@@ -56,7 +59,8 @@ void Translator::write_loop(Step& step, int depth) {
   graph().name = step.name;
   graph().origin = outer.network.graph.origin;
   graph().opsets = outer.network.graph.opsets;
-  graph().inputs = {{builder_.fresh(step.name + "/count"), DType::i64, Shape()}, {builder_.fresh(step.name + "/go_on"), DType::boolean, Shape()}};
+  graph().inputs = {{builder_.fresh(step.name + "/count"), DType::i64, Shape()},
+                    {builder_.fresh(step.name + "/go_on"), DType::boolean, Shape()}};
   std::vector<Value> carried = step.outputs;
   for (Value& value : carried) {
     value.name = builder_.fresh(step.name + "/carried");
@@ -66,13 +70,15 @@ void Translator::write_loop(Step& step, int depth) {
   results.insert(results.begin(), call(options.condition, step.name + "/next", results, depth).at(0));
   for (const Value& result : results) {
     const std::string name = builder_.fresh(step.name + "/result");
-    builder_.add({builder_.fresh(name + "/Identity"), "Identity", {builder_.arranged(result, Layout::as_in_file)}, {name}});
+    builder_.add(
+        {builder_.fresh(name + "/Identity"), "Identity", {builder_.arranged(result, Layout::as_in_file)}, {name}});
     graph().outputs.push_back({name, result.dtype});
   }
   const Network body = std::exchange(builder_, std::move(outer)).finish();
   graph().notes.add(body.graph.notes);
 
-  const std::vector<std::string> last = step.add_with_outputs(carried.size(), "Loop", operands, {{"body", std::make_shared<const Graph>(lower(body))}});
+  const std::vector<std::string> last =
+      step.add_with_outputs(carried.size(), "Loop", operands, {{"body", std::make_shared<const Graph>(lower(body))}});
   for (size_t slot = 0; slot < last.size(); ++slot) step.finish(last[slot], Layout::as_in_file, slot);
 }
 
@@ -112,8 +118,7 @@ void Translator::check_first_state(const Step& step) {
     const auto is_zero = [](double number) { return number == 0; };
     if (!held ||
         !std::ranges::all_of(to_doubles(value.encoding ? dequantize(*held, *value.encoding) : *held), is_zero)) {
-      graph().notes.gap("{}: its variables start at zero here, but the file may start them otherwise",
-                        graph().origin);
+      graph().notes.gap("{}: its variables start at zero here, but the file may start them otherwise", graph().origin);
     }
   }
 }

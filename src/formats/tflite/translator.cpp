@@ -43,7 +43,8 @@ auto within(const std::string& place, const Work& work) {
 
 }  // namespace
 
-Translator::Translator(const schema::Model& model, std::string_view file, const std::string& origin, HybridLayers hybrid)
+Translator::Translator(const schema::Model& model, std::string_view file, const std::string& origin,
+                       HybridLayers hybrid)
     : model_(&model),
       file_(file),
       hybrid_(hybrid),
@@ -55,7 +56,7 @@ Translator::Translator(const schema::Model& model, std::string_view file, const 
 }
 
 TfliteModel Translator::run() && {
- return within(std::string(graph().origin), [&] { return translate_main(); });
+  return within(std::string(graph().origin), [&] { return translate_main(); });
 }
 
 TfliteModel Translator::translate_main() {
@@ -97,7 +98,8 @@ std::map<size_t, std::string> Translator::signature_names() {
   return names;
 }
 
-Scope Translator::open_scope(int64_t index, const std::string& prefix, const std::map<size_t, std::string>& given_names) {
+Scope Translator::open_scope(int64_t index, const std::string& prefix,
+                             const std::map<size_t, std::string>& given_names) {
   if (index < 0 || index >= std::ssize(subgraphs_)) fail("it has no subgraph {}, so the file is damaged", index);
   const schema::Subgraph& stored = *subgraphs_[index];
   Scope scope{list_of(stored.tensors()), list_of(stored.operators()), list_of(stored.inputs()),

@@ -7,9 +7,9 @@
 #include "backends/tidl/tidlrunner/config.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/tflite/tflite_file.h"
 #include "hardware/profile.h"
 #include "model/topology.h"
-#include "formats/tflite/tflite_file.h"
 
 namespace layerscope::tidl {
 namespace {
@@ -63,7 +63,8 @@ std::vector<std::string> layer_selectors(const LayerList& list, const Graph& mod
   for (const std::string& name : list.names) (node_called(model, name) != nullptr ? selectors : absent).push_back(name);
   for (const std::string& type : list.types) {
     const std::optional<int64_t> code = parse_int(type);  // For a TFLite model, TI takes the operators' numbers.
-    const std::vector<std::string> numbered = code ? nodes_of_tflite_operator(model, *code) : std::vector<std::string>();
+    const std::vector<std::string> numbered =
+        code ? nodes_of_tflite_operator(model, *code) : std::vector<std::string>();
     if (!numbered.empty()) {
       selectors.insert(selectors.end(), numbered.begin(), numbered.end());
     } else if (std::ranges::count(model.nodes, type, &Node::op) > 0) {
