@@ -43,6 +43,12 @@ def _fake_encoding(module: Any) -> Fake | None:
     return float(module.scale), int(module.zero_point), module.quant_min, module.quant_max
 
 
+def _kind_of(node: Any) -> str:
+    if node.op == "call_module":
+        return type(node.graph.owning_module.get_submodule(node.target)).__name__
+    return str(getattr(node.target, "__name__", node.target))
+
+
 class PyTorch(Runtime):
     """A target that runs a copy of a `torch.nn.Module` in evaluation mode.
 
@@ -142,20 +148,24 @@ class PyTorch(Runtime):
 
         interpreter = torch.fx.Interpreter(self._module)
         run_node = interpreter.run_node
-        live = set()
+        live: set[Any] = set()
+        steps: dict[Any, tuple[str, str, float]] = {}  # A tensor's only rounding counts as part of its step.
+
+        def fake_of(node: Any) -> Fake | None:
+            if node.op == "call_module":
+                return _fake_encoding(self._module.get_submodule(node.target))
+            return tuple(node.args[1:5]) if _kind_of(node).endswith("quantize_per_tensor.default") else None
 
         def observed(node: Any) -> Any:
-            began = time.perf_counter()
+            step = steps.pop(node, (node.name, _kind_of(node), time.perf_counter()))
             result = run_node(node)
             if node.op == "placeholder" or live.intersection(node.all_input_nodes):
                 live.add(node)
-            kind = getattr(node.target, "__name__", str(node.target))
-            if node in live and node.op.startswith("call") and not kind.startswith("quantize_per_tensor."):
-                fake = tuple(node.args[1:5]) if kind == "dequantize_per_tensor.default" else None
-                if node.op == "call_module":
-                    module = self._module.get_submodule(node.target)
-                    kind, fake = type(module).__name__, _fake_encoding(module)
-                observe(node.name, kind, result, began, fake)
+            if node in live and node.op.startswith("call"):
+                if len(node.users) == 1 and fake_of(reader := next(iter(node.users))):
+                    steps[reader] = step
+                elif not _kind_of(node).startswith("quantize_per_tensor."):
+                    observe(step[0], step[1], result, step[2], fake_of(node))
             return result
 
         interpreter.run_node = observed

@@ -113,3 +113,29 @@ def test_pytorch_quantized(finish, tmp_path):
     result = inspect_with("torch", script, tmp_path)
     assert rows(result)["/2/Relu_output_0"]["encoding"]["dtype"] == "uint8"
     assert (result["findings"][0]["cause"], result["findings"][0]["tensor"]) == ("clipping", "/4/Relu_output_0")
+
+
+@pytest.mark.optional
+def test_pytorch_exported_with_a_rounding_and_two_inputs(tmp_path):
+    script = """
+    import torch
+    import torch.ao.quantization.fx._decomposed
+
+    class Network(torch.nn.Linear):
+        rounds = False
+
+        def forward(self, z, a):
+            h, ops, encoding = torch.relu(z + 2 * a), torch.ops.quantized_decomposed, (0.005, -128, -128, 127, torch.int8)
+            if self.rounds:
+                h = ops.dequantize_per_tensor.default(ops.quantize_per_tensor.default(h, *encoding), *encoding)
+            return super().forward(h)
+
+    torch.manual_seed(0)
+    network, model = Network(64, 64), "float.onnx"
+    inputs = [{"z": torch.randn(5, 64), "a": torch.randn(5, 64)} for _ in range(4)]
+    torch.onnx.export(network, tuple(inputs[0].values()), model, dynamo=False, input_names=["z", "a"])
+    network.rounds = True
+    target = layerscope.PyTorch(torch.export.export(network, tuple(inputs[0].values())).module())
+    """
+    finding = inspect_with("torch", script, tmp_path)["findings"][0]
+    assert (finding["cause"], finding["tensor"]) == ("clipping", "/Relu_output_0")

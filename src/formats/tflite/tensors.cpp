@@ -14,7 +14,7 @@ namespace layerscope::tflite {
 namespace {
 
 std::string_view buffer_bytes(const schema::Buffer& buffer, std::string_view file) {
-  if (buffer.data() != nullptr && buffer.data()->size() > 0) {
+  if (buffer.data() != nullptr && !buffer.data()->empty()) {
     return {reinterpret_cast<const char*>(buffer.data()->data()), buffer.data()->size()};
   }
   if (buffer.offset() <= 1) return {};  // Converters write 1 until they know the place.
