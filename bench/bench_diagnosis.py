@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -15,13 +16,15 @@ import onnx
 import onnxruntime as ort
 
 from bench.common import BINARY, print_table
-from bench.planted_faults import PLANTER, Fault, Planted, planted
+from bench.operator_faults import OperatorFault, operator_faults
+from bench.planted_faults import PLANTER, Fault, Planted, planted, zoo_models
 from bench.trained_models import TRAINED
 
 FALSE_ALARMS = {"mismatch", "overflow", "input"}
 PAIRS_PER_MODEL = 8
 DUMPED_SAMPLES = 4
-PARTS = ("onnx", "dumps", "healthy", "two")
+PARTS = ("onnx", "dumps", "healthy", "two", "operators")
+OPERATOR_FAULTS_PER_KIND = 2
 
 Json = dict[str, Any]
 
@@ -90,6 +93,41 @@ def fault_pairs(case: Planted, seed: int) -> Iterator[tuple[Fault, Fault]]:
         yield pairs[index]
 
 
+def planted_operators(case: Planted, seed: int, per_kind: int) -> Iterator[OperatorFault]:
+    """Those that cost the outputs as much as the other planted faults."""
+    planter = load_planter()
+    samples = [dict(np.load(path)) for path in sorted(case.inputs.glob("*.npz"))[:DUMPED_SAMPLES]]
+    healthy, expected = onnx.load(case.healthy), planter.run(onnx.load(case.reference), samples)
+    healthy_db = planter.output_db(expected, planter.run(healthy, samples))
+
+    def matters(model: Any) -> bool:
+        return bool(planter.output_db(expected, planter.run(model, samples)) <= healthy_db - planter.MIN_COST_DB)
+
+    return operator_faults(healthy, seed, per_kind, matters)
+
+
+def operator_objection(fault: OperatorFault, result: Json) -> str:
+    """Empty if the fault is explained and proved, or gets no proof where no small edit explains it."""
+    findings = [finding for finding in result["findings"] if not finding["slice"]]
+    if fault.says is None:
+        return " ".join(finding["evidence"] for finding in findings if finding["proof"])
+    first = findings[0] if findings else {"proof": None, "evidence": "no finding"}
+    right = first["proof"] and fault.node in first["nodes"] and re.search(fault.says, first["proof"]["edit"])
+    return "" if right else f"at {fault.node}, found {first.get('tensor')}: {first['evidence']}"
+
+
+def score_operators(seed: int) -> None:
+    score = Score()
+    for case in zoo_models(seed):
+        for fault in planted_operators(case, seed, OPERATOR_FAULTS_PER_KIND):
+            objection = operator_objection(fault, inspect_dumps(case, fault.model))
+            score.add("Explained" if fault.says else "Outside all families: no false explanation", not objection, "")
+            if objection:
+                print(f"miss: {case.name}/{fault.name} {objection}", flush=True)
+    table = [[column, f"{score.right[column]}/{tried}"] for column, tried in score.tried.items()]
+    print_table("Faults of operators in the zoo, as 8-bit dumps", ["", "Right"], table)
+
+
 def cosine_rule(result: Json) -> str | None:
     below = (row["name"] for row in result["tensors"] if row["cosine"] is not None and row["cosine"] < 0.99)
     return next(below, None)
@@ -148,6 +186,10 @@ def main() -> None:
     arguments = parser.parse_args()
     ort.set_default_logger_severity(3)
     total, rows = Score(), {}
+    if "operators" in arguments.parts:
+        score_operators(arguments.seed)
+    if arguments.parts == ["operators"]:
+        return
     for name in arguments.models:
         case = planted(name, arguments.seed)
         score = rows[f"{name} ({case.healthy_db:.0f} dB)"] = score_model(case, arguments.parts, arguments.seed)

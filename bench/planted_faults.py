@@ -46,3 +46,9 @@ def planted(name: str, seed: int = 0) -> Planted:
     """The faults of one of TRAINED."""
     trained = TRAINED[name]()
     return plant(name, trained.model, trained.inputs, seed, FAULTS_PER_KIND, trained.per_channel)
+
+
+def zoo_models(seed: int) -> list[Planted]:
+    """The shared zoo, with one fault of each kind in each model."""
+    models = sorted(SHARED.glob("data/zoo/*/float.onnx"))
+    return [plant(f"zoo_{model.parent.name}", model, model.with_name("inputs"), seed, 1) for model in models]

@@ -37,6 +37,9 @@ class Finding(Record):
     stage: str
     evidence: str
     advice: str
+    gain: float | None
+    """The decibels that the advice gained when it was tried; for a mismatch, the factor in the target's values."""
+    proof: Record | None
 
 
 class Tensor(Record):
@@ -106,6 +109,7 @@ class Result(_Printed):
     notes: list[str]
     findings: list[Finding]
     """Most harmful first."""
+    rewrites: list[Record]
     inputs: list[Tensor]
     outputs: list[Tensor]
     tensors: list[Tensor]

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "base/notes.h"
 #include "target/target.h"
 
@@ -24,6 +25,26 @@ struct Reading {
 // A value that does not fit the reading comes back in a shape other than `reference_shape`, never cropped.
 Tensor apply_reading(const Reading& reading, const Tensor& stored, const Shape& reference_shape);
 
+// A converter may hold gain * value + offset in place of a tensor, and undo that in the layers that read it.
+struct Rescaling {
+  int64_t axis = 0;
+  std::vector<double> gain;    // One for each entry along the axis, or one for all.
+  std::vector<double> offset;  // Likewise.
+  LAYERSCOPE_FIELDS(axis, gain, offset);
+
+  Rescaling inverse() const;
+  bool shifts() const;
+};
+// As float32. Without a rescaling, or without its channels, the tensor stays as it is.
+Tensor rescaled(const Tensor& tensor, const std::optional<Rescaling>& rescaling);
+
+// A second dump of a tensor: the rounded one, which the next layers read.
+struct RoundedCopy {
+  std::string target;
+  Reading reading;
+  LAYERSCOPE_FIELDS(target, reading);
+};
+
 // One reference tensor and its partner.
 struct Pair {
   std::string reference;
@@ -36,11 +57,14 @@ struct Pair {
   std::optional<Encoding> read_back;
   // For a graph: the target's tensor just before the rounding. The same reading applies, without its decoding.
   std::optional<std::string> unrounded;
+  std::optional<std::string> named_after;  // Another tensor of the reference, if the dump bears its name.
+  std::optional<RoundedCopy> rounded;
+  std::optional<Rescaling> rescaling;  // The reference's values are compared through it.
   Figure confidence;
   std::vector<std::string> inferences;
   std::vector<Flag> flags;  // Added to the row's flags.
   LAYERSCOPE_FIELDS(reference, target, paired_by, reading, encoding, read_back, unrounded, confidence, inferences,
-                    flags);
+                    flags, named_after, rounded, rescaling);
 };
 
 // Why a reference tensor has no partner.
@@ -50,7 +74,17 @@ struct Absence {
   LAYERSCOPE_FIELDS(status, reason);
 };
 
-// A constant operand, and the target's version of it. Both tensors are float32 in the layout of the reference's node.
+// How a weight of the target stands to the expected one.
+enum class Relation {
+  rounded,    // To the nearest code, or not at all.
+  adapted,    // To either neighbour, as adaptive rounding chooses.
+  moved,      // A bias, in a model whose biases were corrected.
+  retrained,  // Near, in a model whose weights were trained further.
+  wrong,
+};
+
+// A constant operand, and the target's version of it. Both tensors are float32 in the layout of the reference's node,
+// and `expected` has been through the converter's rewrites.
 struct WeightPair {
   std::string reference;  // Empty for a bias that only folding creates.
   std::string target;
@@ -61,6 +95,17 @@ struct WeightPair {
   Tensor expected;
   Tensor actual;  // Dequantized.
   std::optional<Encoding> encoding;
+  Relation relation = Relation::rounded;
+  bool rescaled = false;  // Through gains that were fitted, so `expected` is not exact.
+  std::optional<Encoding>
+      input_encoding;  // How the target rounds the layer's input after smoothing it, for the reference's values.
+  const char* rewrite = nullptr;  // Its kind, where only the weights show it.
+  // Takes values like `actual` back through the rewrites, for the reference's node to use.
+  std::function<Tensor(const Tensor&)> to_reference = [](const Tensor& values) { return values; };
+
+  const std::string& name() const { return reference.empty() ? target : reference; }
+  // `values` in the layout of the target's constant `stored`; empty if that is not this weight.
+  std::optional<Tensor> laid_out_like(const Tensor& stored, const Tensor& values) const;
 };
 
 struct Alignment {
@@ -70,7 +115,9 @@ struct Alignment {
   Notes notes;
   // For a graph: the target's node for each of the reference's, by unique names.
   std::map<std::string, std::string> nodes;
-  LAYERSCOPE_FIELDS(pairs, absent, unpaired_targets, notes, nodes);
+  std::vector<std::string>
+      reordered;  // Results of pointwise steps that the target does before or after a reshape instead.
+  LAYERSCOPE_FIELDS(pairs, absent, unpaired_targets, notes, nodes, reordered);
 };
 
 // A few samples, run through both sides with every tensor tapped.

@@ -11,6 +11,7 @@
 #include "hardware/profile.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
+#include "runtime/provider.h"
 
 namespace layerscope {
 namespace {
@@ -62,6 +63,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
           .progress = &progress};
   if (!options.diagnose && !options.diagnosis.reproduce.empty())
     fail("--reproduce needs the diagnosis; drop --no-diagnose");
+  for (const std::string& library : setting_list(options.settings, "custom-ops")) load_custom_operators(library);
   TargetRequest request{.settings = options.settings, .progress = &progress};
   std::vector<std::string> locations = options.targets;
   if (is_artifacts(options, request, hooks)) {

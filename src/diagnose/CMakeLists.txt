@@ -1,1 +1,1 @@
-layerscope_layer(diagnose USES align runtime result tasks)
+layerscope_layer(diagnose USES align quantize runtime result tasks)

@@ -93,7 +93,9 @@ void add_stage_findings(const Subject& subject, std::vector<RankedFinding> found
   std::erase_if(found, [&](const RankedFinding& ranked) {
     if (unchanged && ranked.finding.cause != cause::runtime && ranked.harm > 0) return true;
     return std::ranges::any_of(all, [&](const RankedFinding& earlier) {
-      return is_same_place(earlier.finding, ranked.finding) && ranked.harm <= threshold::one_bit * earlier.harm;
+      const bool is_new_fault = is_fault(ranked.finding) && !is_fault(earlier.finding);
+      return is_same_place(earlier.finding, ranked.finding) && !is_new_fault &&
+             ranked.harm <= threshold::one_bit * earlier.harm;
     });
   });
   for (RankedFinding& ranked : found) {
@@ -148,11 +150,13 @@ Figure largest_error_in_steps(const Subject& subject, const Survey& survey) {
   return largest;
 }
 
-void write_test_cases(const Subject& subject, const Survey& survey, Result& result) {
+void write_test_cases(const Subject& subject, const StageReport& report, Result& result) {
+  const Survey& survey = report.survey;
   const std::vector<std::string>& names = subject.evidence().options.reproduce;
   for (size_t i = 0; i < names.size() && !survey.sites.empty(); ++i) {
     const Site& site = site_to_reproduce(subject, names[i]);
-    const auto failure = failure_of([&] { result.notes.fact("{}", reproduce(subject, site, survey, i + 1)); });
+    const Graph* edited = report.ranking.edited.contains(site.name) ? &report.ranking.edited.at(site.name) : nullptr;
+    const auto failure = failure_of([&] { result.notes.fact("{}", reproduce(subject, site, survey, edited, i + 1)); });
     if (failure) result.notes.gap("No test case for '{}' was written: {}", names[i], *failure);
   }
 }
@@ -169,22 +173,44 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
     if (&stage == &evidence.stages.back()) warn_of_float16(subject, report.ranking);
     add_stage_findings(subject, report.ranking.findings, findings);
     result.notes.add(report.ranking.notes);
+    if (const std::vector<std::string>& undone = report.ranking.undone; !undone.empty()) {
+      result.rewrites.push_back(
+          {rewrite::undone, subject.info().name, undone,
+           fmt::format(
+               "The outputs do not show how far these differ from the reference's, so later layers undo it{}: {}.",
+               subject.shows_graph() ? "" : ", or their dumps hold something else", list_some(undone, 3))});
+      result.notes.fact("{}", result.rewrites.back().evidence);
+    }
     if (!summary.first_bad_stage && std::ranges::any_of(findings, makes_stage_bad))
       summary.first_bad_stage = subject.info().name;
     progress.advance(1);
   }
-  // Nothing else can be trusted until the inputs are right. What names no tensor comes last.
+  // Nothing else can be trusted until the inputs are right. What names no cause comes last.
   std::ranges::stable_sort(findings, std::greater(), [](const RankedFinding& ranked) {
-    return std::tuple(ranked.finding.cause == cause::input, ranked.finding.tensor.has_value(), ranked.harm);
+    return std::tuple(ranked.finding.cause == cause::input, ranked.finding.cause != cause::accumulation, ranked.harm);
   });
+  // This computer's kernels matter less than a fault that goes to the device.
+  const auto is_of_this_computer = [&](const RankedFinding& ranked) {
+    return ranked.finding.cause == cause::runtime && std::ranges::any_of(subjects, [&](const Subject& subject) {
+             return subject.info().name == ranked.finding.stage && subject.shows_graph() && !subject.info().on_provider;
+           });
+  };
+  const auto goes_to_device = [&](const RankedFinding& ranked) {
+    return !is_of_this_computer(ranked) &&
+           (is_fault(ranked.finding) || ranked.finding.stage != subjects.front().info().name);
+  };
+  const auto last_fault = std::ranges::find_if(findings.rbegin(), findings.rend(), goes_to_device).base();
+  std::stable_partition(findings.begin(), last_fault, std::not_fn(is_of_this_computer));
   for (RankedFinding& ranked : findings) result.findings.push_back(std::move(ranked.finding));
 
   const Subject& last = subjects.back();
   for (auto* rows : {&result.inputs, &result.outputs, &result.tensors}) fill_rows(last, report, *rows);
-  write_test_cases(last, report.survey, result);
+  write_test_cases(last, report, result);
   summary.own_error_samples = last.identical() ? 0 : std::ssize(report.survey.positions);
   summary.impact_samples = static_cast<int64_t>(report.ranking.impact_samples);
-  summary.verdict = verdict_of(result, summary, last.identical() && !last.sites().empty(),
+  summary.verdict = verdict_of(result, summary,
+                               last.identical() && !last.sites().empty() &&
+                                   std::ranges::count(result.findings, cause::mismatch, &Finding::cause) == 0,
                                largest_error_in_steps(last, report.survey));
   result.diagnosis = summary;
 }

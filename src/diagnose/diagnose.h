@@ -38,6 +38,7 @@ struct Case {
   // spread. The first `picked_samples` were picked for being bad, so they are not typical.
   std::vector<Sample> samples;
   size_t picked_samples = 0;
+  std::vector<StateLink> state;
   std::vector<StageCase> stages;
   DiagnoseOptions options;
   Path output_folder;  // Empty if nothing is to be written.

@@ -67,7 +67,7 @@ const Site& site_to_reproduce(const Subject& subject, const std::string& name) {
   }
   if (node == nullptr)
     fail("--reproduce: no node of the reference is named '{}' or computes it; layers.csv lists the names", name);
-  if (const Site* site = subject.find(name); site != nullptr && site->node == node) return *site;
+  if (const Site* site = subject.find(name); site != nullptr && site->node != nullptr) return *site;
   NameSet ends = regions.next_to({node->outputs.begin(), node->outputs.end()});
   ends.insert(node->outputs.begin(), node->outputs.end());
   const auto site = std::ranges::find_if(subject.sites(), [&](const Site& one) { return ends.contains(one.name); });
@@ -75,7 +75,8 @@ const Site& site_to_reproduce(const Subject& subject, const std::string& name) {
   return *site;
 }
 
-std::string reproduce(const Subject& subject, const Site& site, const Survey& survey, size_t number) {
+std::string reproduce(const Subject& subject, const Site& site, const Survey& survey, const Graph* edited,
+                      size_t number) {
   const SiteSurvey& surveyed = survey.sites[&site - subject.sites().data()];
   Observation seen;
   subject.observe({&surveyed.worst_position, 1}, [&](size_t, Observation one) { seen = std::move(one); });
@@ -102,6 +103,13 @@ std::string reproduce(const Subject& subject, const Site& site, const Survey& su
                            encoding_text(subject, name));
   }
   save_onnx(model, folder / "model.onnx", files);
+  if (edited != nullptr) {
+    Graph as_target = *edited;
+    as_target.inputs = model.inputs;
+    as_target.outputs = model.outputs;
+    save_onnx(as_target, folder / "edited.onnx", files);
+    listing += "edited.onnx: the same with the one change that reproduces the target's output.\n";
+  }
   files.write(data / "output_0.pb", serialize_tensor_pb(site.name, expected));
   files.write(folder / "target_output_0.pb", serialize_tensor_pb(site.name, found));
   files.write(folder / "README.txt",

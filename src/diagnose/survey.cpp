@@ -16,7 +16,7 @@ SiteSurvey survey_site(const Subject& subject, const Site& site, const Observati
     found.sums = own_sums(site, *triple);
     found.samples = 1;
     found.worst_error = found.sums.inherent;
-    if (found.sums.non_finite > 0) found.finding = explain_non_finite(subject, site, *triple);
+    if (site.figures->non_finite_mismatches > 0) found.finding = find_non_finite(subject, site, seen, *triple);
   }
   return found;
 }
@@ -44,8 +44,7 @@ void merge_surveys(SiteSurvey& total, SiteSurvey& part) {
 
 Survey survey(const Subject& subject, std::vector<size_t> positions) {
   const std::vector<Site>& sites = subject.sites();
-  std::optional<Replay> replay;
-  if (!subject.identical()) replay.emplace(subject);
+  const auto replay = subject.identical() ? nullptr : std::make_shared<const Replay>(subject);
   std::vector<Observation> outputs(positions.size());
   std::vector<std::vector<SiteSurvey>> by_sample(positions.size(), std::vector<SiteSurvey>(sites.size()));
   subject.observe(positions, [&](size_t place, const Observation& seen) {
@@ -56,8 +55,10 @@ Survey survey(const Subject& subject, std::vector<size_t> positions) {
       if (value != replayed.end()) by_sample[place][i] = survey_site(subject, sites[i], seen, value->second);
     }
   });
-  Survey total{
-      .positions = std::move(positions), .sites = std::vector<SiteSurvey>(sites.size()), .outputs = std::move(outputs)};
+  Survey total{.positions = std::move(positions),
+               .sites = std::vector<SiteSurvey>(sites.size()),
+               .outputs = std::move(outputs),
+               .replay = replay};
   for (std::vector<SiteSurvey>& sample : by_sample) {
     for (size_t i = 0; i < sites.size(); ++i) merge_surveys(total.sites[i], sample[i]);
   }

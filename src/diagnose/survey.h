@@ -1,6 +1,7 @@
 #pragma once
 
 #include "diagnose/measure/own_error.h"
+#include "diagnose/measure/replay.h"
 
 namespace layerscope::diagnosis {
 
@@ -14,9 +15,10 @@ struct SiteSurvey {
 };
 
 struct Survey {
-  std::vector<size_t> positions;     // The samples that it rests on, in `Case::samples`.
-  std::vector<SiteSurvey> sites;     // Beside `Subject::sites`.
-  std::vector<Observation> outputs;  // For each sample, with the model's outputs alone.
+  std::vector<size_t> positions;         // The samples that it rests on, in `Case::samples`.
+  std::vector<SiteSurvey> sites;         // Beside `Subject::sites`.
+  std::vector<Observation> outputs;      // For each sample, with the model's outputs alone.
+  std::shared_ptr<const Replay> replay;  // Null if nothing differs.
 };
 
 // Measures every site's own error, one sample at a time.

@@ -32,12 +32,24 @@ inline constexpr double right_rounding =
     0.6;                              // Only the right way to round weights leaves less than this of the error.
 inline constexpr double most = 0.75;  // Of the channels, or of an error, for one pattern to stand for all.
 
+// Gains of a change that was tried, in decibels.
+inline constexpr double worthwhile_db = 0.5;  // Other samples change the figure by as much.
+inline constexpr double main_cause_db = 1.5;  // Nearly a third of the error.
+inline constexpr double whole_error_db = 30;  // What is left then is only the limit of float arithmetic.
+
+// Weights.
+inline constexpr double nearest_code =
+    1.03;  // Ties and float32 take their error this far above that of the nearest codes.
+inline constexpr double still_related = 0.25;  // Training moves them by less than this share.
+inline constexpr double many_layers = 0.25;    // A change in this share of the layers is a method, not an accident.
+
 // Ranges, as shares of a width.
-inline constexpr double tails_seen = 0.8;       // Samples that span less do not show where to clip.
-inline constexpr double outliers = 0.9;         // A best range under this much of the whole one clips outliers.
-inline constexpr double wide_range = 0.4;       // Of the encoding's, as a sign bit wastes only half.
-inline constexpr double input_small = 0.125;    // Three bits lost: other samples of the same kind would not do that...
-inline constexpr double input_clipped = 0.55;   // ...nor lose nearly half of their range.
+inline constexpr double tails_seen = 0.8;      // Samples that span less do not show where to clip.
+inline constexpr double outliers = 0.9;        // A best range under this much of the whole one clips outliers.
+inline constexpr double wide_range = 0.4;      // Of the encoding's, as a sign bit wastes only half.
+inline constexpr double input_small = 0.125;   // Three bits lost: other samples of the same kind would not do that...
+inline constexpr double input_clipped = 0.55;  // ...nor lose nearly half of their range.
+inline constexpr double cut_off = 0.05;        // Values that reach this far beyond a range are clipped, not just noisy.
 inline constexpr double wrap_slack = 1.0 / 64;  // For the error of weights that are not known.
 inline constexpr double many_starved = 0.25;    // Of the channels.
 
@@ -46,13 +58,13 @@ inline constexpr double grid_tolerance = 0.03;  // 16-bit codes in float32 are g
 inline constexpr double just_over = 1.01;       // One, with room for float32's rounding.
 inline constexpr double coarser_grid = 1.9;     // A wrong scale is at least twice the right one.
 inline constexpr double starved_channel = 2;
-inline constexpr double few_levels = 4;       // Fewer prove no grid.
-inline constexpr double telling_steps = 10;   // Beyond this, steps say less than the SQNR does.
-inline constexpr double narrow_weights = 63;  // Weights that span less use under 7 bits.
+inline constexpr double few_levels = 4;      // Fewer prove no grid.
+inline constexpr double telling_steps = 10;  // Beyond this, steps say less than the SQNR does.
 
 // How many values it takes to believe something.
-inline constexpr size_t values_for_a_line = 3;  // A line passes through any two points...
-inline constexpr size_t values_for_a_fit = 32;  // ...and close to any few.
+inline constexpr size_t values_for_a_line = 3;     // A line passes through any two points...
+inline constexpr size_t values_for_a_fit = 32;     // ...and close to any few.
+inline constexpr size_t values_for_a_guess = 128;  // One of a dozen guesses fits fewer by chance.
 inline constexpr size_t values_for_a_channel = 16;
 inline constexpr size_t levels_for_a_grid = 7;  // Any few numbers lie on some grid.
 
@@ -61,5 +73,7 @@ inline constexpr size_t always_explained = 5;
 inline constexpr size_t most_explained = 8;
 inline constexpr size_t most_honest_findings = 5;
 inline constexpr size_t most_impact_rounds = 4;
+inline constexpr size_t most_bisection_runs = 32;
+inline constexpr size_t most_replayed_nodes = 600;  // In the search for one site's cause.
 
 }  // namespace layerscope::diagnosis::threshold

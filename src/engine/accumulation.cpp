@@ -61,7 +61,14 @@ class Accumulator {
   }
 
   TensorMap run_one(size_t stage, const Sample& sample) const {
-    return run_some(*job_->targets[stage], {&sample, 1})[0];
+    Target& target = *job_->targets[stage];
+    TensorMap values = run_some(target, {&sample, 1})[0];
+    // The outputs that count are those that the user would get.
+    for (const TensorMap& outputs :
+         target.info().on_provider ? target.run_deployed({&sample, 1}) : std::vector<TensorMap>()) {
+      for (const auto& [name, value] : outputs) values[name] = value;
+    }
+    return values;
   }
 
   // Compares now, and returns what must happen in the samples' order.

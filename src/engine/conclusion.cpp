@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "diagnose/rewrites/rewrites.h"
 #include "engine/comparison.h"
 #include "engine/model_graph.h"
 #include "engine/rows.h"
@@ -129,6 +130,7 @@ void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vect
   Case evidence{.reference = &reference_,
                 .values = &values(),
                 .scorer = &scorer_,
+                .state = job_->state,
                 .options = job_->diagnosis,
                 .output_folder = job_->output_folder,
                 .progress = job_->progress};
@@ -201,6 +203,9 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
       stage.against_previous = figures_by_name(planned, totals.stages.at(index).against_previous, false);
       if (info.form() == TargetForm::graph)
         weights[index] = pair_weights(reference_, *info.graph, planned.alignment, info.computed_constants);
+      relate_weights(reference_, weights[index]);
+      std::ranges::move(list_rewrites(reference_, info.name, planned.alignment, weights[index]),
+                        std::back_inserter(result.rewrites));
       last = index;
       result.samples = samples_shown(stage.against_reference, totals.samples);
       lost_samples = lost_samples || result.samples < totals.samples;

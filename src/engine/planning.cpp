@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "diagnose/rewrites/rewrites.h"
 #include "engine/comparison.h"
 #include "engine/sample_totals.h"
 #include "formats/onnx/onnx_file.h"
@@ -89,7 +90,7 @@ std::optional<ValueRange> plot_range(const Pair& pair, const Probe& probe) {
     if (more && std::isfinite(more->max - more->min)) widen(range, more);
   };
   for (size_t sample = 0; sample < probe.target.size(); ++sample) {
-    const Tensor& ours = probe.reference[sample].at(pair.reference);
+    const Tensor ours = rescaled(probe.reference[sample].at(pair.reference), pair.rescaling);
     const auto theirs = probe.target[sample].find(pair.target);
     if (!is_float(ours.dtype()) || theirs == probe.target[sample].end() || !theirs->second.is_numeric()) continue;
     const Figures figures = compare(ours, apply_reading(pair.reading, theirs->second, ours.shape()));
@@ -226,6 +227,7 @@ Plan Comparison::make_plan() {
     if (!info.stored_tensors.empty()) model_stage = stage;
     drop_unusable_pairs(*job_, reference_, probe, alignment);
     require_pairs(reference_, info, probe, alignment);
+    find_rescalings(reference_, *values_, info.graph.get(), probe, alignment);
     stats.resize(alignment.pairs.size());
     parallel_for(stats.size(), [&](size_t index) {
       const Pair& pair = alignment.pairs[index];

@@ -12,6 +12,12 @@ namespace {
 
 constexpr size_t worst_samples_kept = 2;
 
+std::optional<Tensor> read_as_held(const Pair& pair, const TensorMap& reference, const TensorMap& stage) {
+  const auto stored = stage.find(pair.target);
+  if (stored == stage.end()) return std::nullopt;
+  return apply_reading(pair.reading, stored->second, reference.at(pair.reference).shape());
+}
+
 void merge_each(std::vector<PairStats>& into, const std::vector<PairStats>& other) {
   if (into.size() != other.size()) fail("these totals were not made under one plan");
   for (size_t i = 0; i < into.size(); ++i) into[i].merge(other[i]);
@@ -84,9 +90,8 @@ void Totals::merge(const Totals& other) {
 }
 
 std::optional<Tensor> read_pair(const Pair& pair, const TensorMap& reference, const TensorMap& stage) {
-  const auto stored = stage.find(pair.target);
-  if (stored == stage.end()) return std::nullopt;
-  return apply_reading(pair.reading, stored->second, reference.at(pair.reference).shape());
+  const std::optional<Tensor> held = read_as_held(pair, reference, stage);
+  return held && pair.rescaling ? rescaled(*held, pair.rescaling->inverse()) : held;
 }
 
 std::vector<TensorMap> run_some(Target& target, std::span<const Sample> samples) {
@@ -111,14 +116,14 @@ Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, c
     parallel_for(pairs.size(), [&](size_t index) {
       const Pair& pair = pairs[index];
       const StatsPlan& stats_plan = plan.stages[stage].stats[index];
-      const std::optional<Tensor> theirs = read_pair(pair, observed.reference, observed.stages[stage]);
+      const std::optional<Tensor> theirs = read_as_held(pair, observed.reference, observed.stages[stage]);
       if (!theirs) return;
-      add_values(compared.against_reference[index], observed.reference.at(pair.reference), *theirs, stats_plan,
-                 observed.index);
+      add_values(compared.against_reference[index], rescaled(observed.reference.at(pair.reference), pair.rescaling),
+                 *theirs, stats_plan, observed.index);
       if (!earlier.contains(pair.reference)) return;
       if (const auto before = read_pair(*earlier.at(pair.reference), observed.reference, observed.stages[*previous])) {
-        add_values(compared.against_previous[index], *before, *theirs, {stats_plan.channel_axis, stats_plan.encoding},
-                   observed.index);
+        add_values(compared.against_previous[index], rescaled(*before, pair.rescaling), *theirs,
+                   {stats_plan.channel_axis, stats_plan.encoding}, observed.index);
       }
     });
     previous = stage;

@@ -167,14 +167,6 @@ class SiteFinder {
     for (const Node* decoder : decoders) sites_[decoder->name] = *index;
   }
 
-  // A pair's tensor in the target's layout, where that is the reference's or its transpose.
-  static std::optional<Tensor> laid_out_like(const Tensor& stored, const WeightPair& pair) {
-    const auto same = [&](const Tensor& tensor) { return tensor.bytes() == stored.bytes(); };
-    if (same(pair.actual)) return pair.expected.reshaped(stored.shape());
-    if (pair.actual.shape().size() != 2 || !same(transpose(pair.actual, {1, 0}))) return std::nullopt;
-    return transpose(pair.expected, {1, 0}).reshaped(stored.shape());
-  }
-
   const Node* target_node_of(const WeightPair& pair) const {
     const auto name = alignment_.nodes.find(pair.node);
     return name == alignment_.nodes.end() || !target_nodes_.contains(name->second) ? nullptr
@@ -191,7 +183,7 @@ class SiteFinder {
     if (!site.actual_bias) return;
     for (const WeightPair& pair : pairs) {
       if (target_node_of(pair) != &node || pair.slot != 2) continue;
-      if (const auto expected = laid_out_like(*site.actual_bias, pair)) site.expected_bias = expected;
+      if (const auto expected = pair.laid_out_like(*site.actual_bias, pair.expected)) site.expected_bias = expected;
     }
   }
 
@@ -203,14 +195,15 @@ class SiteFinder {
     const Node* decoder = decoder_behind(node->input(pair.slot));
     const std::optional<Encoding> encoding = decoder != nullptr ? encoding_of(*decoder) : std::nullopt;
     if (stored == nullptr || !encoding || stored->dtype() != DType::f32 || encoding->dtype == DType::i32) return;
-    const std::optional<Tensor> expected = laid_out_like(*stored, pair);
+    const std::optional<Tensor> expected = pair.laid_out_like(*stored, pair.expected);
     if (!expected || !weight_sites_.emplace(std::pair(node->name, pair.slot), model_.sites.size()).second) return;
     WeightSite weight{node->name, pair.slot, *expected, *stored};
     if (is(node, trait::plain_product) && pair.slot == 1) add_bias(weight, *node, pairs);
-    const std::string name = pair.reference.empty() ? pair.target : pair.reference;
+
     // A Gather reads only the rows that it returns.
     const int64_t elements = target_.elements(is(node, trait::looks_up) ? node->outputs[0] : node->input(pair.slot));
-    model_.sites.push_back({name, id_in_reference(*node), pair.tensor, *encoding, elements, std::nullopt, weight});
+    model_.sites.push_back(
+        {pair.name(), id_in_reference(*node), pair.tensor, *encoding, elements, std::nullopt, weight});
   }
 
   Operand operand_of(const Node& node, size_t slot) const {

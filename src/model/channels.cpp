@@ -7,6 +7,27 @@
 #include "tensor/convert.h"
 
 namespace layerscope {
+namespace {
+
+// The groups of a convolution lie along the first axis of its weights, and each has its own channels along the second.
+Tensor scaled_along(const Tensor& weights, int64_t axis, int64_t groups, const std::vector<double>& gain) {
+  const auto [outer, size, inner] = split_at(weights.shape(), axis);
+  Tensor scaled = weights.clone();
+  const std::span<float> values = scaled.mutable_values<float>();
+  for (int64_t row = 0; row < outer * size; ++row) {
+    const double factor = gain.size() == 1 ? gain[0] : gain.at(row / size / (outer / groups) * size + row % size);
+    for (float& value : values.subspan(row * inner, inner)) value = static_cast<float>(value * factor);
+  }
+  return scaled;
+}
+
+std::pair<int64_t, int64_t> input_axis_and_groups(const Node& product) {
+  if (!is(product, trait::convolves)) return {transposes_weights(product) ? -1 : -2, 1};
+  return product.op == "ConvTranspose" ? std::pair<int64_t, int64_t>(0, 1)
+                                       : std::pair<int64_t, int64_t>(1, product.get<int64_t>("group", 1));
+}
+
+}  // namespace
 
 std::map<std::string, int64_t> channel_axes(const Graph& graph, const ValueInfos& values) {
   std::map<std::string, int64_t> axes;
@@ -55,6 +76,11 @@ int64_t output_channels(const Node& product, const Shape& weights) {
   return weights.at(weight_axis(product, 1, weights).value_or(0));
 }
 
+int64_t input_channels(const Node& product, const Shape& weights) {
+  const auto [axis, groups] = input_axis_and_groups(product);
+  return split_at(weights, axis).size * groups;
+}
+
 bool ChannelMap::append(const Node& step, const Constants& constants) {
   std::vector<std::vector<double>> operands;
   for (const std::string& name : step.inputs) {
@@ -83,18 +109,13 @@ bool ChannelMap::append(const Node& step, const Constants& constants) {
 }
 
 Tensor scale_output_channels(const Node& product, const Tensor& weights, const std::vector<double>& gain) {
-  // ConvTranspose holds its groups along the first axis, and each group's output channels along the second.
-  const bool grouped = product.op == "ConvTranspose";
-  const auto [outer, size, inner] =
-      split_at(weights.shape(), grouped ? 1 : weight_axis(product, 1, weights.shape()).value_or(0));
-  const int64_t rows_in_group = grouped ? outer / product.get<int64_t>("group", 1) : outer;
-  Tensor scaled = weights.clone();
-  const std::span<float> values = scaled.mutable_values<float>();
-  for (int64_t row = 0; row < outer * size; ++row) {
-    const double factor = gain.at(row / size / rows_in_group * size + row % size);
-    for (float& value : values.subspan(row * inner, inner)) value = static_cast<float>(value * factor);
-  }
-  return scaled;
+  if (product.op == "ConvTranspose") return scaled_along(weights, 1, product.get<int64_t>("group", 1), gain);
+  return scaled_along(weights, weight_axis(product, 1, weights.shape()).value_or(0), 1, gain);
+}
+
+Tensor scale_input_channels(const Node& product, const Tensor& weights, const std::vector<double>& gain) {
+  const auto [axis, groups] = input_axis_and_groups(product);
+  return scaled_along(weights, axis, groups, gain);
 }
 
 }  // namespace layerscope

@@ -17,6 +17,7 @@ std::map<std::string, int64_t> channel_axes(const Graph& graph, const ValueInfos
 std::optional<int64_t> weight_axis(const Node& node, size_t slot, const Shape& shape);
 // How many channels a product with weights of this shape makes.
 int64_t output_channels(const Node& product, const Shape& weights);
+int64_t input_channels(const Node& product, const Shape& weights);
 // True if a matrix product stores a row of weights for each output channel, where MatMul has a column.
 bool transposes_weights(const Node& product);
 
@@ -32,5 +33,7 @@ struct ChannelMap {
 
 // A product's float32 weights, with each output channel multiplied by its gain.
 Tensor scale_output_channels(const Node& product, const Tensor& weights, const std::vector<double>& gain);
+// Likewise for the channels that it reads. A single gain stands for all.
+Tensor scale_input_channels(const Node& product, const Tensor& weights, const std::vector<double>& gain);
 
 }  // namespace layerscope

@@ -42,12 +42,22 @@ void set_input(Graph& graph, NameMaker& names, Node& node, size_t slot, const st
   graph.constants[node.inputs[slot] = names.fresh(name)] = value;
 }
 
+void append_step(Graph& graph, Step step, const std::string& input, const std::string& operand,
+                 const std::string& result) {
+  static const std::map<Step, std::string> ops = {
+      {Step::add, "Add"}, {Step::multiply, "Mul"}, {Step::at_least, "Max"}, {Step::at_most, "Min"}};
+  graph.nodes.push_back(
+      {.name = result + "/step", .op = ops.at(step), .inputs = {input, operand}, .outputs = {result}});
+}
+
 std::string add_behind(Graph& graph, NameMaker& names, Node& producer, const std::string& tensor,
                        const std::string& addend) {
-  const Node sum{.name = addend, .op = "Add", .inputs = {names.fresh(tensor), addend}, .outputs = {tensor}};
-  std::ranges::replace(producer.outputs, sum.outputs[0], sum.inputs[0]);
-  graph.nodes.push_back(sum);
-  return sum.inputs[0];
+  const std::string result = tensor;
+  std::string before = names.fresh(result);
+  std::ranges::replace(producer.outputs, result, before);
+  append_step(graph, Step::add, before, addend, result);
+  graph.nodes.back().name = addend;
+  return before;
 }
 
 void bypass_identities(Graph& graph, const NameSet& nodes) {

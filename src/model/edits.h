@@ -19,6 +19,11 @@ void become_identity(Node& node, size_t slot = 0);
 void become_clamp(Graph& graph, NameMaker& names, Node& node, Bounds bounds);
 // Gives a node a constant of its own as an input, under a name that starts with `name`.
 void set_input(Graph& graph, NameMaker& names, Node& node, size_t slot, const std::string& name, const Tensor& value);
+// An operation on each element, with a second operand that may be broadcast.
+enum class Step { add, multiply, at_least, at_most };
+// Appends a node: sort the nodes afterwards.
+void append_step(Graph& graph, Step step, const std::string& input, const std::string& operand,
+                 const std::string& result);
 // Puts an Add behind `tensor`'s producer, and returns the name that the value before it now has. `addend` also names
 // the new node, which is appended: sort the nodes afterwards.
 std::string add_behind(Graph& graph, NameMaker& names, Node& producer, const std::string& tensor,

@@ -163,4 +163,14 @@ std::optional<Bounds> clamp_bounds(const Node* node, const Constants& constants)
   return Bounds{bound(1, "min", -unbounded), bound(2, "max", unbounded)};
 }
 
+std::optional<Bounds> telling_bounds(const Node* node, const Constants& constants) {
+  if (node == nullptr) return std::nullopt;
+  // Within 5e-5 of the function's limits.
+  if (node->op == "Sigmoid") return Bounds{-10, 10};
+  if (node->op == "Tanh") return Bounds{-5.3, 5.3};
+  const double slope = node->get("alpha", 0.2F);
+  if (node->op != "HardSigmoid" || slope <= 0) return clamp_bounds(node, constants);
+  return Bounds{-node->get("beta", 0.5F) / slope, (1 - node->get("beta", 0.5F)) / slope};
+}
+
 }  // namespace layerscope

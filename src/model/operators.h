@@ -97,5 +97,7 @@ struct Bounds {
 };
 // What a Relu or Clip lets through; empty for any other node, or none. An end that is not fixed is infinite.
 std::optional<Bounds> clamp_bounds(const Node* node, const Constants& constants);
+// The same, and for a function that levels off, such as Sigmoid, the inputs beyond which its result hardly changes.
+std::optional<Bounds> telling_bounds(const Node* node, const Constants& constants);
 
 }  // namespace layerscope

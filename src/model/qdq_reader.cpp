@@ -53,4 +53,36 @@ std::optional<Encoding> integer_weight_encoding(const Node& product, const Topol
                   .axis = is(product, trait::convolves) ? 0 : -1};
 }
 
+std::optional<StoredWeights> packed_weights(const Node& product, const Constants& constants) {
+  const Tensor* packed = constants(product.input(1));
+  const Tensor* scales = constants(product.input(2));
+  const Tensor* zero_points = constants(product.input(3));
+  if (product.op != "MatMulNBits" || packed == nullptr || scales == nullptr || !product.input(4).empty() ||
+      (!product.input(3).empty() && (zero_points == nullptr || zero_points->dtype() != DType::u8))) {
+    return std::nullopt;
+  }
+  // The runtime has checked these against the tensors' sizes.
+  const auto rows = product.get<int64_t>("K", 0);
+  const auto columns = product.get<int64_t>("N", 1);
+  const auto bits = product.get<int64_t>("bits", 4);
+  const int64_t blocks = static_cast<int64_t>(scales->size()) / columns;
+  const auto field = [&](const Tensor& bytes, int64_t column, int64_t index) {
+    const uint8_t byte = bytes.values<uint8_t>()[column * (bytes.size() / columns) + index * bits / 8];
+    return (byte >> (index * bits % 8)) & ((1 << bits) - 1);
+  };
+  const DType dtype = bits == 4 ? DType::u4 : DType::u8;
+  StoredWeights stored{Tensor(dtype, {rows, columns}),
+                       {.dtype = dtype,
+                        .scale = to_doubles(transpose(scales->reshaped({columns, blocks}), {1, 0})),
+                        .axis = 0,
+                        .block_size = product.get<int64_t>("block_size", 0)}};
+  const std::span<uint8_t> codes = stored.codes.mutable_values<uint8_t>();
+  for (int64_t i = 0; i < rows * columns; ++i) codes[i] = field(*packed, i % columns, i / columns);
+  for (int64_t i = 0; i < blocks * columns; ++i) {
+    stored.encoding.zero_point.push_back(zero_points != nullptr ? field(*zero_points, i % columns, i / columns)
+                                                                : 1 << (bits - 1));
+  }
+  return stored;
+}
+
 }  // namespace layerscope

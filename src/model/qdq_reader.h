@@ -20,4 +20,11 @@ std::optional<Encoding> encoding_of(const Node& conversion, const Constants& con
 std::optional<Encoding> integer_weight_encoding(const Node& product, const Topology& topology,
                                                 const Constants& constants);
 
+struct StoredWeights {
+  Tensor codes;
+  Encoding encoding;
+};
+// The weights of a MatMulNBits, unpacked into MatMul's layout. Empty for any other node.
+std::optional<StoredWeights> packed_weights(const Node& product, const Constants& constants);
+
 }  // namespace layerscope

@@ -194,6 +194,20 @@ std::string notes_section(const Result& result, const ShortNames& names) {
   return text.empty() ? text : "\n" + text;
 }
 
+// Of the last stage that has any.
+std::string rewrites_section(const Result& result) {
+  std::vector<std::string> parts;
+  for (const Rewrite& rewrite : result.rewrites) {
+    std::string kind = rewrite.kind == rewrite::undone ? "differences that later layers undo" : rewrite.kind;
+    std::ranges::replace(kind, '_', ' ');
+    if (rewrite.stage == result.rewrites.back().stage)
+      parts.push_back(fmt::format("{} ({})", kind, rewrite.tensors.size()));
+  }
+  return parts.empty()
+             ? ""
+             : "\n" + wrapped("", "The converter's rewrites, which are no faults: " + join(parts, ", ") + ".");
+}
+
 std::string findings_section(const Result& result, const ShortNames& names) {
   if (!result.diagnosis) return "";
   std::string text = "\n" + wrapped("", names.within(result.diagnosis->verdict));
@@ -225,7 +239,8 @@ std::string format_summary(const Result& result) {
   const ShortNames names(result);
   return printable(heading(result) + outputs_section(result, names) + stages_section(result) +
                    tensors_section(result, names) + placement_section(result, names) + time_section(result, names) +
-                   notes_section(result, names) + findings_section(result, names) + gates_section(result, names));
+                   notes_section(result, names) + rewrites_section(result) + findings_section(result, names) +
+                   gates_section(result, names));
 }
 
 }  // namespace layerscope

@@ -45,7 +45,34 @@ inline constexpr const char* index = "index";
 inline constexpr const char* size = "size";
 inline constexpr const char* calibration = "calibration";      // The inputs do not fit their encoding.
 inline constexpr const char* preprocessing = "preprocessing";  // The target was fed other inputs.
+inline constexpr const char* spread = "spread";                // Over many tensors.
+inline constexpr const char* retrained = "retrained";
+// These come with a proof.
+inline constexpr const char* attribute = "attribute";
+inline constexpr const char* other_operator = "operator";
+inline constexpr const char* approximation = "approximation";
+inline constexpr const char* border = "border";
+inline constexpr const char* arithmetic = "arithmetic";
+inline constexpr const char* swapped = "swapped";  // Inputs, outputs or samples.
+inline constexpr const char* batch = "batch";
+inline constexpr const char* state = "state";
 }  // namespace pattern
+
+// A piece of advice, and what it gave.
+struct TriedChange {
+  std::string change;
+  double gain_db = 0;
+  bool simulated = false;  // The target could not be edited and run, so the float model with its errors added was.
+  LAYERSCOPE_FIELDS(change, gain_db, simulated);
+};
+
+// An edit of the reference that reproduces the target. An SQNR is empty where nothing differs.
+struct Proof {
+  std::string edit;
+  Figure before_db;
+  Figure after_db;
+  LAYERSCOPE_FIELDS(edit, before_db, after_db);
+};
 
 struct Finding {
   std::string cause;
@@ -63,13 +90,38 @@ struct Finding {
   std::optional<std::string> pattern;
   std::optional<ValueRange> suggested_range;
   std::optional<std::string> weight;  // The reference's constant; the target's if only folding creates it.
-  Figure gain;                        // target = gain * expected + offset.
+  Figure gain;  // For a mismatch, target = gain * expected + offset. Else the decibels that the advice gained.
   Figure offset;
   std::optional<std::string> slice;  // The input of a Concat that suffers.
   std::optional<int64_t> channel;
   std::optional<int64_t> sample;
+  std::vector<TriedChange> tried;
+  std::optional<Proof> proof;
   LAYERSCOPE_FIELDS(cause, tensor, node, stage, evidence, advice, cost_db, consequences, impact_db, nodes, pattern,
-                    suggested_range, weight, gain, offset, slice, channel, sample);
+                    suggested_range, weight, gain, offset, slice, channel, sample, tried, proof);
+};
+
+// Kept as text, like the causes.
+namespace rewrite {
+inline constexpr const char* equalisation = "equalisation";
+inline constexpr const char* smoothing = "smoothing";
+inline constexpr const char* folding = "folding";
+inline constexpr const char* reordering = "reordering";
+inline constexpr const char* batch_norm = "batch_norm";
+inline constexpr const char* weight_only = "weight_only";
+inline constexpr const char* adaptive_rounding = "adaptive_rounding";
+inline constexpr const char* bias_correction = "bias_correction";
+inline constexpr const char* retraining = "retraining";
+inline constexpr const char* undone = "undone";  // A difference of no known form that the outputs do not show.
+}  // namespace rewrite
+
+// A change that a healthy converter makes.
+struct Rewrite {
+  std::string kind;
+  std::string stage;
+  std::vector<std::string> tensors;  // The reference's tensors or weights.
+  std::string evidence;
+  LAYERSCOPE_FIELDS(kind, stage, tensors, evidence);
 };
 
 struct Diagnosis {

@@ -126,6 +126,7 @@ struct Result {
   Notes notes;  // Doubts and guesses that concern the whole run.
   std::optional<Diagnosis> diagnosis;
   std::vector<Finding> findings;
+  std::vector<Rewrite> rewrites;
   std::vector<Gate> gates;
   std::optional<Repair> repair;
   Coverage coverage;
@@ -143,9 +144,9 @@ struct Result {
   std::vector<Subgraph> subgraphs;
   std::vector<Layer> layers;
   std::vector<Timing> total_times;
-  LAYERSCOPE_FIELDS(format, run, samples, notes, diagnosis, findings, gates, repair, coverage, stages, inputs, outputs,
-                    tensors, weights, unpaired_targets, sample_names, graph, device, acceleration, float_mac_share,
-                    subgraphs, layers, total_times);
+  LAYERSCOPE_FIELDS(format, run, samples, notes, diagnosis, findings, rewrites, gates, repair, coverage, stages, inputs,
+                    outputs, tensors, weights, unpaired_targets, sample_names, graph, device, acceleration,
+                    float_mac_share, subgraphs, layers, total_times);
 };
 
 // The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.

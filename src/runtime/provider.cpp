@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include <set>
 #include "base/error.h"
 
 namespace layerscope {
@@ -33,7 +34,28 @@ Devices devices_of(OrtEnv* environment, const Path& library) {
   return registered[library] = added;
 }
 
+std::mutex custom_libraries_mutex;
+std::set<Path> custom_libraries;
+
 }  // namespace
+
+void load_custom_operators(const Path& library) {
+  const Path path = std::filesystem::absolute(library);
+  try {
+    Ort::SessionOptions().RegisterCustomOpsLibrary(path.c_str());
+  } catch (const Ort::Exception& error) {
+    fail("--custom-ops {}: it cannot be loaded as a library of ONNX Runtime's custom operators: {}", library.string(),
+         error.what());
+  }
+  const std::scoped_lock lock(custom_libraries_mutex);
+  custom_libraries.insert(path);
+}
+
+void append_custom_operators(OrtSessionOptions* options) {
+  const std::scoped_lock lock(custom_libraries_mutex);
+  for (const Path& library : custom_libraries)
+    Ort::ThrowOnError(Ort::GetApi().RegisterCustomOpsLibrary_V2(options, library.c_str()));
+}
 
 void append_provider(OrtEnv* environment, OrtSessionOptions* options, const Provider& provider) {
   const Path library = std::filesystem::absolute(provider.library);

@@ -93,6 +93,7 @@ Ort::SessionOptions native_options(const SessionOptions& options) {
                           (options.optimized_model.filename().string() + ".data").c_str());
   }
   for (const auto& [key, value] : options.config) native.AddConfigEntry(key.c_str(), value.c_str());
+  append_custom_operators(native);
   if (options.provider) append_provider(environment(), native, *options.provider);
   return native;
 }
@@ -109,7 +110,10 @@ struct LoadedSession {
   Ort::Session session{nullptr};
 
   [[noreturn]] void explain(const char* action, const Ort::Exception& error) const {
-    throw Error(failure_kind, origin + ": ONNX Runtime cannot " + action + ": " + std::string(trim(error.what())));
+    std::string why(trim(error.what()));
+    if (why.ends_with("is not a registered function/op"))
+      why += ". For a custom operator, name its library with --custom-ops";
+    throw Error(failure_kind, origin + ": ONNX Runtime cannot " + action + ": " + why);
   }
 
   void load(const Graph& graph, const SessionOptions& options) {

@@ -59,6 +59,7 @@ struct TargetInfo {
   std::optional<size_t> sample_count;        // For recorded values: how many samples there are.
   size_t batch_size = 1;                     // How many samples `run` would like at once.
   bool concurrent = false;                   // `run` may be called from several threads at once.
+  bool on_provider = false;                  // The graph runs on a device's kernels, which taps may change.
   bool takes_inputs = true;                  // False for recorded values, which ignore a sample's inputs.
   Notes notes;                               // Read at the end of the run, so a target may add to them.
 
@@ -100,6 +101,11 @@ class Target {
   // The outputs of the run that a user would deploy, with nothing probed, named and laid out as `run` gives them.
   // Empty if there is no such run.
   virtual std::vector<TensorMap> run_deployed(std::span<const Sample> /*samples*/) { return {}; }
+
+  // Likewise for a model that is cut off after one tensor, which is its only output.
+  virtual std::vector<TensorMap> run_cut(std::span<const Sample> /*samples*/, const std::string& /*tensor*/) {
+    return {};
+  }
 
   virtual Deployment deployment(const DeploymentRequest& /*request*/) { return {}; }
   // The source model's topology, for artifacts inspected without it.

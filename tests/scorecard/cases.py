@@ -13,10 +13,9 @@ import onnxruntime
 
 from bench.bench_diagnosis import FALSE_ALARMS, Replanter, inspect, inspect_dumps
 from bench.common import CACHE, SHARED
-from bench.planted_faults import plant
+from bench.planted_faults import zoo_models
 
 DATA = SHARED / "data"
-FAULTS_PER_KIND = 1
 
 
 def first_finding_misses(fault, run):
@@ -30,12 +29,11 @@ def false_alarms(run):
 
 
 def planted_cases(binary, seed):
-    for folder in sorted(path.parent for path in DATA.glob("zoo/*/float.onnx")):
-        case = plant(f"zoo_{folder.name}", folder / "float.onnx", folder / "inputs", seed, FAULTS_PER_KIND)
+    for case in zoo_models(seed):
         replanter = Replanter(case)
         for fault in [None, *case.faults]:
             judge = partial(first_finding_misses, fault) if fault else false_alarms
-            name = f"{folder.name}/{fault.model.stem if fault else 'healthy'}"
+            name = f"{case.name.removeprefix('zoo_')}/{fault.model.stem if fault else 'healthy'}"
             as_graph = partial(inspect, case, fault.model if fault else case.healthy, binary=binary)
             as_dumps = partial(inspect_dumps, case, replanter.plant([fault] if fault else []), binary=binary)
             yield f"planted/{name}", partial(judge, as_graph)

@@ -31,7 +31,7 @@ class Aligner {
     }
     while (pair_by_values(board_, is_spent() ? Demand::related : Demand::close) > 0) {
     }
-    pair_by_order(board_);
+    pair_by_order(board_, is_spent() ? nullptr : &replayer_);
     return explain(board_);
   }
 

@@ -37,6 +37,18 @@ uint64_t content_hash(const Tensor& tensor) {
   return sum;
 }
 
+bool repeats(const std::vector<Tensor>& samples) {
+  return samples.size() > 1 && std::ranges::all_of(samples, [&](const Tensor& other) {
+           return other.is_numeric() && other.bytes() == samples.front().bytes();
+         });
+}
+
+// A broken layer may give one value everywhere, so that is no sign of a constant. Eight bytes span any element.
+bool holds_pattern(const Tensor& tensor) {
+  const std::string_view bytes = tensor.bytes();
+  return bytes.size() > 8 && bytes.substr(8) != bytes.substr(0, bytes.size() - 8);
+}
+
 // Padded channels have no scales of their own.
 Encoding covering(Encoding encoding, const Shape& shape) {
   if (encoding.is_per_tensor() || encoding.block_size > 0) return encoding;
@@ -98,6 +110,7 @@ void Board::add_slots(const Probe& probe) {
   }
   parallel_for(slots.size(), [&](size_t i) {
     slots[i].content = content_hash(slots[i].reference.samples.front());
+    slots[i].steady = repeats(slots[i].reference.samples);
     slots[i].reference = make_values(i, std::move(slots[i].reference.samples));
   });
 }
@@ -112,6 +125,7 @@ void Board::add_dumps(const std::vector<TargetTensor>& tensors, const Probe& pro
     const auto first = std::ranges::find_if(dump.samples, &Tensor::is_numeric);
     dump.set_aside = first == dump.samples.end();
     if (!dump.set_aside) dump.example = *first;
+    dump.steady = repeats(dump.samples) && holds_pattern(dump.example);
   });
 }
 

@@ -38,6 +38,7 @@ struct Slot {
   Values reference;
   std::optional<Values> replayed;  // What the float operators make of the dumps before it.
   std::optional<size_t> dump;
+  bool steady = false;    // As for a dump.
   bool excluded = false;  // By the user.
 
   bool is_free() const { return !dump && !excluded; }
@@ -67,6 +68,7 @@ struct Dump {
   std::vector<Tensor> samples;  // Dequantized where the encoding is declared.
   Tensor example;               // The first sample that has it.
   bool decoded = false;
+  bool steady = false;  // It holds a pattern that is the same in every sample, as anchors and weights do.
   NameMatch name;
   std::optional<size_t> named_slot;  // Where a trusted name or the user puts it.
   bool named_by_user = false;
@@ -76,6 +78,7 @@ struct Dump {
   std::optional<Match> match;
 
   bool is_open() const { return !match && !set_aside; }
+  bool could_be(const Slot& slot) const { return !steady || slot.steady; }
 };
 
 class Board {

@@ -31,7 +31,8 @@ std::vector<Guess> make_guesses(const Board& board, const Surroundings& around, 
       const bool shortlisted = std::ranges::any_of(board.dumps[dump].candidates, [&](const Candidate& candidate) {
         return candidate.slot == slot && candidate.fit.is_related();
       });
-      if (board.slots[slot].is_free()) slots.emplace_back(-around.likelihood(dump, slot) - (shortlisted ? 2 : 0), slot);
+      if (board.slots[slot].is_free() && board.dumps[dump].could_be(board.slots[slot]))
+        slots.emplace_back(-around.likelihood(dump, slot) - (shortlisted ? 2 : 0), slot);
     }
   }
   std::ranges::sort(slots);
@@ -82,7 +83,7 @@ bool is_named_constant(const Dump& dump) {
   return dump.name.spelling <= Spelling::decorated && dump.name.slots.empty();
 }
 
-std::optional<Match> choose_by_order(const Board& board, const Surroundings& around, size_t dump) {
+std::optional<Match> choose_by_order(const Board& board, Replayer* replayer, const Surroundings& around, size_t dump) {
   constexpr double least_habit = 0.3;
   constexpr double least_conformity = 0.7;
   std::vector<Guess> guesses = make_guesses(board, around, dump, board.reach_in_use());
@@ -97,6 +98,10 @@ std::optional<Match> choose_by_order(const Board& board, const Surroundings& aro
            (board.conformity(first.form, first.slot) < least_conformity &&
             !(is_output && first.form.dtype == DType::f32 && !first.form.guessed_padding));
   });
+  // The layers after it were not computed from it, so it is some helper of the converter's.
+  while (replayer != nullptr && !guesses.empty() &&
+         replayer->try_out(dump, guesses.front().forms.front()).objection > 0)
+    guesses.erase(guesses.begin());
   if (guesses.empty()) return std::nullopt;
   const Candidate& first = guesses.front().forms.front();
   std::vector<std::string> alike;
@@ -143,13 +148,13 @@ std::optional<size_t> pair_by_consequences(Board& board, Replayer& replayer, siz
   return std::nullopt;
 }
 
-void pair_by_order(Board& board) {
+void pair_by_order(Board& board, Replayer* replayer) {
   std::optional<Surroundings> around;
   for (const size_t dump : board.open_dumps()) {
     throw_if_cancelled();
     if (board.dumps[dump].copy_of || is_named_constant(board.dumps[dump])) continue;
     if (!around) around.emplace(board);
-    if (std::optional<Match> match = choose_by_order(board, *around, dump)) {
+    if (std::optional<Match> match = choose_by_order(board, replayer, *around, dump)) {
       board.pair(dump, std::move(*match));
       around.reset();
     }

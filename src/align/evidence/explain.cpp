@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "align/evidence/search.h"
 #include "base/text.h"
+#include "model/channels.h"
 
 namespace layerscope::evidence {
 namespace {
@@ -38,7 +40,16 @@ std::optional<Encoding> declared_encoding(const Board& board, size_t dump, const
   if (encoding->zero_point.size() > 1) encoding->zero_point.resize(ours.size);
   for (encoding->axis = 0; encoding->axis < std::ssize(reference); ++encoding->axis) {
     const AxisSplit theirs = split_at(reference, encoding->axis);
-    if (theirs.outer == ours.outer && theirs.size == ours.size) return encoding;
+    if (theirs.outer != ours.outer || theirs.size % ours.size != 0 || theirs.size == 1) continue;
+    // Where the reference has merged the axis with later ones, each scale holds for a run of entries.
+    const auto repeated = [&](const auto& values) {
+      std::remove_cvref_t<decltype(values)> all;
+      for (const auto value : values) all.insert(all.end(), theirs.size / ours.size, value);
+      return all;
+    };
+    encoding->scale = repeated(encoding->scale);
+    if (encoding->zero_point.size() > 1) encoding->zero_point = repeated(encoding->zero_point);
+    return encoding;
   }
   return std::nullopt;
 }
@@ -48,11 +59,40 @@ bool has_declared_scale(const Board& board, size_t dump, const Candidate& candid
   return encoding && encoding->is_affine();
 }
 
+// A layer's raw sums have a scale for each channel, and no zero point.
+std::optional<Encoding> encoding_of_sums(const Board& board, size_t slot, const Picks& codes) {
+  constexpr double far_better = 4;
+  constexpr size_t least_values = 16;
+  const Shape& shape = shape_of(board, slot);
+  const Picks& reference = board.slots[slot].reference.picks;
+  const auto axes = channel_axes(board.graph, {{board.slots[slot].name, {.shape = shape}}});
+  if (!axes.contains(board.slots[slot].name)) return std::nullopt;
+  Encoding encoding{.dtype = DType::i32, .zero_point = {0}, .axis = axes.at(board.slots[slot].name)};
+  const auto [outer, size, inner] = split_at(shape, encoding.axis);
+  if (codes.size() < least_values * size) return std::nullopt;
+  const auto channel = [&](size_t i) { return board.groups[board.slots[slot].group].places[i].index / inner % size; };
+  std::vector<double> squares(size);
+  encoding.scale.resize(size);
+  for (size_t i = 0; i < codes.size(); ++i) {
+    if (!std::isfinite(codes[i] * reference[i])) continue;
+    encoding.scale[channel(i)] += static_cast<double>(codes[i]) * reference[i];
+    squares[channel(i)] += static_cast<double>(codes[i]) * codes[i];
+  }
+  for (int64_t c = 0; c < size; ++c) encoding.scale[c] = squares[c] > 0 ? encoding.scale[c] / squares[c] : 1;
+  Picks real = codes;
+  for (size_t i = 0; i < real.size(); ++i) real[i] *= static_cast<float>(encoding.scale[channel(i)]);
+  const Fit fit = measure_fit(reference, real, true);
+  return fit.is_close() && far_better * fit.misfit < measure_fit(reference, codes, true).misfit
+             ? std::optional(encoding)
+             : std::nullopt;
+}
+
 // Nothing where the integers turn out to be the real values.
 std::optional<Encoding> estimated_encoding(const Board& board, size_t dump, const Candidate& candidate) {
   const Slot& slot = board.slots[candidate.slot];
   const Picks codes = board.picks_of(dump, candidate.form, slot.group);
   const DType type = is_integer(candidate.form.dtype) ? candidate.form.dtype : type_of_codes(codes);
+  if (auto sums = type == DType::i32 ? encoding_of_sums(board, candidate.slot, codes) : std::nullopt) return sums;
   // Scales fitted to replayed values would hand their errors on, so the reference is preferred while it is close.
   const bool far = candidate.replayed && slot.replayed && !measure_fit(slot.reference.picks, codes, true).is_close();
   Encoding encoding = recover_encoding(far ? slot.replayed->picks : slot.reference.picks, codes, type);
@@ -86,6 +126,7 @@ void describe_basis(const Board& board, const Dump& dump, Pair& pair) {
   const std::vector<size_t>& named = dump.name.slots;
   if (pair.paired_by == PairedBy::values && dump.name.spelling != Spelling::contained && !named.empty() &&
       std::ranges::count(named, match.slot) == 0) {
+    pair.named_after = board.slots[named.front()].name;
     pair.inferences.push_back(
         fmt::format("the dump is named after '{}', but holds this tensor", board.slots[named.front()].name));
   }
@@ -132,16 +173,34 @@ Pair make_pair(const Board& board, size_t index) {
   if (match.codes && pair.reading.decoding && !has_declared_scale(board, index, match)) {
     const Encoding& encoding = pair.encoding.emplace(*pair.reading.decoding);
     pair.flags.emplace_back(Flag::not_dequantized);
-    pair.inferences.push_back(
-        fmt::format("the dump holds {} codes and was not dequantized: scale {:.6g} and zero point {} were {}, which "
-                    "would hide a wrong gain or offset",
-                    to_string(encoding.dtype), encoding.scale.front(), encoding.zero_point.front(),
-                    match.fit.is_related() ? "fitted to the reference" : "guessed from its spread"));
+    pair.inferences.push_back(fmt::format(
+        "the dump holds {} codes and was not dequantized: {} and zero point {} were {}, which "
+        "would hide a wrong gain or offset",
+        to_string(encoding.dtype),
+        encoding.is_per_tensor() ? fmt::format("scale {:.6g}", encoding.scale.front()) : "a scale for each channel",
+        encoding.zero_point.front(), match.fit.is_related() ? "fitted to the reference" : "guessed from its spread"));
     pair.confidence = std::min(pair.confidence.value_or(1), match.fit.is_close() ? 0.95 : 0.5);
   } else if (!pair.encoding && (match.form.dtype == DType::f16 || match.form.dtype == DType::bf16)) {
     pair.encoding = Encoding{.dtype = match.form.dtype};
   }
   return pair;
+}
+
+// Some runtimes dump a tensor both before and after its rounding.
+std::optional<RoundedCopy> rounded_copy(const Board& board, size_t slot, const std::vector<size_t>& copies) {
+  if (copies.empty()) return std::nullopt;
+  const size_t paired = board.slots[slot].dump.value();
+  const Match& match = board.dumps[paired].match.value();
+  if (match.codes || is_rounded(board, paired, match)) return std::nullopt;
+  const Picks before = board.picks_of(paired, match.form, board.slots[slot].group);
+  for (const size_t dump : copies) {
+    const std::optional<Candidate> copy = best_form(board, dump, slot);
+    if (copy && is_rounded(board, dump, *copy) &&
+        is_rounding_of(board.picks_of(dump, copy->form, board.slots[slot].group), before)) {
+      return RoundedCopy{board.dumps[dump].declared.name, working_reading(board, dump, *copy)};
+    }
+  }
+  return std::nullopt;
 }
 
 // A trusted name whose size does not fit. A typed dump is still paired, so that each sample's shapes are reported.
@@ -240,7 +299,13 @@ Alignment explain(const Board& board) {
     if (!dump.match && !(dump.named_slot && pairs.contains(*dump.named_slot)))
       alignment.unpaired_targets.push_back(dump.declared.name);
   }
+  std::vector<std::vector<size_t>> copies(board.slots.size());
+  for (size_t i = 0; i < board.dumps.size(); ++i) {
+    if (!board.dumps[i].match && board.dumps[i].copy_of) copies[*board.dumps[i].copy_of].push_back(i);
+  }
   for (size_t slot = 0; slot < board.slots.size(); ++slot) {
+    if (board.slots[slot].dump && !board.graph.is_output(board.slots[slot].name))
+      pairs.at(slot).rounded = rounded_copy(board, slot, copies[slot]);
     if (!pairs.contains(slot)) alignment.absent.try_emplace(board.slots[slot].name, explain_absence(board, slot));
   }
   for (auto& [slot, pair] : pairs) alignment.pairs.push_back(std::move(pair));

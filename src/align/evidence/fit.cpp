@@ -232,6 +232,15 @@ bool lies_on_grid(const Picks& picks) {
   return static_cast<double>(whole) >= (1 - tolerance) * static_cast<double>(gaps.size());
 }
 
+bool is_rounding_of(const Picks& rounded, const Picks& values) {
+  std::vector<std::pair<float, float>> points;
+  for (size_t i = 0; i < std::min(rounded.size(), values.size()); ++i) {
+    if (std::isfinite(values[i]) && std::isfinite(rounded[i])) points.emplace_back(values[i], rounded[i]);
+  }
+  std::ranges::sort(points);
+  return std::ranges::is_sorted(points, {}, &std::pair<float, float>::second);
+}
+
 bool holds_whole_numbers(const Picks& picks) {
   constexpr float largest_exact = 1 << 24;  // Above this, every float32 is whole.
   return std::ranges::all_of(picks, [](float value) {

@@ -58,6 +58,8 @@ class Sketch {
 double resemblance(const Picks& reference, const Picks& dump, bool codes);
 // True if the values lie on an even grid, as quantized ones do.
 bool lies_on_grid(const Picks& picks);
+// True if `rounded` follows from `values` alone, and keeps their order.
+bool is_rounding_of(const Picks& rounded, const Picks& values);
 bool holds_whole_numbers(const Picks& picks);
 // False for bytes that make absurd numbers when read as this floating-point type.
 bool has_sane_magnitudes(const Picks& picks);

@@ -49,7 +49,7 @@ bool is_decoration(const std::string& word) {
         "nchw2nhwc nhwc2nchw "
         "nchw nhwc ncf nfc ncdhw ndhwc hoist pre post transpose reshape to 2d intermediate native float float32 "
         "float16 fp32 fp16 int8 uint8 int16 uint16 quantized dequantized quant quanti quantizelinear "
-        "dequantizelinear calibrated converted output out dump tensor layer raw bin npy txt data");
+        "dequantizelinear calibrated converted output out out0 dump tensor layer raw bin npy txt data");
     return std::unordered_set<std::string_view>(words.begin(), words.end());
   }();
   return is_number(word) || known.contains(word);

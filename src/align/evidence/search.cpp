@@ -42,6 +42,7 @@ std::vector<Lead> rough_leads(const Board& board, size_t dump, Reach reach) {
       }
     }
   }
+  std::erase_if(leads, [&](const Lead& lead) { return !source.could_be(board.slots[lead.slot]); });
   return leads;
 }
 

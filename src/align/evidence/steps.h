@@ -23,7 +23,7 @@ size_t pair_by_values(Board& board, Demand demand);
 // Pairs the first open dump from `start` on that the dumps after it vouch for, and returns it.
 std::optional<size_t> pair_by_consequences(Board& board, Replayer& replayer, size_t start, size_t& trials_left);
 // Pairs what is left by size and by its place among the pairs around it.
-void pair_by_order(Board& board);
+void pair_by_order(Board& board, Replayer* replayer);
 // Takes back a layout that only hides a layer which scrambles its output.
 void question_odd_layouts(Board& board, Replayer& replayer);
 

@@ -258,6 +258,13 @@ class PairBuilder {
     return {Status::fused, "the target computes it inside node '" + target_->operation(host).node->name + "'"};
   }
 
+  bool is_reordered(const Operation& ours, const Operation& theirs) const {
+    if (!is(ours.kind, trait::activation) || ours.kind != theirs.kind || ours.inputs.empty() || theirs.inputs.empty())
+      return false;
+    return (reference_->root_of(ours.inputs[0]) == ours.inputs[0]) !=
+           (target_->root_of(theirs.inputs[0]) == theirs.inputs[0]);
+  }
+
   Alignment finish() const {
     Alignment alignment;
     std::vector<bool> used(target_->values().size());
@@ -279,6 +286,8 @@ class PairBuilder {
     for (int ours = 0; ours < std::ssize(matching_.target_operation); ++ours) {
       if (const int theirs = matching_.target_operation[ours]; theirs != none) {
         alignment.nodes[reference_->operation(ours).node->name] = target_->operation(theirs).node->name;
+        if (is_reordered(reference_->operation(ours), target_->operation(theirs)))
+          alignment.reordered.push_back(reference_->operation(ours).node->outputs.front());
       }
     }
     return alignment;

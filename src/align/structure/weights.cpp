@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "align/alignment.h"
+#include "align/structure/rewritten_weights.h"
 #include "align/structure/storage.h"
 #include "model/channels.h"
 #include "model/qdq_reader.h"
@@ -26,6 +27,9 @@ std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, s
   const Tensor* value = graph.constant(node.input(slot));
   if (value == nullptr || !value->is_numeric()) return std::nullopt;
   Weight weight{.name = node.input(slot)};
+  if (const auto packed = slot == 1 ? packed_weights(node, graph.constants()) : std::nullopt) {
+    return Weight{weight.name, dequantize(packed->codes, packed->encoding), packed->encoding};
+  }
   if (is_float(value->dtype())) {
     weight.values = convert(*value, DType::f32);
     const Node* producer = graph.topology().producer(weight.name);
@@ -138,6 +142,27 @@ class LayerWeights {
   std::vector<std::string> folded_;
 };
 
+// What the target multiplies a product's input by in steps that the reference lacks, as SmoothQuant does.
+std::optional<std::vector<double>> own_input_gains(const LogicalGraph& target, const Node& product, size_t channels,
+                                                   const NameSet& partners) {
+  ChannelMap map(channels);
+  bool found = false;
+  for (std::string tensor = product.input(0); !partners.contains(tensor);) {
+    const Node* step = target.topology().producer(tensor);
+    if (is(step, trait::encodes | trait::decodes | trait::casts | trait::passes) ||
+        (is(step, trait::encodes_dynamically) && !is(step, trait::holds_codes))) {
+      tensor = step->input(0);
+    } else if (step != nullptr && is(kind_of(*step, true), trait::multiplies) &&
+               map.append(*step, target.constants())) {
+      tensor = step->input(target.topology().is_constant(step->input(0)) ? 1 : 0);
+      found = true;
+    } else {
+      break;
+    }
+  }
+  return found && std::ranges::count(map.gain, 0.0) == 0 ? std::optional(map.gain) : std::nullopt;
+}
+
 // The first paired tensor at or after `tensor`, along a chain without branches.
 std::string paired_end(const Topology& topology, const NameSet& paired, const std::string& tensor) {
   for (std::string name = tensor;;) {
@@ -159,7 +184,13 @@ std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target
   std::unordered_map<std::string, const Node*> their_nodes;
   for (const Node& node : target.nodes) their_nodes[node.name] = &node;
   NameSet paired;
-  for (const Pair& pair : alignment.pairs) paired.insert(pair.reference);
+  NameSet partners;
+  std::unordered_map<std::string, std::optional<Rescaling>> rescalings;
+  for (const Pair& pair : alignment.pairs) {
+    paired.insert(pair.reference);
+    partners.insert(pair.target);
+    rescalings[pair.reference] = pair.rescaling;
+  }
 
   std::vector<std::string> order;
   std::unordered_map<std::string, std::vector<const Node*>> groups;
@@ -169,12 +200,31 @@ std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target
     if (!groups.contains(host->second)) order.push_back(host->second);
     groups[host->second].push_back(&node);
   }
+  const auto rescaling_of = [&](const std::string& tensor) { return rescalings[tensor]; };
   std::vector<WeightPair> pairs;
   for (const std::string& name : order) {
     const std::vector<const Node*>& group = groups.at(name);
-    structure::LayerWeights(ours, theirs, *their_nodes.at(name), group,
-                            structure::paired_end(ours.topology(), paired, group.back()->outputs.front()), pairs)
-        .pair();
+    const Node& their_node = *their_nodes.at(name);
+    const std::string end = structure::paired_end(ours.topology(), paired, group.back()->outputs.front());
+    std::vector<WeightPair> found;
+    structure::LayerWeights(ours, theirs, their_node, group, end, found).pair();
+    if (found.empty()) continue;
+    const Node& node = **std::ranges::find(group, found.front().node, &Node::name);
+    if (is(node, trait::scales_channels)) structure::apply_restated_statistics(found, node, their_node);
+    structure::LayerRescalings layer{rescaling_of(node.input(0)), rescaling_of(end)};
+    if (is(node, trait::product) && found.front().slot == 1 && !layer.input) {
+      const size_t channels = input_channels(node, found.front().expected.shape());
+      // A scaling that the reference has too lies before the paired input.
+      const auto gains = paired.contains(node.input(0))
+                             ? structure::own_input_gains(theirs, their_node, channels, partners)
+                             : std::nullopt;
+      const Node* decoder = theirs.topology().producer(their_node.input(0));
+      if (gains) layer = {Rescaling{.gain = *gains, .offset = std::vector<double>(channels)}, layer.output, true};
+      if (gains && is(decoder, trait::decodes)) layer.encoding = structure::encoding_of(theirs, *decoder);
+    }
+    for (WeightPair& pair : found) {
+      if (structure::apply_rescalings(pair, node, layer)) pairs.push_back(std::move(pair));
+    }
   }
   return pairs;
 }

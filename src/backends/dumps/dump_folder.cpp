@@ -51,6 +51,37 @@ bool holds_numbers(const Path& path) {
   return (numeric_lines > 0 && numeric_lines >= other_lines) || numbers > numbers_per_word * words;
 }
 
+// Some tools write text under an extension that others use for bytes.
+bool is_text_dump(const Path& path) {
+  const std::string extension = extension_of(path);
+  if (is_text_extension(extension)) return true;
+  std::error_code ignored;
+  if (extension != ".tensor" || !fs::is_regular_file(path, ignored)) return false;
+  const std::string head = read_head(path, 256);
+  return !head.empty() && head.find_first_not_of("0123456789+-.eE \t\r\nnaif") == std::string::npos;
+}
+
+// A table whose header names two columns, one of them the float model's, holds the target's values in the other.
+Tensor read_text_dump(const Path& path) {
+  const Tensor numbers = read_text_tensor(path);
+  const std::string head = to_lower(decode_text(read_head(path, 256)));
+  const std::string_view title = split_lines(head).front();
+  const size_t mark = title.find_first_of(",;\t");
+  const auto is_truth = [](std::string_view column) {
+    return is_among(trim(column), "ground_truth golden reference expected float");
+  };
+  if (mark == std::string_view::npos || is_truth(title.substr(0, mark)) == is_truth(title.substr(mark + 1)))
+    return numbers;
+  if (numbers.size() % 2 != 0 || title.find_first_of(",;\t", mark + 1) != std::string_view::npos) {
+    fail("{}: found the columns '{}', expected one column of values, or the reference's beside the target's",
+         path.string(), title);
+  }
+  const std::vector<double> both = to_doubles(numbers);
+  std::vector<double> column;
+  for (size_t i = is_truth(title.substr(0, mark)) ? 1 : 0; i < both.size(); i += 2) column.push_back(both[i]);
+  return Tensor::from({std::ssize(column)}, column);
+}
+
 bool may_hold_tensor(const Path& path) {
   const std::string extension = extension_of(path);
   if (is_text_extension(extension)) return holds_numbers(path);
@@ -165,9 +196,9 @@ Tensor in_declared_type(const Tensor& numbers, DType dtype, const Path& path) {
 
 Tensor read_headerless(const Path& path, const TargetTensor& declared) {
   Tensor flat;
-  if (is_text_extension(extension_of(path))) {
+  if (is_text_dump(path)) {
     std::error_code ignored;
-    flat = fs::file_size(path, ignored) == 0 ? Tensor::zeros(DType::f64, {0}) : read_text_tensor(path);
+    flat = fs::file_size(path, ignored) == 0 ? Tensor::zeros(DType::f64, {0}) : read_text_dump(path);
     if (declared.dtype) flat = in_declared_type(flat, *declared.dtype, path);
   } else {
     flat = read_raw(path, declared.dtype.value_or(DType::u8));
@@ -217,6 +248,37 @@ std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> ex
   return {root};
 }
 
+bool is_named_as_float(const Path& folder) {
+  std::string name = to_lower(folder.filename().string());
+  std::ranges::replace_if(name, [](char c) { return c == '_' || c == '-' || c == '.'; }, ' ');
+  return std::ranges::any_of(split_words(name), [](std::string_view word) {
+    return is_among(word, "float float32 fp32 golden ref reference original");
+  });
+}
+
+std::vector<Path> find_dump_sets(const Path& root, std::optional<size_t> expected) {
+  std::vector<Path> folders = list_folder(root);
+  std::erase_if(folders, [](const Path& entry) { return !is_folder(entry); });
+  if (!folders_named_as_samples(folders).empty()) return {};
+  std::vector<Path> sets;
+  for (const Path& folder : folders) {
+    std::vector<Path> inner = list_folder(folder);
+    std::erase_if(inner, [](const Path& entry) { return !is_folder(entry); });
+    const std::vector<Path> samples = folders_named_as_samples(inner);
+    // Bare numbers are also what the names of a sequential model's tensors begin with.
+    if (!samples.empty() && samples.size() == inner.size() && hold_same_tensors(samples)) sets.push_back(folder);
+  }
+  // Folders of single files could be samples, unless there is only one or a name says otherwise.
+  if (sets.size() < 2 || sets.size() > 4) {
+    const bool told = folders.size() > 1 && (expected == 1 || std::ranges::any_of(folders, is_named_as_float));
+    sets = told && folders.size() <= 4 && hold_same_tensors(folders) && names_in(folders.front()).size() > 1
+               ? folders
+               : std::vector<Path>();
+  }
+  std::ranges::stable_partition(sets, is_named_as_float);
+  return sets;
+}
+
 std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected, Notes& notes) {
   const std::vector<int64_t> numbers = numbers_of_folders(folders);
   if (!expected || numbers.empty()) return folders;
@@ -244,6 +306,12 @@ std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::op
 }
 
 std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected, Notes& notes) {
+  if (const std::vector<Path> sets = find_dump_sets(root, expected); !sets.empty()) {
+    std::vector<std::string> names;
+    for (const Path& set : sets) names.push_back(set.string());
+    fail("{}: found {} sets of dumps. Name the one to inspect, or several in the order of their stages: {}",
+         root.string(), sets.size(), join(names, " "));
+  }
   std::vector<Path> folders = find_sample_folders(root, expected);
   if (folders.size() == 1) return folders;
   notes.guess("The dumps in '{}' were taken as {}, from '{}' to '{}', in the order of the inputs.", folder_name(root),
@@ -299,7 +367,9 @@ bool has_typed_header(const DumpFile& dump) { return is_among(extension_of(dump.
 
 void learn_type(const std::vector<Path>& sample_folders, DumpFile& dump) {
   if (dump.tensor.dtype) return;
-  if (is_text_extension(extension_of(dump.file))) dump.tensor.dtype = DType::f64;
+  if (std::ranges::any_of(std::span(sample_folders).first(std::min(sample_folders.size(), samples_listed)),
+                          [&](const Path& folder) { return is_text_dump(path_of(folder, dump)); }))
+    dump.tensor.dtype = DType::f64;
   if (!has_typed_header(dump)) return;
   for (const Path& folder : sample_folders) {
     if (const std::optional<Tensor> value = read_dump(folder, dump)) {

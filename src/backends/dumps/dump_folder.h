@@ -21,10 +21,14 @@ struct DumpFile {
 // that holds a whole sample stands for a folder. `expected`, the number of inputs, settles doubtful cases.
 std::vector<Path> find_sample_folders(const Path& root, std::optional<size_t> expected = std::nullopt);
 
+// The subfolders of `root` that each hold the dumps of a whole run, such as a float and a quantized one. Those named
+// as float come first. Empty unless there are several.
+std::vector<Path> find_dump_sets(const Path& root, std::optional<size_t> expected);
+bool is_named_as_float(const Path& folder);
 // Puts a path that does not exist where numbered folders skip one, so that the later ones meet their own inputs. It
 // only notes numbers that do not count the `expected` inputs from 0 or 1, such as those of every tenth frame.
 std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::optional<size_t> expected, Notes& notes);
-// Both of the above, with a note on how the folders meet the inputs.
+// The sample folders of one set of dumps, with a note on how they meet the inputs.
 std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected, Notes& notes);
 
 // The files that may hold tensors, in natural order, each named by its relative path without the extension.

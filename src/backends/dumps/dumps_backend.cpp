@@ -73,6 +73,18 @@ std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
     const std::vector<DumpFile> files = files_of_manifest(manifest, folders, info.notes);
     return {std::make_shared<DumpTarget>(info, folders, files)};
   }
+  if (const std::vector<Path> sets = find_dump_sets(root, expected);
+      sets.size() == 2 && is_named_as_float(sets[0]) && !is_named_as_float(sets[1])) {
+    std::vector<std::shared_ptr<Target>> stages;
+    info.notes.guess("'{}' holds two sets of dumps. They were taken as stages: '{}', then '{}'.", info.name,
+                     folder_name(sets[0]), folder_name(sets[1]));
+    for (const Path& set : sets) {
+      TargetInfo stage{.name = folder_name(set), .kind = info.kind, .path = set.string(), .notes = info.notes};
+      const std::vector<Path> folders = order_sample_folders(set, expected, stage.notes);
+      stages.push_back(std::make_shared<DumpTarget>(stage, folders, list_dump_files(folders)));
+    }
+    return stages;
+  }
   const std::vector<Path> folders = order_sample_folders(root, expected, info.notes);
   return {std::make_shared<DumpTarget>(info, folders, list_dump_files(folders))};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <mutex>
 #include "backends/onnx/feeder.h"
 #include "backends/onnx/graph_target.h"
 #include "backends/onnx/layer_times.h"
@@ -52,8 +53,10 @@ class OnnxTarget final : public Target {
     }
     info_.notes.add(feeder_.notes());
     if (provider_) {
+      info_.on_provider = true;
       info_.notes.fact(
-          "the target's values come from {}, with its tensors tapped; taps can change what a provider fuses",
+          "the target's values come from {}: its outputs from an untapped run, and the rest with taps, which can "
+          "change what a provider fuses",
           provider_->library.filename().string());
     }
   }
@@ -84,9 +87,10 @@ class OnnxTarget final : public Target {
 
   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
     try {
-      std::optional<Session> deployed = std::exchange(timed_, std::nullopt);
-      if (!deployed) deployed = Session(model_, {}, {.optimize = true, .provider = provider_});
-      return run_all(*deployed, samples);
+      std::unique_lock lock(deployed_mutex_);
+      if (!deployed_) deployed_ = Session(model_, {}, {.optimize = true, .provider = provider_});
+      lock.unlock();
+      return run_all(*deployed_, samples);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
       info_.notes.gap("the target runs only with optimisations off. With them: {}", error.what());
@@ -94,10 +98,14 @@ class OnnxTarget final : public Target {
     }
   }
 
+  std::vector<TensorMap> run_cut(std::span<const Sample> samples, const std::string& tensor) override {
+    return run_all(Session(model_, {tensor}, {.optimize = true, .provider = provider_}), samples);
+  }
+
   Deployment deployment(const DeploymentRequest& request) override {
     if (request.reference == nullptr || request.samples == nullptr) return {};
     const TensorMap inputs = request.samples->load(0).inputs;
-    Deployment deployment = time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_}, timed_);
+    Deployment deployment = time_layers(request, inputs, {&model_, feeder_.feed(inputs), provider_}, deployed_);
     if (provider_) add_provider_placement(deployment, request, model_, *provider_);
     return deployment;
   }
@@ -117,7 +125,8 @@ class OnnxTarget final : public Target {
   std::optional<Provider> provider_;
   std::vector<std::string> selected_;
   std::optional<Session> session_;
-  std::optional<Session> timed_;  // Left by the timing, for the deployed run.
+  std::optional<Session> deployed_;  // The timing leaves one.
+  std::mutex deployed_mutex_;
   std::optional<ProviderTaps> provider_taps_;
 };
 
@@ -132,7 +141,12 @@ Backend onnx_backend() {
   return {
       .kind = "onnx",
       .options = {{"provider-library", "FILE", "Run an ONNX target on this ONNX Runtime plug-in provider"},
-                  {"provider-option", "K=V", "An option for that provider"}},
+                  {"provider-option", "K=V", "An option for that provider"},
+                  {.name = "custom-ops",
+                   .value_name = "FILE",
+                   .help = "A library with the models' custom ONNX Runtime operators",
+                   .repeatable = true,
+                   .for_any_target = true}},
       .recognize =
           [](const TargetRequest& request) {
             if (looks_like_onnx(request.location)) return 2;

@@ -1,5 +1,6 @@
 #include "diagnose/hypotheses/deployed.h"
 
+#include "diagnose/hypotheses/cutting.h"
 #include "diagnose/words/words.h"
 #include "tasks/scorer.h"
 #include "tensor/convert.h"
@@ -76,6 +77,23 @@ struct RunComparison {
   }
 };
 
+void locate_by_cutting(const Subject& subject, const Survey& survey, Finding& finding) {
+  const auto worst =
+      std::ranges::find(survey.outputs, static_cast<size_t>(finding.sample.value()), &Observation::index);
+  const std::optional<BrokenCut> cut = find_first_broken_cut(subject, finding.tensor.value(), worst->position);
+  if (!cut) return;
+  const Finding place = subject.finding_at(*cut->site, cause::runtime);
+  std::tie(finding.tensor, finding.node, finding.nodes) = std::tie(place.tensor, place.node, place.nodes);
+  finding.evidence += fmt::format(
+      " Cut off after this tensor, with nothing probed, the model is at {}, where the probed run has {}. Cut before "
+      "it, it is sound.",
+      decibels(cut->cut_error), decibels(cut->probed_error));
+  finding.advice = fmt::format(
+      "The fault is in a kernel that the provider fuses for {}. Give this layer another precision or run it on the "
+      "CPU, and tell the vendor. Neither could be tried here.",
+      ops_text(subject.regions().span(cut->site->name)));
+}
+
 }  // namespace
 
 std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey& survey) {
@@ -92,7 +110,7 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
   const bool better = probed > threshold::one_bit * deployed + threshold::negligible;
   if (!worse && !better && runs.non_finite.empty()) return std::nullopt;
 
-  const bool is_graph = subject.shows_graph();
+  const bool is_graph = subject.shows_graph() && !subject.info().on_provider;
   Finding finding{.cause = cause::runtime, .tensor = runs.worst_output, .stage = subject.info().name};
   finding.sample = static_cast<int64_t>(runs.worst_sample);
   finding.evidence = "The probed run is not the deployed one. ";
@@ -105,6 +123,7 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
                                     is_graph ? "this machine's fused kernels" : "nothing probed",
                                     probed > 0 ? "at " + decibels(probed) : "exact",
                                     is_graph ? "the arithmetic that ONNX defines" : "every layer probed");
+    if (!is_graph) finding.impact_db = share_to_db(deployed);
     if (worse && probed > 0) finding.cost_db = 10 * std::log10(deployed / probed);
   }
   if (deployed <= probed) {
@@ -112,7 +131,7 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
                                 "may not: heed the other findings."
                               : "Probing creates this error, so the other findings may not hold for the deployed "
                                 "model. Probe fewer layers at a time.";
-  } else if (runs.non_finite.empty() && has_wide_int8_weights(subject)) {
+  } else if (runs.non_finite.empty() && is_graph && has_wide_int8_weights(subject)) {
     finding.advice =
         "Fused uint8 x int8 kernels saturate on x86 CPUs without VNNI. To deploy on one, use 7-bit weights "
         "(reduce_range) or uint8 weights. Other processors are not affected.";
@@ -122,6 +141,7 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
         "a "
         "few layers at a time to see which probe makes it go.";
   }
+  if (deployed > probed && subject.info().on_provider) locate_by_cutting(subject, survey, finding);
   if (deployed > probed) return RankedFinding{finding, deployed - probed};
   // What a device's probes create comes before all else. What this machine hides in a graph is still there on a device.
   return RankedFinding{finding, is_graph ? 0 : std::numeric_limits<double>::max()};

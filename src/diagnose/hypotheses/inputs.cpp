@@ -1,175 +1,110 @@
 #include "diagnose/hypotheses/inputs.h"
 
-#include <array>
-#include <numeric>
-
 #include "base/text.h"
+#include "diagnose/hypotheses/proof.h"
+#include "diagnose/hypotheses/slips.h"
 #include "diagnose/measure/ranges.h"
 #include "diagnose/words/words.h"
 #include "stats/least_squares.h"
-#include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
 namespace {
 
-using Transform = std::function<Tensor(const Tensor&)>;
-using Line = std::pair<double, double>;  // Gain and offset.
-
 struct Slip {
   Finding finding;
   double residual = 0;  // The energy that it leaves unexplained.
+  bool is_rough = false;
 };
 
-struct Candidate {
-  std::string words;  // Completes "the input ...".
-  Transform apply;
-};
-
-// The axis of an image's 1 to 4 colour channels.
-std::optional<int64_t> colour_axis(const Shape& shape) {
-  const int64_t rank = std::ssize(shape);
-  if (rank != 3 && rank != 4) return std::nullopt;
-  for (const int64_t axis : {rank - 3, rank - 1}) {
-    if (shape[axis] == 3) return axis;
-  }
-  for (const int64_t axis : {rank - 3, rank - 1}) {
-    if (shape[axis] > 1 && shape[axis] <= 4) return axis;
-  }
-  return std::nullopt;
-}
-
-// One line for all values, or one for each colour.
-Transform normalise(std::vector<Line> lines) {
-  return [lines = std::move(lines)](const Tensor& tensor) {
-    const int64_t inner = lines.size() > 1 ? split_at(tensor.shape(), colour_axis(tensor.shape()).value()).inner : 1;
-    size_t i = 0;
-    return mapped(tensor, [&](float value) {
-      const auto [gain, offset] = lines[i++ / inner % lines.size()];
-      return gain * value + offset;
-    });
-  };
-}
-
-std::vector<Candidate> rearrangements(const Shape& shape) {
-  const std::optional<int64_t> axis = colour_axis(shape);
-  if (!axis) return {};
-  const bool planar = *axis + 1 < std::ssize(shape);
-  const auto moved = [axis = *axis, planar](bool forwards) {
-    return [=](const Tensor& tensor) {
-      Permutation order(tensor.shape().size());
-      std::iota(order.begin(), order.end(), 0);
-      std::rotate(order.end() - 3, order.end() - (planar ? 2 : 1), order.end());
-      const Tensor stored = forwards ? tensor : tensor.reshaped(permuted(tensor.shape(), order));
-      return transpose(stored, forwards ? order : inverse(order)).reshaped(tensor.shape());
-    };
-  };
-  const char* own = planar ? "CHW" : "HWC";
-  const char* other = planar ? "HWC" : "CHW";
-  std::vector<Candidate> all{{fmt::format("stored as {} but read as {}", other, own), moved(true)},
-                             {fmt::format("stored as {} but read as {}", own, other), moved(false)}};
-  if (shape[*axis] == 3) {
-    all.push_back({"with its colour channels reversed (BGR for RGB)",
-                   [axis = *axis](const Tensor& tensor) { return take_along(tensor, axis, {2, 1, 0}); }});
-  }
-  return all;
-}
-
-std::vector<Candidate> normalisations(const Shape& shape) {
-  std::vector<Candidate> all{
-      {"multiplied by 255", normalise({{255, 0}})},
-      {"divided by 255, as if normalised twice", normalise({{1 / 255.0, 0}})},
-      {"normalised twice, by (x - 0.5) / 0.5", normalise({{2, -1}})},
-      {"normalised twice, by x / 127.5 - 1", normalise({{1 / 127.5, -1}})},
-      {"as 0..255 in place of -1..1", normalise({{127.5, 127.5}})},
-      {"as 0..1 in place of -1..1", normalise({{0.5, 0.5}})},
-  };
-  const std::optional<int64_t> axis = colour_axis(shape);
-  if (!axis || shape[*axis] != 3) return all;
-  constexpr std::array mean{0.485, 0.456, 0.406};
-  constexpr std::array deviation{0.229, 0.224, 0.225};
-  for (const double top : {1, 255}) {
-    std::vector<Line> again;
-    std::vector<Line> undone;
-    for (size_t c = 0; c < 3; ++c) {
-      again.emplace_back(1 / (top * deviation[c]), -mean[c] / deviation[c]);
-      undone.emplace_back(top * deviation[c], top * mean[c]);
-    }
-    all.push_back(
-        {fmt::format("normalised twice, with ImageNet's mean and deviation for 0..{}", top), normalise(again)});
-    all.push_back({fmt::format("as 0..{}, without ImageNet's normalisation", top), normalise(undone)});
-  }
-  return all;
-}
-
-// The region on its first sample, as a function of what is done to one of the model's inputs.
+// The region as a function of what is done to one of the model's inputs.
 class Experiment {
  public:
   // `input_range` is where the target would saturate the changed input.
-  Experiment(const Specimen& specimen, std::string input, Interval input_range)
-      : specimen_(&specimen),
+  Experiment(const Workup& workup, std::string input, Interval input_range)
+      : workup_(&workup),
+        specimen_(&workup.specimen),
         input_(std::move(input)),
         input_range_(input_range),
-        found_{specimen.target[0]},
-        range_(extent(specimen.target)) {
-    if (specimen.site.node != nullptr) session_.emplace(specimen.model);
+        sample_(specimen_->worst_sample(specimen_->replay)),
+        found_{specimen_->target[sample_]},
+        range_(extent(specimen_->target)) {
+    if (specimen_->site.node != nullptr) session_.emplace(workup.model);
   }
 
-  const Tensor& original() const { return session_ ? specimen_->feeds[0].at(input_) : specimen_->triples[0].replay; }
+  const std::string& input() const { return input_; }
+  const Tensor& original() const { return original(sample_); }
   const Series& found() const { return found_; }
 
+  // On the sample with the largest error.
   Series run(const Transform& transform, bool saturate = true) const {
-    Tensor value = transform(original());
-    if (session_) {
-      TensorMap feeds = specimen_->feeds[0];
-      feeds[input_] = clamped({value}, input_range_)[0];
-      value = session_->run(feeds).at(specimen_->site.name);
-    }
-    return clamped({specimen_->judged(value, 0)}, saturate ? range_ : Interval());
+    return {run(transform(original()), sample_, saturate)};
   }
 
-  // Scaled to all the samples, by the share of their error that it leaves in the first.
-  double residual(const Transform& transform) const {
-    const double before = distance(clamped({specimen_->replay[0]}, range_), found_);
-    const double after = distance(run(transform), found_);
-    return before > 0 ? after / before * distance(clamped(specimen_->replay, range_), specimen_->target)
+  // Scaled to all the samples, by the share of the error that it leaves in that one.
+  double screen(const Transform& transform) const {
+    const double before = distance(clamped({specimen_->replay[sample_]}, range_), found_);
+    return before > 0 ? distance(run(transform), found_) / before *
+                            distance(clamped(specimen_->replay, range_), specimen_->target)
                       : Interval().high;
   }
 
-  Slip slip(const std::string& words, double residual) const {
+  // Judged on all the samples. `seen` gives what the target saw in one.
+  Slip slip(const Candidate& candidate, const std::function<Tensor(size_t)>& seen = {}) const {
+    Series results;
+    for (size_t i = 0; i < specimen_->target.size(); ++i)
+      results.push_back(run(seen ? seen(i) : candidate.apply(original(i)), i, true));
+    const double residual = distance(results, specimen_->target);
     Finding finding{.cause = cause::input,
                     .tensor = input_,
                     .stage = specimen_->subject.info().name,
                     .pattern = pattern::preprocessing};
-    const double share = 1 - residual / distance(specimen_->replay, specimen_->target);
-    finding.evidence =
-        fmt::format("The target saw this input {}. That explains {} of the error {}.", words, percent(share),
-                    session_ ? fmt::format("at '{}'", specimen_->site.name) : "in its dump");
-    finding.advice =
-        "Feed the target what the reference gets: check your preprocessing, and any that the converter "
-        "built into the model. More bits will not help.";
-    return {finding, residual};
+    finding.proof = Prover(*workup_).proof("feed this input " + candidate.words, residual);
+    finding.evidence = fmt::format("The target saw this input {}. That explains {} of the error {}.", candidate.words,
+                                   percent(1 - residual / distance(specimen_->replay, specimen_->target)),
+                                   session_ ? fmt::format("at '{}'", specimen_->site.name) : "in its dump");
+    finding.advice = !candidate.advice.empty()
+                         ? candidate.advice
+                         : "Feed the target what the reference gets: check your preprocessing, and any that the "
+                           "converter built into the model. More bits will not help.";
+    return {finding, residual, candidate.resamples};
   }
 
  private:
+  const Tensor& original(size_t sample) const {
+    return session_ ? specimen_->feeds[sample].at(input_) : specimen_->triples[sample].replay;
+  }
+
+  Tensor run(Tensor value, size_t sample, bool saturate) const {
+    if (session_) {
+      TensorMap feeds = specimen_->feeds[sample];
+      feeds[input_] = clamped({value}, input_range_)[0];
+      value = session_->run(feeds).at(specimen_->site.name);
+    }
+    return clamped({specimen_->judged(value, sample)}, saturate ? range_ : Interval())[0];
+  }
+
+  const Workup* workup_;
   const Specimen* specimen_;
   std::string input_;
   Interval input_range_;
+  size_t sample_;
   Series found_;
   Interval range_;
   std::optional<Session> session_;
 };
 
 // Two for each input that the region reads: a quantized target clamps an input to the range that it was calibrated for.
-std::vector<Experiment> experiments_on(const Specimen& specimen) {
+std::vector<Experiment> experiments_on(const Workup& workup) {
+  const Specimen& specimen = workup.specimen;
   std::vector<Experiment> experiments;
-  if (specimen.site.node == nullptr) experiments.emplace_back(specimen, specimen.site.name, Interval());
+  if (specimen.site.node == nullptr) experiments.emplace_back(workup, specimen.site.name, Interval());
   for (const auto& [name, value] : specimen.feeds[0]) {
     if (specimen.subject.regions().graph().find_input(name) == nullptr || value.dtype() != DType::f32) continue;
     Series values;
     for (const TensorMap& feeds : specimen.feeds) values.push_back(feeds.at(name));
     const Interval seen = extent(values);
-    experiments.emplace_back(specimen, name, Interval());
-    experiments.emplace_back(specimen, name, Interval{std::min(seen.low, 0.0F), seen.high});
+    experiments.emplace_back(workup, name, Interval());
+    experiments.emplace_back(workup, name, Interval{std::min(seen.low, 0.0F), seen.high});
   }
   return experiments;
 }
@@ -204,14 +139,47 @@ void improve(const Experiment& experiment, std::vector<Line>& lines) {
   for (size_t k = 0; k < steps.size(); ++k) parameter(lines, k) += steps[k] * nudges[k];
 }
 
+// Recurrent state that stays at its start, or another input of the same shape.
+std::vector<Slip> find_wrong_buffers(const Workup& workup, const Experiment& experiment) {
+  const Specimen& specimen = workup.specimen;
+  const auto& state = specimen.subject.evidence().state;
+  const Transform zeros = [](const Tensor& tensor) { return Tensor::zeros(DType::f32, tensor.shape()); };
+  std::vector<Slip> slips;
+  if (std::ranges::count(state, experiment.input(), &StateLink::input) > 0) {
+    slips.push_back(experiment.slip({"as zeros in every frame: the recurrent state is never fed back", zeros,
+                                     "Copy the state output to this input after each frame. No layer is to blame."}));
+    slips.back().finding.pattern = pattern::state;
+  } else if (const Interval seen = extent(specimen.target); seen.low < seen.high && specimen.site.node != nullptr) {
+    // A broken layer may give zeros too, but not its bias.
+    slips.push_back(experiment.slip({"as all zeros, as if it had never been copied", zeros}));
+  }
+  for (const auto& [name, value] : specimen.observations[0]->fed) {
+    if (name == experiment.input() || value.dtype() != DType::f32 || value.shape() != experiment.original().shape())
+      continue;
+    failure_of([&] {
+      slips.push_back(experiment.slip({.words = fmt::format("swapped with '{}'", name),
+                                       .advice = "Bind the inputs by name and not by position. No layer is to blame."},
+                                      [&](size_t sample) { return specimen.observations[sample]->fed.at(name); }));
+      slips.back().finding.pattern = pattern::swapped;
+    });
+  }
+  return slips;
+}
+
 // Tries the common slips, such as BGR for RGB.
-std::optional<Slip> find_common_slip(const Specimen& specimen) {
+std::optional<Slip> find_common_slip(const Workup& workup, bool only_buffers) {
   std::optional<Slip> best;
-  for (const Experiment& experiment : experiments_on(specimen)) {
+  const auto beats = [&](double residual) {
+    return std::isfinite(residual) && (!best || residual < threshold::simpler_wins * best->residual);
+  };
+  for (const Experiment& experiment : experiments_on(workup)) {
+    for (const Slip& slip : find_wrong_buffers(workup, experiment)) best = beats(slip.residual) ? slip : best;
+    if (only_buffers) continue;
     const std::vector<Candidate> moves = rearrangements(experiment.original().shape());
     std::vector<Candidate> all = normalisations(experiment.original().shape());
     // Two slips at once are tried only where a run is cheap.
-    for (size_t i = 0, count = specimen.span.nodes.size() < 8 ? all.size() : 0; i < count; ++i) {
+    for (size_t i = 0, count = workup.specimen.span.nodes.size() < threshold::most_explained ? all.size() : 0;
+         i < count; ++i) {
       for (const Candidate& move : moves) {
         all.push_back(
             {move.words + ", and " + all[i].words,
@@ -219,19 +187,19 @@ std::optional<Slip> find_common_slip(const Specimen& specimen) {
       }
     }
     all.insert(all.begin(), moves.begin(), moves.end());
+    std::ranges::move(picture_slips(experiment.original()), std::back_inserter(all));
     for (const Candidate& candidate : all) {
-      const double residual = experiment.residual(candidate.apply);
-      if (std::isfinite(residual) && (!best || residual < threshold::simpler_wins * best->residual))
-        best = experiment.slip(candidate.words, residual);
+      if (!beats(experiment.screen(candidate.apply))) continue;
+      if (Slip slip = experiment.slip(candidate); beats(slip.residual)) best = std::move(slip);
     }
   }
   return best;
 }
 
 // Fits a gain and an offset for each colour channel.
-std::optional<Slip> find_other_normalisation(const Specimen& specimen) {
+std::optional<Slip> find_other_normalisation(const Workup& workup) {
   std::optional<Slip> best;
-  for (const Experiment& experiment : experiments_on(specimen)) {
+  for (const Experiment& experiment : experiments_on(workup)) {
     const std::optional<int64_t> axis = colour_axis(experiment.original().shape());
     std::vector<Line> lines(axis ? experiment.original().shape()[*axis] : 1, {1, 0});
     if (experiment.found()[0].size() < threshold::values_for_a_fit * lines.size()) continue;
@@ -243,11 +211,10 @@ std::optional<Slip> find_other_normalisation(const Specimen& specimen) {
       gains.push_back(number(gain));
       offsets.push_back(number(std::round(offset * 1e4) / 1e4));
     }
-    const double residual = experiment.residual(normalise(lines));
-    if (!std::isfinite(residual) || (best && best->residual <= residual)) continue;
-    best = experiment.slip(
-        fmt::format("normalised differently or twice: times {}, plus {}", join(gains, ", "), join(offsets, ", ")),
-        residual);
+    const Slip slip = experiment.slip(
+        {fmt::format("normalised differently or twice: times {}, plus {}", join(gains, ", "), join(offsets, ", ")),
+         normalise(lines)});
+    if (std::isfinite(slip.residual) && (!best || slip.residual < best->residual)) best = slip;
   }
   return best;
 }
@@ -294,8 +261,7 @@ std::optional<Finding> find_wrong_calibration(const Specimen& specimen, const Ro
   finding.evidence = fmt::format(
       "The inputs lie in {} and {}; the model seems calibrated for {}.", range_text(real.min, real.max),
       small ? fmt::format("use {:.0f} of {:.0f} levels", used, rounding.levels()) : "are clipped", calibrated);
-  finding.advice = fmt::format(
-      "Scale the inputs to {} as they were for calibration, or calibrate again on inputs like these.", calibrated);
+  finding.advice = fmt::format("Or scale the inputs to {}, as they were for calibration.", calibrated);
   return finding;
 }
 
@@ -306,19 +272,23 @@ std::optional<Finding> find_input_slip(const Workup& workup, const std::optional
       is_input ? std::optional(explain_other_input(specimen, workup.split.own)) : std::nullopt;
   // A graph is fed by layerscope itself, so only other targets can have seen something else.
   if (!is_input && specimen.subject.shows_graph()) return std::nullopt;
-  if (match && match->pattern == std::string_view(pattern::constant)) return otherwise;
+  const bool is_constant = match && match->pattern == std::string_view(pattern::constant);
   const double allowed = workup.allowed_residual();
   const double rival = match && !is_input ? match->residual : allowed;
   const double floor = workup.split.rest / threshold::fit_floor;
-  const std::optional<Slip> common = find_common_slip(specimen);
-  const bool fits = common && common->residual <= std::min(allowed, threshold::clearly * rival + floor);
+  const std::optional<Slip> common = find_common_slip(workup, is_constant);
+  const bool fits =
+      common && (common->is_rough ? threshold::one_bit * common->residual <= workup.split.rest &&
+                                        (!match || is_input || common->residual <= threshold::clearly * rival)
+                                  : common->residual <= std::min(allowed, threshold::clearly * rival + floor));
+  if (is_constant) return fits ? common->finding : otherwise;
   if (fits && common->residual <= threshold::one_bit * (workup.split.rounding + workup.trial.error) + floor)
     return common->finding;
   // A fit with this much freedom has to do far better than any simple account.
   double to_beat = fits ? common->residual / threshold::explains : allowed;
   if (!fits && match && !is_input)
     to_beat = rival / threshold::explains - threshold::explains * threshold::float_noise * workup.split.rest;
-  const std::optional<Slip> fitted = find_other_normalisation(specimen);
+  const std::optional<Slip> fitted = find_other_normalisation(workup);
   if (fitted && fitted->residual < to_beat) return fitted->finding;
   return fits ? common->finding : otherwise;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "diagnose/hypotheses/inputs.h"
+#include "diagnose/hypotheses/proof.h"
 #include "diagnose/words/mismatch.h"
 #include "diagnose/words/words.h"
 
@@ -127,21 +128,31 @@ std::optional<Finding> find_wrong_encoding(const Workup& workup) {
   return finding;
 }
 
-std::optional<Finding> find_mismatch(const Workup& workup) {
+std::optional<Finding> find_pattern(const Workup& workup) {
   if (!workup.is_unexplained()) return std::nullopt;
-  const Specimen& specimen = workup.specimen;
+  const bool beyond_doubt = workup.is_beyond_doubt() && !workup.may_be_hidden_quantization();
   const std::optional<Match> match =
-      find_match(specimen, workup.weighted, workup.allowed_residual(), workup.is_beyond_doubt());
+      find_match(workup.specimen, workup.weighted, workup.allowed_residual(), beyond_doubt);
   if (auto finding = find_input_slip(workup, match)) return finding;
-  if (workup.has_fitted_scale() && !workup.is_unrelated()) return std::nullopt;
+  const Prover prover(workup);
+  if (!match || !prover.is_proof(match->residual) || (workup.has_fitted_scale() && !workup.is_unrelated()))
+    return std::nullopt;
+  Finding finding = explain_mismatch(workup, match);
+  finding.proof = prover.proof("its values are " + match->words, match->residual);
+  return finding;
+}
+
+std::optional<Finding> find_mismatch(const Workup& workup) {
+  if (!workup.is_unexplained() || (workup.has_fitted_scale() && !workup.is_unrelated())) return std::nullopt;
+  const Specimen& specimen = workup.specimen;
   const bool has_body =
       std::ranges::any_of(specimen.span.nodes, [](const Node* node) { return nested_node_count(*node) > 0; });
   const bool may_be_narrow = workup.rounding.step > 0 && workup.weights.empty() && workup.unseen.weights &&
                              workup.split.excess <= threshold::four_bits * workup.unseen_noise() &&
                              !workup.is_unrelated();
-  const bool certain = workup.is_beyond_doubt() && !has_body && !may_be_narrow;
-  if (!match && !certain && std::ranges::all_of(workup.weights, &WeightCheck::faithful)) return std::nullopt;
-  return explain_mismatch(workup, match);
+  const bool certain = workup.is_beyond_doubt() && !has_body && !may_be_narrow && !workup.may_be_hidden_quantization();
+  if (!certain && std::ranges::all_of(workup.weights, &WeightCheck::faithful)) return std::nullopt;
+  return explain_mismatch(workup, std::nullopt);
 }
 
 }  // namespace layerscope::diagnosis

@@ -1,5 +1,6 @@
 #include "diagnose/hypotheses/overflow.h"
 
+#include "diagnose/measure/replay.h"
 #include "diagnose/words/words.h"
 #include "tensor/convert.h"
 
@@ -7,6 +8,7 @@ namespace layerscope::diagnosis {
 namespace {
 
 constexpr double largest_float16 = 65504;
+constexpr double smallest_normal_float16 = 0x1p-14;
 
 std::string float16_advice(const Node* node) {
   if (node == nullptr) return "Scale this input down, or keep it in float32.";
@@ -16,29 +18,92 @@ std::string float16_advice(const Node* node) {
              : fmt::format("Keep this {} in float32, or scale its input down.", node->op);
 }
 
+bool is_finite(const Tensor& tensor) {
+  return std::ranges::all_of(to_doubles(tensor), [](double value) { return std::isfinite(value); });
+}
+
+// Looks a few nodes back for a constant that is 0 in float16, and whose loss alone gives NaN or Inf at `index`.
+std::optional<Finding> find_vanished_constant(const Subject& subject, const Site& site, const Observation& seen,
+                                              size_t index) {
+  const Regions& regions = subject.regions();
+  std::vector<const Node*> nodes{site.node};
+  for (size_t next = 0; next < nodes.size() && next < threshold::most_explained; ++next) {
+    for (const std::string& input : nodes[next]->inputs) {
+      const Node* maker = regions.topology().producer(input);
+      if (maker != nullptr && std::ranges::count(nodes, maker) == 0) nodes.push_back(maker);
+      const Tensor* constant = regions.graph().find_constant(input);
+      const float value = constant != nullptr && constant->size() == 1 && constant->dtype() == DType::f32
+                              ? constant->values<float>()[0]
+                              : 0;
+      // Many devices also flush float16's subnormal numbers.
+      if (value == 0 || std::abs(value) >= smallest_normal_float16) continue;
+      std::vector<const Node*> in_order = nodes;
+      std::ranges::sort(in_order);
+      Graph model = regions.model_of(in_order, {site.name});
+      model.constants[input] = Tensor::zeros(DType::f32, constant->shape());
+      if (std::isfinite(to_doubles(Session(model).run(seen.reference).at(site.name)).at(index))) continue;
+      Finding finding = subject.finding_at(site, cause::overflow);
+      finding.pattern = pattern::float16;
+      finding.weight = input;
+      finding.proof = Proof{.edit = fmt::format("set '{}' to 0", input)};
+      finding.evidence = fmt::format(
+          " The constant '{}' of the {} before it, {}, is too small for float16 and becomes 0. With only that change, "
+          "the float model fails in the same place.",
+          input, nodes[next]->op, number(value));
+      finding.advice = "Raise that epsilon to 1e-4 or more, or keep these operators in float32.";
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Finding explain_non_finite(const Subject& subject, const Site& site, const Triple& triple) {
+std::optional<Finding> find_non_finite(const Subject& subject, const Site& site, const Observation& seen,
+                                       const Triple& triple) {
   const auto reference = triple.reference.values<float>();
   const auto replay = triple.replay.values<float>();
   const auto target = triple.target.values<float>();
+  // Where the float operators fail too, on finite inputs, an earlier error has led outside their domain.
+  const std::optional<TensorMap> feeds = feeds_of(subject, subject.regions().span(site.name), seen);
+  const bool inputs_are_finite =
+      feeds && std::ranges::all_of(*feeds, [](const auto& feed) { return is_finite(feed.second); });
   size_t count = 0;
   size_t first = 0;
   for (size_t i = 0; i < target.size(); ++i) {
-    if (is_judged(site, reference[i], replay[i]) && !std::isfinite(target[i]) && count++ == 0) first = i;
+    if (is_judged(site, reference[i], inputs_are_finite ? 0 : replay[i]) && !std::isfinite(target[i]) && count++ == 0)
+      first = i;
   }
-  const bool too_large = std::abs(replay[first]) > largest_float16;
+  if (count == 0) return std::nullopt;
+  const bool inherited = !std::isfinite(replay[first]);
+  const bool too_large = !inherited && std::abs(replay[first]) > largest_float16;
   Finding finding = subject.finding_at(site, cause::overflow);
   finding.pattern = too_large ? pattern::float16 : pattern::non_finite;
   finding.sample = static_cast<int64_t>(triple.sample);
   finding.evidence = fmt::format(
       "NaN or Inf begins here, in {} of {} values of sample {}. The first is {} at index {}, where {} is due{}.", count,
-      target.size(), triple.sample, std::isnan(target[first]) ? "NaN" : "Inf", first, number(replay[first]),
-      too_large ? "; float16 ends at 65504" : "");
+      target.size(), triple.sample, std::isnan(target[first]) ? "NaN" : "Inf", first,
+      number(inherited ? reference[first] : replay[first]), too_large ? "; float16 ends at 65504" : "");
   finding.advice = too_large
                        ? float16_advice(site.node)
                        : "Look for a sum that overflows, or a small divisor or epsilon that becomes 0, inside this "
                          "layer. Run it in float32 to confirm.";
+  std::optional<Finding> vanished;
+  if (!too_large && site.node != nullptr)
+    failure_of([&] { vanished = find_vanished_constant(subject, site, seen, first); });
+  if (vanished) {
+    vanished->sample = finding.sample;
+    vanished->evidence.insert(0, finding.evidence);
+    return vanished;
+  }
+  if (inherited) {
+    finding.evidence +=
+        " The float operators give the same on the target's inputs, so rounding has taken one of those outside their "
+        "domain.";
+    finding.advice =
+        "Look for a divisor, or the input of a root or logarithm, that is rounded to 0 or below. Keep it in float32, "
+        "or add a larger epsilon.";
+  }
   return finding;
 }
 

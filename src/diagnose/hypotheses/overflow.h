@@ -5,8 +5,9 @@
 // Values that do not fit their type.
 namespace layerscope::diagnosis {
 
-// For a sample in which the target has NaN or Inf and the replay has not.
-Finding explain_non_finite(const Subject& subject, const Site& site, const Triple& triple);
+// If NaN or Inf begins at this site in this sample.
+std::optional<Finding> find_non_finite(const Subject& subject, const Site& site, const Observation& seen,
+                                       const Triple& triple);
 std::optional<Finding> find_bias_overflow(const Workup& workup);
 
 std::optional<Finding> find_wraparound(const Workup& workup);

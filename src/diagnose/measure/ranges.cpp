@@ -1,6 +1,8 @@
 #include "diagnose/measure/ranges.h"
 
 #include <algorithm>
+#include <cmath>
+#include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
 
@@ -35,7 +37,18 @@ ValueRange best_range(const Specimen& specimen, double levels) {
   return {best * full.min, best * full.max};
 }
 
-std::optional<DeadSlice> find_dead_slice(const Specimen& specimen) {
+Tensor DeadSlice::of(const Tensor& whole) const {
+  const auto [outer, size, inner] = split_at(whole.shape(), axis);
+  const Tensor real = convert(whole, DType::f32);
+  std::vector<float> part;
+  for (int64_t row = 0; row < outer && first + count <= size; ++row) {
+    const auto values = real.values<float>().subspan((row * size + first) * inner, count * inner);
+    part.insert(part.end(), values.begin(), values.end());
+  }
+  return Tensor::from({std::ssize(part)}, part);
+}
+
+std::optional<DeadSlice> find_dead_slice(const Specimen& specimen, double step) {
   const Node* concat = specimen.site.node;
   if (!is(concat, trait::joins) || specimen.triples.empty()) return std::nullopt;
   const int64_t rank = std::ssize(specimen.replay[0].shape());
@@ -43,36 +56,36 @@ std::optional<DeadSlice> find_dead_slice(const Specimen& specimen) {
   std::vector<int64_t> starts(specimen.replay.size());
   std::optional<DeadSlice> worst;
   for (const std::string& input : concat->inputs) {
-    DeadSlice slice{.input = input, .axis = axis, .first = starts[0], .range = {Interval().high, Interval().low}};
-    double signal = 0, error = 0, alive = 0, zeroed = 0;
+    std::optional<DeadSlice> slice;
+    Series reference, replay, target;
     for (size_t sample = 0; sample < starts.size(); ++sample) {
       const TensorMap& known = specimen.observations[sample]->reference;
       const Tensor* part = known.contains(input) ? &known.at(input) : specimen.model.find_constant(input);
       if (part == nullptr || std::ssize(part->shape()) != rank) return std::nullopt;
-      const int64_t count = part->shape()[axis];
-      if (sample == 0) slice.count = count;
-      const auto [outer, size, inner] = split_at(specimen.replay[sample].shape(), axis);
-      const auto p = specimen.replay[sample].values<float>();
-      const auto t = specimen.target[sample].values<float>();
-      for (int64_t row = 0; row < outer; ++row) {
-        const int64_t begin = (row * size + starts[sample]) * inner;
-        for (int64_t i = begin; i < begin + count * inner; ++i) {
-          signal += square(p[i]);
-          error += square(t[i] - specimen.site.held.clamp(p[i]));
-          alive += p[i] != 0 ? 1 : 0;
-          zeroed += p[i] != 0 && t[i] == 0 ? 1 : 0;
-          slice.range = {std::min(slice.range.low, p[i]), std::max(slice.range.high, p[i])};
-        }
-      }
-      starts[sample] += count;
+      const DeadSlice here{.input = input, .axis = axis, .first = starts[sample], .count = part->shape()[axis]};
+      if (!slice) slice = here;
+      reference.push_back(here.of(specimen.reference[sample]));
+      replay.push_back(here.of(specimen.replay[sample]));
+      target.push_back(here.of(specimen.target[sample]));
+      starts[sample] += here.count;
     }
-    if (signal == 0) continue;
-    slice.error_share = error / signal;
-    slice.zeroed_share = zeroed / alive;
-    if (!worst || slice.error_share > worst->error_share) worst = slice;
+    const double signal = energy(reference);
+    if (signal == 0 || energy(replay) + step == 0) continue;
+    // Many tools give a Concat's inputs the scale of its result. Then the step does its harm just before the Concat.
+    const double by_step =
+        step > 0 ? distance(reference, mapped(reference, [&](float v) { return std::nearbyint(v / step) * step; })) : 0;
+    slice->error_share = std::max(distance(clamped(replay, specimen.site.held), target),
+                                  std::min(by_step, distance(reference, target))) /
+                         signal;
+    slice->range = extent(reference);
+    for_each_pair(reference, target, [&](float r, float t) { slice->zeroed_share += r != 0 && t == 0 ? 1 : 0; });
+    slice->zeroed_share /= static_cast<double>(value_count(target));
+    if (!worst || slice->error_share > worst->error_share) worst = slice;
   }
-
-  const double whole = distance(specimen.replay, specimen.target) / energy(specimen.replay);
+  const double count = static_cast<double>(value_count(specimen.target));
+  const double whole = std::max(distance(specimen.replay, specimen.target),
+                                std::min(count * square(step) / 12, distance(specimen.reference, specimen.target))) /
+                       energy(specimen.replay);
   return worst && worst->error_share > std::max(threshold::gross, threshold::dead_slice * whole) ? worst : std::nullopt;
 }
 

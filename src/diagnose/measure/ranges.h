@@ -19,8 +19,11 @@ struct DeadSlice {
   int64_t count = 0;
   Interval range;
   double error_share = 0;
-  double zeroed_share = 0;  // Of its values that are not zero.
+  double zeroed_share = 0;
+
+  // Its part of the whole tensor, flat.
+  Tensor of(const Tensor& whole) const;
 };
-std::optional<DeadSlice> find_dead_slice(const Specimen& specimen);
+std::optional<DeadSlice> find_dead_slice(const Specimen& specimen, double step);
 
 }  // namespace layerscope::diagnosis

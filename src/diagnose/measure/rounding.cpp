@@ -1,4 +1,5 @@
 #include "diagnose/measure/rounding.h"
+#include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
 namespace {
@@ -13,6 +14,19 @@ std::optional<Encoding> inherited_encoding(const Specimen& specimen) {
     }
   }
   return std::nullopt;
+}
+
+// One tensor's bfloat16 values may lie on an even grid, and 8-bit codes with a scale of 2^n are bfloat16 values. All of
+// a sample's tensors tell the two apart.
+bool computes_in_bfloat16(const Observation& seen) {
+  bool off_grid = false;
+  for (const auto& [name, value] : seen.target) {
+    if (value.dtype() != DType::f32 || seen.fed.contains(name)) continue;
+    if (!fits_type({value}, DType::bf16)) return false;
+    const Interval range = extent({value});
+    off_grid = off_grid || range.high - range.low > 256 * estimate_step({value}).value_or(0);
+  }
+  return off_grid;
 }
 
 bool is_inside(const Interval& inner, const Encoding& encoding, double step) {
@@ -37,15 +51,22 @@ Series Rounding::apply(const Specimen& specimen, const Series& values) const {
 }
 
 Rounding rounding_of(const Specimen& specimen) {
+  return rounding_of(specimen.site, specimen.observations, inherited_encoding(specimen));
+}
+
+Rounding rounding_of(const Site& site, const std::vector<const Observation*>& samples,
+                     const std::optional<Encoding>& inherited) {
   Series raw;
-  for (const Triple& triple : specimen.triples) raw.push_back(triple.target);
-  const Site& site = specimen.site;
+  for (const Observation* seen : samples) {
+    if (const Tensor* value = seen->target_view(site.name)) raw.push_back(convert(*value, DType::f32));
+  }
   Rounding rounding{.declared = site.pair->encoding, .seen_step = estimate_step(raw), .held = site.held};
   const Interval seen = extent(raw);
   if (!rounding.declared && seen.low == seen.high) rounding.seen_step.reset();  // A constant shows no grid.
 
-  const std::optional<Encoding> inherited = rounding.declared ? std::nullopt : inherited_encoding(specimen);
-  if (inherited && inherited->is_per_tensor() && rounding.seen_step &&
+  if (!rounding.declared && !raw.empty() && fits_type(raw, DType::bf16) && computes_in_bfloat16(*samples[0]))
+    rounding.declared = Encoding{.dtype = DType::bf16};
+  if (!rounding.declared && inherited && inherited->is_per_tensor() && rounding.seen_step &&
       is_inside(seen, *inherited, *rounding.seen_step)) {
     rounding.declared = inherited;
     rounding.held = {static_cast<float>(inherited->range().first), static_cast<float>(inherited->range().second)};
@@ -56,10 +77,12 @@ Rounding rounding_of(const Specimen& specimen) {
   }
   if (!rounding.declared && rounding.seen_step) {
     rounding.step = *rounding.seen_step;
-    rounding.held = {std::min(rounding.held.low, seen.low), std::max(rounding.held.high, seen.high)};
+    rounding.held = site.pair->rounded
+                        ? seen
+                        : Interval{std::min(rounding.held.low, seen.low), std::max(rounding.held.high, seen.high)};
     return rounding;
   }
-  if (!rounding.declared && seen.low < seen.high && fits_float16(raw))
+  if (!rounding.declared && seen.low < seen.high && fits_type(raw, DType::f16))
     rounding.declared = Encoding{.dtype = DType::f16};
   const DType dtype = rounding.declared ? rounding.declared->dtype : DType::f32;
   rounding.relative_step = std::exp2(dtype == DType::f16 ? -10 : (dtype == DType::bf16 ? -7 : -23));

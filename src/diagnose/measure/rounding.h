@@ -20,6 +20,9 @@ struct Rounding {
 };
 
 Rounding rounding_of(const Specimen& specimen);
+// From this stage alone, for any site.
+Rounding rounding_of(const Site& site, const std::vector<const Observation*>& samples,
+                     const std::optional<Encoding>& inherited = {});
 
 // Own error, as the energies of what quantization predicts and of the rest.
 struct ErrorSplit {

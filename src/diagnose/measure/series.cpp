@@ -97,11 +97,13 @@ std::optional<double> estimate_step(const Series& series) {
   return std::nullopt;
 }
 
-bool fits_float16(const Series& series) {
-  return std::ranges::all_of(series, [](const Tensor& tensor) {
-    return std::ranges::all_of(tensor.values<float>(),
-                               [](float v) { return std::isnan(v) || half_to_float(float_to_half(v)) == v; });
-  });
+bool fits_type(const Series& series, DType dtype) {
+  const auto is_held = [dtype](float v) {
+    return std::isnan(v) ||
+           v == (dtype == DType::f16 ? half_to_float(float_to_half(v)) : bfloat_to_float(float_to_bfloat(v)));
+  };
+  return std::ranges::all_of(
+      series, [&](const Tensor& tensor) { return std::ranges::all_of(tensor.values<float>(), is_held); });
 }
 
 }  // namespace layerscope::diagnosis

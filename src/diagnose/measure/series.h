@@ -64,6 +64,7 @@ class LineFit {
 
 // The distance between the evenly spaced levels that hold all the values and zero, if there are such levels.
 std::optional<double> estimate_step(const Series& series);
-bool fits_float16(const Series& series);
+// True if a 16-bit float type holds all the values exactly.
+bool fits_type(const Series& series, DType dtype);
 
 }  // namespace layerscope::diagnosis

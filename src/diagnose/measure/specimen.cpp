@@ -63,4 +63,10 @@ Finding Specimen::finding(const char* cause, const char* pattern) const {
   return finding;
 }
 
+size_t Specimen::worst_sample(const Series& expected) const {
+  std::vector<double> errors;
+  for (size_t i = 0; i < target.size(); ++i) errors.push_back(distance({expected[i]}, {target[i]}));
+  return std::ranges::max_element(errors) - errors.begin();
+}
+
 }  // namespace layerscope::diagnosis

@@ -29,6 +29,9 @@ class Specimen {
   Tensor judged(const Tensor& value, size_t sample) const;
   // The judged result of a variant of `model` on the target's inputs, which `change` may alter for each sample.
   Series run(const Graph& variant, const std::function<void(size_t, TensorMap&)>& change = {}) const;
+  // The sample in which the target is farthest from `expected`.
+  size_t worst_sample(const Series& expected) const;
+
   Finding finding(const char* cause, const char* pattern = nullptr) const;
 };
 

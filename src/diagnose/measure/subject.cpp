@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "base/error.h"
 #include "base/parallel.h"
 #include "model/channels.h"
+#include "model/edits.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "stats/mask.h"
@@ -29,6 +31,15 @@ NameSet usable_pairs(const Case& evidence, const StageCase& stage) {
   return usable;
 }
 
+RoundedCopy handed_on(const Pair& pair) { return pair.rounded.value_or(RoundedCopy{pair.target, pair.reading}); }
+
+std::vector<std::string> own_inputs_of(const TargetInfo& target) {
+  std::vector<std::string> names;
+  if (target.form() != TargetForm::graph) return names;
+  for (const ValueInfo& input : target.graph->inputs) names.push_back(input.name);
+  return names;
+}
+
 Interval held_by(const Pair& pair, const Figures& figures) {
   if (pair.encoding) {
     auto [low, high] = pair.encoding->range();
@@ -39,13 +50,15 @@ Interval held_by(const Pair& pair, const Figures& figures) {
     return {static_cast<float>(low), static_cast<float>(high)};
   }
   const std::optional<ValueRange>& seen = figures.target_range;
-  if (!seen || seen->min == seen->max) return {};
+  if (!seen || seen->min == seen->max || pair.rounded) return {};
   return {static_cast<float>(seen->min), static_cast<float>(seen->max)};
 }
 
-Interval kept_by(const Node* reader, const Graph& graph) {
-  const std::optional<Bounds> bounds = clamp_bounds(reader, constants_of(graph));
-  return bounds ? Interval{static_cast<float>(bounds->low), static_cast<float>(bounds->high)} : Interval();
+Interval kept_by(const Node* reader, const Graph& graph, const Pair& pair) {
+  const std::optional<Bounds> bounds = telling_bounds(reader, constants_of(graph));
+  if (!bounds) return {};
+  if (!pair.rescaling) return {static_cast<float>(bounds->low), static_cast<float>(bounds->high)};
+  return bounds->low == 0 && std::ranges::min(pair.rescaling->gain) > 0 ? Interval{.low = 0} : Interval();
 }
 
 }  // namespace
@@ -65,7 +78,9 @@ Subject::Subject(const Case& evidence, const StageCase& stage, const Subject* be
     : evidence_(&evidence),
       stage_(&stage),
       before_(before),
-      regions_(*evidence.reference, *evidence.values, usable_pairs(evidence, stage)) {
+      model_(*evidence.reference, *evidence.values, *stage.alignment),
+      regions_(model_.graph, model_.values, usable_pairs(evidence, stage)) {
+  const Topology plain(*evidence.reference);
   const std::map<std::string, int64_t> axes = channel_axes(*evidence.reference, *evidence.values);
   for (const Pair& pair : stage.alignment->pairs) {
     if (!regions_.is_cut(pair.reference) || !site_index_.emplace(pair.reference, sites_.size()).second) continue;
@@ -78,7 +93,8 @@ Subject::Subject(const Case& evidence, const StageCase& stage, const Subject* be
               .channel_axis = axes.contains(pair.reference) ? axes.at(pair.reference) : 0,
               .discrete = dtype == DType::boolean || (is_integer(dtype) && bit_width(dtype) > 16),
               .held = held_by(pair, figures),
-              .kept = kept_by(regions_.topology().sole_consumer(pair.reference), regions_.graph())};
+              .kept = kept_by(plain.sole_consumer(pair.reference), *evidence.reference, pair)};
+    if (pair.rescaling) site.node = &node_named(model_.graph, plain.producer(pair.reference)->name);
     if (figures.masked > 0) site.mask_below = mask_ceiling;
     sites_.push_back(std::move(site));
   }
@@ -94,6 +110,17 @@ bool Subject::identical() const {
       sites_, [](const Site& site) { return site.figures->mismatches == 0 && site.figures->shape_mismatches == 0; });
 }
 
+bool Subject::is_quantized() const {
+  const auto first = std::ranges::find_if(
+      sites_, [&](const Site& site) { return !site.discrete && regions_.span(site.name).has(trait::product); });
+  const bool is_exact = first != sites_.end() &&
+                        (first->figures->identical() ||
+                         first->figures->sqnr_db > -10 * std::log10(threshold::approximation / threshold::explains));
+  return !is_exact || std::ranges::any_of(sites_, [](const Site& site) {
+    return site.pair->encoding && site.pair->encoding->is_affine();
+  });
+}
+
 Observation Subject::assemble(size_t position, const TensorMap& stored) const {
   throw_if_cancelled();
   const Sample& sample = evidence_->samples[position];
@@ -102,10 +129,14 @@ Observation Subject::assemble(size_t position, const TensorMap& stored) const {
                    .reference = reference_->run(sample.inputs),
                    .fed = stage_->samples[position].inputs};
   for (const Site& site : sites_) {
-    const auto value = stored.find(site.pair->target);
+    const auto [name, reading] = handed_on(*site.pair);
+    const auto value = stored.find(name);
     const auto expected = seen.reference.find(site.name);
     if (value == stored.end() || expected == seen.reference.end() || !value->second.is_numeric()) continue;
-    seen.target[site.name] = apply_reading(site.pair->reading, value->second, expected->second.shape());
+    seen.target[site.name] = apply_reading(reading, value->second, expected->second.shape());
+  }
+  for (const std::string& input : own_inputs_of(info())) {
+    if (stored.contains(input)) seen.own_inputs[input] = stored.at(input);
   }
   return seen;
 }
@@ -113,10 +144,10 @@ Observation Subject::assemble(size_t position, const TensorMap& stored) const {
 void Subject::observe(std::span<const size_t> positions, const std::function<void(size_t, Observation)>& use) const {
   Target& target = *stage_->target;
   if (!reference_) {
-    std::vector<std::string> partners;
-    NameSet listed;
+    std::vector<std::string> partners = own_inputs_of(info());
+    NameSet listed(partners.begin(), partners.end());
     for (const Site& site : sites_) {
-      if (listed.insert(site.pair->target).second) partners.push_back(site.pair->target);
+      if (const std::string name = handed_on(*site.pair).target; listed.insert(name).second) partners.push_back(name);
     }
     target.select(partners);
     reference_.emplace(regions_.graph(), all_tensors(regions_.graph()));

@@ -9,6 +9,7 @@
 
 #include "diagnose/diagnose.h"
 #include "diagnose/measure/regions.h"
+#include "diagnose/measure/rescaled_model.h"
 #include "diagnose/thresholds.h"
 #include "runtime/session.h"
 
@@ -29,7 +30,7 @@ struct Site {
   int64_t channel_axis = 0;
   bool discrete = false;  // Indices, sizes and booleans, which are right or wrong rather than near.
   Interval held;          // What the target can hold: its encoding's range, or else the range seen.
-  Interval kept;          // What the Relu or Clip that alone reads it lets through.
+  Interval kept;          // What matters to the Relu, Sigmoid or the like that alone reads it.
   float mask_below = -std::numeric_limits<float>::infinity();  // Reference values up to here are not judged.
 };
 
@@ -39,7 +40,8 @@ struct Observation {
   size_t index = 0;     // Among all samples.
   TensorMap reference;
   TensorMap target;
-  TensorMap fed;  // The inputs that the target was given.
+  TensorMap fed;         // The inputs that the target was given.
+  TensorMap own_inputs;  // For a graph: the same under its own names, in its own layouts.
 
   // The target's value; for an unpaired input, what the target was fed. Null if missing or of another shape.
   const Tensor* target_view(const std::string& tensor) const;
@@ -61,6 +63,8 @@ class Subject {
   const std::vector<Site>& sites() const { return sites_; }
   const Site* find(const std::string& tensor) const;
   bool identical() const;
+  // False if the layers near the inputs are as exact as floats make them, so that nothing seems to be quantized.
+  bool is_quantized() const;
 
   // Runs both sides on the samples at `positions`, and hands each to `use` with its place in that list, from any
   // thread.
@@ -74,6 +78,7 @@ class Subject {
   const Case* evidence_;
   const StageCase* stage_;
   const Subject* before_;
+  RescaledModel model_;
   Regions regions_;
   std::vector<Site> sites_;
   std::unordered_map<std::string, size_t> site_index_;

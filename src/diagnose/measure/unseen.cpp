@@ -3,6 +3,7 @@
 #include "diagnose/measure/target_steps.h"
 
 #include "model/channels.h"
+#include "runtime/exact.h"
 #include "tensor/convert.h"
 
 namespace layerscope::diagnosis {
@@ -11,7 +12,8 @@ namespace {
 // The float constant in a slot that quantizers round coarsely, or null. Biases get 32 bits.
 const Tensor* roundable_constant(const Graph& model, const Node& node, size_t slot) {
   const Tensor* constant = model.find_constant(node.input(slot));
-  if (constant == nullptr || constant->dtype() != DType::f32 || constant->size() < 2) return nullptr;
+  if (constant == nullptr || is_synthetic(node.name) || constant->dtype() != DType::f32 || constant->size() < 2)
+    return nullptr;
   if (is(node, trait::plain_product)) return slot < 2 ? constant : nullptr;
   return is(node, trait::resamples | trait::scales_channels) ? nullptr : constant;
 }
@@ -44,19 +46,6 @@ std::vector<double> folded_gains(const Specimen& specimen, const Node& node, con
   if (!map.append(*norm, constants_of(regions.graph()))) return {};
   for (double& gain : map.gain) gain = std::abs(gain);
   return map.gain;
-}
-
-Graph with_rounded_weights(const Specimen& specimen, Graph model, int bits, bool per_channel, bool products_only) {
-  for (const Node& node : model.nodes) {
-    for (size_t slot = 0; slot < node.inputs.size() && (is(node, trait::plain_product) || !products_only); ++slot) {
-      if (const Tensor* weight = roundable_constant(model, node, slot)) {
-        model.constants[node.inputs[slot]] =
-            round_weight(*weight, bits, per_channel, weight_axis(node, slot, weight->shape()).value_or(0),
-                         folded_gains(specimen, node, *weight));
-      }
-    }
-  }
-  return model;
 }
 
 // Rounds each sample's `tensor` to 256 levels over the range of all. Returns the error's share of the energy.
@@ -98,6 +87,19 @@ Unseen unseen_in_graph(const Specimen& specimen, const std::vector<WeightCheck>&
 }
 
 }  // namespace
+
+Graph with_rounded_weights(const Specimen& specimen, Graph model, int bits, bool per_channel, bool products_only) {
+  for (const Node& node : model.nodes) {
+    for (size_t slot = 0; slot < node.inputs.size() && (is(node, trait::plain_product) || !products_only); ++slot) {
+      if (const Tensor* weight = roundable_constant(model, node, slot)) {
+        model.constants[node.inputs[slot]] =
+            round_weight(*weight, bits, per_channel, weight_axis(node, slot, weight->shape()).value_or(0),
+                         folded_gains(specimen, node, *weight));
+      }
+    }
+  }
+  return model;
+}
 
 Unseen unseen_rounding(const Specimen& specimen, const Rounding& rounding, const std::vector<WeightCheck>& weights) {
   if (specimen.site.node == nullptr) return {};
@@ -142,7 +144,7 @@ Trial try_eight_bits(const Specimen& specimen, const Graph& model, const Unseen&
     std::erase(made, "");
     const Session session(extract(rounded, reads, made));
     for (TensorMap& sample : samples) sample.merge(session.run(sample));
-    std::ranges::for_each(made, round_tensor);
+    if (!is_synthetic(node.name)) std::ranges::for_each(made, round_tensor);
     for (const ValueInfo& read : reads) {
       if (topology.consumers(read.name).back() != &node) continue;
       for (TensorMap& sample : samples) sample.erase(read.name);
@@ -168,7 +170,7 @@ std::optional<WeightGuess> guess_weights(const Specimen& specimen, const Roundin
       name = node.input(1);
     }
   }
-  if (largest == nullptr) return std::nullopt;
+  if (largest == nullptr || value_count(specimen.target) < threshold::values_for_a_guess) return std::nullopt;
 
   const double unexplained = distance(clamped(specimen.replay, rounding.held), specimen.target) - plain.rounding;
   for (const bool per_channel : {true, false}) {

@@ -15,6 +15,9 @@ struct Unseen {
 
 Unseen unseen_rounding(const Specimen& specimen, const Rounding& rounding, const std::vector<WeightCheck>& weights);
 
+// The region with its constants, or only its products' weights, rounded symmetrically.
+Graph with_rounded_weights(const Specimen& specimen, Graph model, int bits, bool per_channel, bool products_only);
+
 // What 8 bits in every unseen place would do to the region.
 struct Trial {
   double error = 0;          // Energy, at the region's end.

@@ -1,30 +1,19 @@
 #include "diagnose/measure/weights.h"
 
-#include "diagnose/measure/patterns.h"
 #include "model/edits.h"
 
 namespace layerscope::diagnosis {
 namespace {
 
 WeightCheck check_weight(const WeightPair& pair, const Node& node) {
-  const Series expected{pair.expected};
-  const Series actual{pair.actual};
-  const double error = distance(expected, actual);
+  const double error = distance({pair.expected}, {pair.actual});
   WeightCheck check{.pair = &pair,
-                    .is_bias = is(node, trait::takes_bias) && pair.slot == 2,
+                    .is_bias = (is(node, trait::takes_bias) && pair.slot == 2) || pair.relation == Relation::moved,
                     .honest = pair.actual,
-                    .error_share = error > 0 ? error / std::max(energy(expected), error) : 0};
-  if (error == 0) return check;
-  Tensor rounded = pair.expected;
-  if (pair.encoding && !failure_of([&] { rounded = round_trip(pair.expected, *pair.encoding); })) {
-    // Adaptive rounding chooses up or down freely.
-    check.faithful = error <= threshold::one_bit * distance(expected, {rounded}) + 1e-12 * energy(expected);
-  } else {
-    // Floats may be codes that were dequantized when the file was written. Those follow the original, without a gain.
-    check.faithful = check.error_share < 1 / threshold::explains &&
-                     match_gain(expected, actual).residual > error / threshold::clearly;
-  }
-  if (!check.faithful) check.honest = rounded;
+                    .faithful = pair.relation != Relation::wrong,
+                    .error_share = error > 0 ? error / std::max(energy({pair.expected}), error) : 0};
+  if (!check.faithful) check.honest = pair.expected;
+  if (!check.faithful && pair.encoding) failure_of([&] { check.honest = round_trip(pair.expected, *pair.encoding); });
   return check;
 }
 
@@ -50,13 +39,28 @@ Graph with_honest_weights(const Specimen& specimen, const std::vector<WeightChec
   Graph model = specimen.model;
   NameMaker names(model);
   for (const WeightCheck& weight : weights) {
-    set_input(model, names, node_named(model, weight.pair->node), weight.pair->slot, "weight", weight.honest);
+    set_input(model, names, node_named(model, weight.pair->node), weight.pair->slot, "weight",
+              weight.pair->to_reference(weight.honest));
     for (const std::string& name : weight.pair->folded) {
       Node& node = node_named(model, name);
       become_identity(node, model.constants.contains(node.input(0)) ? 1 : 0);
     }
   }
   return model;
+}
+
+const WeightCheck& most_harmful_weight(const Specimen& specimen, const std::vector<WeightCheck>& weights) {
+  // A share of a small bias says nothing beside a share of the weights, so a moved one is tried alone.
+  for (const WeightCheck& bias : weights) {
+    if (!bias.is_bias || bias.error_share < threshold::negligible) continue;
+    std::vector<WeightCheck> alone = weights;
+    for (WeightCheck& other : alone) other.honest = other.pair == bias.pair ? other.honest : other.pair->expected;
+    const double all = distance(specimen.run(with_honest_weights(specimen, weights)), specimen.replay);
+    if (threshold::clearly * distance(specimen.run(with_honest_weights(specimen, alone)), specimen.replay) > all)
+      return bias;
+  }
+  return *std::ranges::max_element(
+      weights, {}, [](const WeightCheck& weight) { return std::pair(!weight.is_bias, weight.error_share); });
 }
 
 }  // namespace layerscope::diagnosis

@@ -19,7 +19,10 @@ void predict(Workup& workup) {
   workup.split = split_error(specimen, workup.rounding, workup.weighted);
   const double unexplained =
       distance(clamped(workup.weighted, workup.rounding.held), specimen.target) - workup.split.rounding;
-  if (!workup.unseen.weights || !workup.weights.empty() || unexplained < workup.split.own / threshold::one_bit) return;
+  // A device's converter may round the weights of the stage before once more.
+  const bool may_differ = specimen.subject.shows_graph() ? workup.unseen.weights && workup.weights.empty()
+                                                         : workup.rounding.step > 0 || !workup.rounding.declared;
+  if (!may_differ || unexplained < workup.split.own / threshold::one_bit) return;
   workup.guess = guess_weights(specimen, workup.rounding, workup.split);
   if (!workup.guess) return;
   workup.weighted = workup.guess->weighted;
@@ -41,6 +44,10 @@ Workup::Workup(const Specimen& specimen)
       split.excess > std::max({blamed / threshold::one_bit, split.own / threshold::stray_part,
                                threshold::clearly * split.weights, threshold::approximation * energy(specimen.replay)});
   if (has_excess && unseen.any()) trial = try_eight_bits(specimen, model, unseen, rounding);
+}
+
+bool Workup::may_be_hidden_quantization() const {
+  return unseen.any() && specimen.subject.is_quantized() && split.own < threshold::gross * energy(specimen.replay);
 }
 
 double Workup::allowed_residual() const {

@@ -25,6 +25,8 @@ struct Workup {
   double unseen_noise() const { return trial.error + (unseen.any() ? split.rounding / 2 : 0); }
   bool is_unexplained() const { return has_excess && split.excess > threshold::clearly * unseen_noise(); }
   bool is_beyond_doubt() const { return split.excess > threshold::two_bits * unseen_noise(); }
+  // Out of sight, a quantizer may clip and correct biases, which the trial does not. That stays short of a gross error.
+  bool may_be_hidden_quantization() const;
   // The most that an account of the excess may leave.
   double allowed_residual() const;
   // The target's values hardly follow the expected ones.

@@ -2,9 +2,13 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "diagnose/hypotheses/application.h"
 #include "diagnose/hypotheses/hypotheses.h"
+#include "diagnose/rank/books.h"
 #include "diagnose/rank/suspects.h"
-#include "diagnose/words/words.h"
+#include "diagnose/trials/remedies.h"
+#include "diagnose/words/advice.h"
+#include "diagnose/words/spread.h"
 #include "tasks/scorer.h"
 
 namespace layerscope::diagnosis {
@@ -12,6 +16,8 @@ namespace {
 
 // NaN that begins after other NaN is part of the same fault, however the kernels happen to pass it on.
 void add_outright_faults(const Subject& subject, const Survey& survey, Ranking& ranking) {
+  for (const Finding& finding : check_output_names(subject))
+    ranking.findings.push_back({finding, threshold::total_loss});
   NameSet spoiled;
   for (size_t i = 0; i < survey.sites.size() && ranking.findings.size() < threshold::most_explained; ++i) {
     const std::optional<Finding>& finding = survey.sites[i].finding;
@@ -46,7 +52,7 @@ std::vector<bool> standing_out(const std::vector<Suspect>& suspects, double unac
 }
 
 // The inputs, the most harmful, and those whose own error is so large that only a fault would explain it.
-std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, const Weighing& weighing) {
+std::vector<std::optional<Explanation>> explain_suspects(const Subject& subject, const Weighing& weighing) {
   std::vector<size_t> chosen;
   for (size_t i = 0; i < weighing.suspects.size(); ++i) {
     const Suspect& suspect = weighing.suspects[i];
@@ -54,7 +60,7 @@ std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, con
     const bool gross = suspect.survey->sums.share() > threshold::gross && chosen.size() < threshold::most_explained;
     if (leading || gross || suspect.site->node == nullptr) chosen.push_back(i);
   }
-  std::vector<std::optional<Finding>> findings(weighing.suspects.size());
+  std::vector<std::optional<Explanation>> findings(weighing.suspects.size());
   parallel_for(chosen.size(), [&](size_t i) {
     failure_of([&] {
       const Specimen specimen(subject, *weighing.suspects[chosen[i]].site, weighing.samples);
@@ -64,52 +70,31 @@ std::vector<std::optional<Finding>> explain_suspects(const Subject& subject, con
   return findings;
 }
 
-bool most_ranges_are_off(const std::vector<std::optional<Finding>>& findings) {
+bool most_ranges_are_off(const std::vector<std::optional<Explanation>>& findings) {
   size_t layers = 0;
   size_t off = 0;
-  for (const std::optional<Finding>& finding : findings) {
-    if (!finding || finding->cause == cause::input) continue;
+  for (const std::optional<Explanation>& explained : findings) {
+    const Finding* finding = explained ? &explained->finding : nullptr;
+    if (finding == nullptr || finding->cause == cause::input) continue;
     ++layers;
     off += finding->pattern == pattern::wide_range || finding->cause == cause::clipping ? 1 : 0;
   }
   return 2 * off > layers;
 }
 
-// Whether to list a difference that the target's outputs do not show. Equalising channels across layers makes those.
-bool keep_undone(const Subject& subject, Finding& finding, Ranking& ranking) {
-  if (subject.shows_graph() || finding.pattern == pattern::channel_gain) {
-    ranking.notes.fact(
-        "'{}' differs from the reference, but later layers undo the difference, as after "
-        "rescaling across layers. It is not listed as a finding.",
-        *finding.tensor);
-    return false;
-  }
-  finding.evidence += " The target's outputs do not show this error, so only the dump may be wrong.";
-  return true;
-}
-
-Finding explain_accumulation(const Subject& subject, const std::vector<const Suspect*>& rest, double error) {
-  constexpr size_t most_named = 3;
-  Finding finding{.cause = cause::accumulation, .stage = subject.info().name};
-  std::vector<std::string> largest;
-  for (size_t i = 0; i < std::min(rest.size(), most_named); ++i) {
-    largest.push_back(fmt::format("'{}' ({})", rest[i]->site->name, percent(std::min(rest[i]->estimate / error, 1.0))));
-  }
-  finding.evidence = fmt::format(
-      "No single layer is at fault: the errors of {} add up to about {}. The largest shares are those of {}.",
-      count_of(rest.size(), "tensor"), decibels(error), join(largest, ", "));
-  finding.advice =
-      "If that is not enough, give the largest 16 bits first; `layerscope fix` searches for the cheapest such set. "
-      "Quantization-aware training helps them all.";
-  finding.impact_db = share_to_db(error);
-  return finding;
+// Later clipping can hide most of an offset, but not 12 dB of other errors. No conversion intends two encodings.
+bool is_undone(const Suspect& suspect, const std::optional<Explanation>& explained, std::optional<double> total) {
+  const bool unintended = suspect.site->pair->read_back ||
+                          (explained && explained->finding.pattern == pattern::offset && total > threshold::negligible);
+  return !unintended && suspect.impact && total &&
+         std::min(*suspect.impact, threshold::total_loss) > threshold::two_bits * *total + threshold::negligible;
 }
 
 // Files each tensor that clips only because of an earlier error under the most harmful finding before it.
 void attach_consequences(const Subject& subject, const Survey& survey, Ranking& ranking) {
   NameSet taken;
   for (const RankedFinding& ranked : ranking.findings) taken.insert(ranked.finding.tensor.value_or(""));
-  for (auto& [finding, harm] : ranking.findings) {
+  for (auto& [finding, harm, remedies] : ranking.findings) {
     if (!finding.tensor) continue;
     const NameSet later = subject.regions().downstream({*finding.tensor});
     for (size_t i = 0; i < survey.sites.size(); ++i) {
@@ -135,6 +120,52 @@ void defer_to_inputs(const Subject& subject, Ranking& ranking) {
   });
 }
 
+// A converter that gets an operator wrong does so wherever it occurs.
+void join_equal_proofs(Ranking& ranking) {
+  std::vector<RankedFinding>& findings = ranking.findings;
+  for (size_t first = 0; first < findings.size(); ++first) {
+    if (!findings[first].finding.proof || findings[first].remedies.size() != 1 ||
+        findings[first].remedies[0].mended.empty())
+      continue;
+    std::vector<std::string> others;
+    for (size_t i = findings.size(); --i > first;) {
+      const RankedFinding& other = findings[i];
+      const bool is_of_operator = other.finding.pattern == pattern::attribute ||
+                                  other.finding.pattern == pattern::other_operator ||
+                                  other.finding.pattern == pattern::border;
+      if (!is_of_operator || !other.finding.proof || other.finding.proof->edit != findings[first].finding.proof->edit ||
+          other.remedies.empty())
+        continue;
+      others.insert(others.begin(), other.finding.tensor.value());
+      findings[first].harm += other.harm;
+      findings[first].remedies[0].mended.push_back(other.remedies[0].mended.at(0));
+      findings.erase(findings.begin() + static_cast<ptrdiff_t>(i));
+    }
+    if (!others.empty())
+      findings[first].finding.evidence += fmt::format(" The same was shown for {}.", list_some(others, 3));
+  }
+}
+
+void try_remedies(RankedFinding& ranked, Trials& trials, bool is_first) {
+  std::vector<std::optional<TriedChange>> outcomes;
+  for (const Remedy& remedy : ranked.remedies) outcomes.push_back(trials.attempt(remedy));
+  advise(ranked.finding, ranked.remedies, outcomes, is_first);
+}
+
+// Which remedy helps most tells whether the spread error is rounding or clipping.
+void try_spread_remedies(RankedFinding& ranked, const SpreadRemedies& spread, Trials& trials, bool is_first) {
+  if (spread.new_ranges) ranked.remedies.push_back(*spread.new_ranges);
+  ranked.remedies.insert(ranked.remedies.end(), spread.others.begin(), spread.others.end());
+  try_remedies(ranked, trials, is_first);
+  const std::vector<TriedChange>& tried = ranked.finding.tried;
+  if (!spread.new_ranges || tried.empty() || tried[0].change != spread.new_ranges->words) return;
+  if (tried[0].gain_db < std::max(threshold::main_cause_db, std::ranges::max(tried, {}, &TriedChange::gain_db).gain_db))
+    return;
+  std::vector<const Site*> clipping;
+  for (const Setting& setting : spread.new_ranges->settings) clipping.push_back(setting.site);
+  blame_spread_clipping(ranked.finding, clipping);
+}
+
 }  // namespace
 
 bool is_fault(const Finding& finding) {
@@ -148,22 +179,21 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
   Ranking ranking{.impact_samples = weighing.samples.size(), .notes = weighing.notes};
   add_outright_faults(subject, survey, ranking);
   const size_t outright = ranking.findings.size();
+  Trials trials(subject, survey.replay.get(), weighing.samples);
+  if (outright == 0) look_further(weighing, trials);
+  std::vector<std::optional<Explanation>> explained = explain_suspects(subject, weighing);
 
-  std::vector<std::optional<Finding>> explained = explain_suspects(subject, weighing);
   std::vector<Suspect> suspects;
-  std::vector<std::optional<Finding>> findings;
+  std::vector<std::optional<Explanation>> findings;
   double sum = 0;
   for (size_t i = 0; i < explained.size(); ++i) {
     const Suspect& suspect = weighing.suspects[i];
     if (suspect.impact) ranking.impacts[suspect.site->name] = *suspect.impact;
     if (suspect.survey->finding) continue;
-    // Later clipping can hide most of an offset, but not 12 dB of other errors. It also caps any error at a total loss.
-    // No conversion intends two encodings.
-    const bool unintended = suspect.site->pair->read_back || (explained[i] && explained[i]->pattern == pattern::offset);
-    const bool undone = !unintended && suspect.impact && weighing.total &&
-                        std::min(*suspect.impact, threshold::total_loss) >
-                            threshold::two_bits * *weighing.total + threshold::negligible;
-    if (undone && (!explained[i] || !keep_undone(subject, *explained[i], ranking))) continue;
+    if (is_undone(suspect, explained[i], weighing.total)) {
+      ranking.undone.push_back(suspect.site->name);
+      continue;
+    }
     sum += suspect.estimate;
     suspects.push_back(suspect);
     findings.push_back(std::move(explained[i]));
@@ -177,30 +207,46 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
   double floor = unaccounted;
   double listed = 0;
   for (size_t i = 0; i < suspects.size(); ++i) {
+    const Suspect& suspect = suspects[i];
+    Finding* finding = findings[i] ? &findings[i]->finding : nullptr;
     // Inputs that use few levels are no fault while that harms neither the outputs nor the layers after them.
-    const bool harmless = findings[i] && findings[i]->pattern == pattern::calibration && !ranges_are_off &&
-                          suspects[i].harm() < std::max(threshold::negligible, total / threshold::minor_part);
-    if (findings[i] && !harmless && (stands_out[i] || is_fault(*findings[i]))) {
-      if (suspects[i].impact) findings[i]->impact_db = share_to_db(*suspects[i].impact);
-      ranking.findings.push_back({*findings[i], suspects[i].harm()});
-      listed += suspects[i].estimate;
-    } else {
-      rest.push_back(&suspects[i]);
-      floor += suspects[i].estimate;
+    const bool harmless = finding != nullptr && finding->pattern == pattern::calibration && !ranges_are_off &&
+                          suspect.harm() < std::max(threshold::negligible, total / threshold::minor_part);
+    if (finding == nullptr || harmless || !(stands_out[i] || is_fault(*finding))) {
+      rest.push_back(&suspect);
+      floor += suspect.estimate;
+      continue;
     }
+    // Other errors may cancel a part of it, but it cannot cost more than the outputs lost.
+    if (suspect.impact) finding->impact_db = share_to_db(std::min(*suspect.impact, total));
+    if (suspect.harms_with_others) finding->evidence += " It does most of its harm together with other layers' errors.";
+    ranking.findings.push_back({*finding, suspect.harm(), findings[i]->remedies});
+    if (findings[i]->edited) ranking.edited[suspect.site->name] = *findings[i]->edited;
+    listed += suspect.estimate;
   }
-  for (size_t i = outright; i < ranking.findings.size(); ++i) {
-    auto& [finding, harm] = ranking.findings[i];
+  join_equal_proofs(ranking);
+  for (RankedFinding& ranked : std::span(ranking.findings).subspan(outright)) {
     // The figure of a whole output says nothing about a slice of it.
-    if (floor > 0 && !finding.slice)
-      finding.cost_db = 10 * std::log10(1 + std::min(harm, total > threshold::negligible ? total : harm) / floor);
+    if (floor > 0 && !ranked.finding.slice)
+      ranked.finding.cost_db = 10 * std::log10(1 + std::min(ranked.harm, total) / floor);
   }
   const bool spread = !rest.empty() && threshold::dominant * rest[0]->estimate < floor;
   if (spread && rest.size() > 1 && floor > std::max(threshold::negligible, listed) && total > threshold::negligible) {
-    ranking.findings.push_back({explain_accumulation(subject, rest, floor), floor});
+    floor = std::min(floor, total);
+    ranking.findings.push_back({explain_accumulation(subject, rest, floor, !ranking.findings.empty()), floor});
   }
   defer_to_inputs(subject, ranking);
   attach_consequences(subject, survey, ranking);
+  for (RankedFinding& ranked : ranking.findings) {
+    const bool is_first = &ranked == ranking.findings.data();
+    if (ranked.finding.tensor) {
+      try_remedies(ranked, trials, is_first);
+      continue;
+    }
+    std::vector<const Site*> sites;
+    for (const Suspect& suspect : suspects) sites.push_back(suspect.site);
+    try_spread_remedies(ranked, remedies_for_spread(subject, sites, weighing.samples), trials, is_first);
+  }
   return ranking;
 }
 

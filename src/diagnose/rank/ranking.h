@@ -3,18 +3,22 @@
 #include "base/notes.h"
 #include "diagnose/measure/budget.h"
 #include "diagnose/survey.h"
+#include "diagnose/trials/remedy.h"
 
 namespace layerscope::diagnosis {
 
 struct RankedFinding {
   Finding finding;
   double harm = 0;  // The outputs' error from this alone.
+  std::vector<Remedy> remedies;
 };
 
 struct Ranking {
   std::vector<RankedFinding> findings;
   std::map<std::string, double> impacts;  // By tensor, where measured.
   size_t impact_samples = 0;
+  std::map<std::string, Graph> edited;  // By tensor: the regions that reproduce the target.
+  std::vector<std::string> undone;      // Tensors whose difference the outputs do not show.
   Notes notes;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "diagnose/measure/ranges.h"
+#include "diagnose/measure/rounding.h"
 #include "diagnose/words/words.h"
 #include "tasks/scorer.h"
 #include "tensor/convert.h"
@@ -22,7 +23,11 @@ std::vector<Suspect> list_suspects(const Subject& subject, const Survey& survey)
     const OwnSums& sums = survey.sites[i].sums;
     // A layer that brings its values back towards the reference's undoes an earlier difference, and is not at fault.
     const bool undoes = sums.inherent > threshold::one_bit * sums.accumulated;
-    if (sums.share() > threshold::float_noise && !undoes) suspects.push_back({&subject.sites()[i], &survey.sites[i]});
+    const Site& site = subject.sites()[i];
+    // A Concat whose inputs already share its step has no error of its own, and may still be why a slice is lost.
+    const bool may_hold_dead_slice = is(site.node, trait::joins) && is_prominent(subject, site) && sums.accumulated > 0;
+    if ((sums.share() > threshold::float_noise && !undoes) || may_hold_dead_slice)
+      suspects.push_back({&subject.sites()[i], &survey.sites[i]});
   }
   std::ranges::stable_sort(suspects, std::greater(), own_share);
   return suspects;
@@ -80,7 +85,9 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
     failures[i] = failure_of([&] {
       const Specimen specimen(subject, *suspect.site, weighing.samples);
       if (specimen.triples.empty()) return;
-      const auto slice = subject.regions().is_exposed(suspect.site->name) ? find_dead_slice(specimen) : std::nullopt;
+      const auto slice = subject.regions().is_exposed(suspect.site->name) && is(suspect.site->node, trait::joins)
+                             ? find_dead_slice(specimen, rounding_of(specimen).step)
+                             : std::nullopt;
       if (slice) suspect.slice_harm = slice->error_share;
       const OutputScore impact = measure_impact(specimen);
       suspect.impact = impact.share();
@@ -104,7 +111,7 @@ double tempered(double impact, double values, double typical) {
 double estimate_the_rest(std::vector<Suspect>& suspects) {
   std::vector<double> sensitivities;
   for (const Suspect& suspect : suspects) {
-    if (suspect.impact) sensitivities.push_back(*suspect.impact / own_share(suspect));
+    if (suspect.impact && own_share(suspect) > 0) sensitivities.push_back(*suspect.impact / own_share(suspect));
   }
   std::ranges::sort(sensitivities);
   const double typical = sensitivities.empty() ? 1 : sensitivities[(sensitivities.size() - 1) / 2];

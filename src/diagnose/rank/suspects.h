@@ -15,6 +15,8 @@ struct Suspect {
   double estimate = 0;           // The impact to expect, given also what is typical for an own error of this size.
   double slice_harm = 0;         // The error of a slice that reaches an output and suffers far more than the whole.
 
+  bool harms_with_others = false;  // The estimate is what removing its error saves, which is more than its impact.
+
   double harm() const { return std::max(estimate, slice_harm); }
 };
 

@@ -92,9 +92,10 @@ Finding explain_mismatch(const Workup& workup, const std::optional<Match>& match
   if (!match) {
     LineFit fit;
     for_each_pair(specimen.replay, specimen.target, [&](double x, double y) { fit.add(x, y); });
-    finding.evidence +=
-        fmt::format(" The correlation is {}, and no gain, offset, channel order or shift of its values fits.",
-                    fixed(fit.correlation(), 2));
+    finding.evidence += fmt::format(
+        " The correlation is {}, and no gain, offset, channel order or shift of its values reproduces it, nor does any "
+        "other attribute, operator or border that was tried.",
+        fixed(fit.correlation(), 2));
   }
   finding.evidence += extra_steps_remark(specimen);
   finding.advice = advice_for(match ? match->pattern : "") + vendor_advice(specimen.site.name);

@@ -7,11 +7,6 @@
 namespace layerscope::diagnosis {
 namespace {
 
-std::string more_bits(const Rounding& rounding) {
-  if (rounding.levels() < 256) return "give it 8 bits";
-  return rounding.levels() < 65536 ? "give it 16 bits" : "keep it in float";
-}
-
 // How many channels span less than two steps, as a sentence; empty if that is few.
 std::string starved_channels(const Specimen& specimen, double step) {
   const Shape& shape = specimen.reference[0].shape();
@@ -49,10 +44,6 @@ Finding explain_slice(const Specimen& specimen, const Rounding& rounding, const 
       slice.input, slice.first, slice.first + slice.count - 1, slice.axis,
       range_text(slice.range.low, slice.range.high), step_text(rounding), range_text(whole.min, whole.max),
       decibels(slice.error_share), percent(slice.zeroed_share));
-  finding.advice =
-      specimen.subject.regions().is_exposed(specimen.site.name)
-          ? "Make the Concat's inputs separate outputs, each with its own scale, or bring them to a like range."
-          : fmt::format("Bring the Concat's inputs to a like range, or {}.", more_bits(rounding));
   return finding;
 }
 
@@ -67,8 +58,6 @@ Finding explain_mask(const Specimen& specimen, const Rounding& rounding, const E
   finding.evidence = fmt::format(
       "A mask of {} takes the range, so the step is {}. The unmasked values lie in {} and are left at {}.",
       number(mask), step_text(rounding), range_text(real.min, real.max), decibels(split.own / energy(specimen.replay)));
-  finding.advice =
-      fmt::format("Use a smaller mask: {} is enough before a Softmax. Or keep this tensor in float.", number(enough));
   return finding;
 }
 
@@ -90,8 +79,6 @@ Finding explain_clipping(const Specimen& specimen, const Rounding& rounding) {
   finding.evidence = fmt::format("{} of its values exceed the range {}{}; the float model reaches {}.",
                                  percent(outside), range_text(rounding.held.low, rounding.held.high),
                                  rounding.declared ? "" : " (estimated from the values)", number(farthest));
-  finding.advice = fmt::format("Recalibrate this tensor to about {}. If the step is then too coarse, {}.",
-                               range_text(range.min, range.max), more_bits(rounding));
   return finding;
 }
 
@@ -104,7 +91,7 @@ Finding explain_resolution(const Specimen& specimen, const Rounding& rounding, c
     finding.advice = "Keep this tensor in a wider float type.";
     return finding;
   }
-  if (const std::optional<DeadSlice> slice = find_dead_slice(specimen))
+  if (const std::optional<DeadSlice> slice = find_dead_slice(specimen, rounding.step))
     return explain_slice(specimen, rounding, *slice);
   if (specimen.site.figures->masked > 0) return explain_mask(specimen, rounding, split);
 
@@ -121,10 +108,6 @@ Finding explain_resolution(const Specimen& specimen, const Rounding& rounding, c
   if (wide || outliers) {
     finding.pattern = wide ? pattern::wide_range : pattern::outliers;
     finding.suggested_range = range;
-    finding.advice = fmt::format("Recalibrate this tensor to about {}{}, or {}.", range_text(range.min, range.max),
-                                 wide ? "" : ", which clips its few outliers", more_bits(rounding));
-  } else {
-    finding.advice = fmt::format("Its range already fits, so {}.", more_bits(rounding));
   }
   return finding;
 }
@@ -136,22 +119,21 @@ Finding explain_weights(const Specimen& specimen, const ErrorSplit& split, const
       fmt::format("{} of this layer's error, which leaves it at {}",
                   percent(split.weights / (split.weights + split.rounding + split.clipping + split.rest)),
                   decibels(split.own / std::max(energy(specimen.replay), split.own)));
-  bool per_channel = guess && guess->per_channel;
-  bool narrow = guess && guess->bits < 7;
   if (guess) {
     finding.weight = guess->weight;
     finding.evidence =
         fmt::format("Rounding the weight '{}' to {} bits with a scale for {} reproduces {}.", guess->weight,
-                    guess->bits, per_channel ? "each channel" : "the whole tensor", effect);
+                    guess->bits, guess->per_channel ? "each channel" : "the whole tensor", effect);
+    if (!weights.empty())
+      finding.evidence += " The stage before holds it more finely, so this one has rounded it again.";
   } else {
-    const WeightCheck& worst = *std::ranges::max_element(weights, {}, &WeightCheck::error_share);
+    const WeightCheck& worst = most_harmful_weight(specimen, weights);
     const std::optional<Encoding>& encoding = worst.pair->encoding;
     std::string form;
     if (encoding && encoding->is_affine() && !worst.is_bias) {
       Interval codes{0, 0};
       failure_of([&] { codes = extent({convert(quantize(worst.pair->actual, *encoding), DType::f32)}); });
-      per_channel = !encoding->is_per_tensor();
-      narrow = codes.high - codes.low < threshold::narrow_weights;
+      const bool per_channel = !encoding->is_per_tensor();
       form = fmt::format(" on {:.0f} levels of {}, with a scale for {}", codes.high - codes.low + 1,
                          to_string(encoding->dtype),
                          per_channel ? (encoding->block_size > 0 ? "each block" : "each channel") : "the whole tensor");
@@ -159,13 +141,17 @@ Finding explain_weights(const Specimen& specimen, const ErrorSplit& split, const
     finding.weight = worst.name();
     finding.evidence = fmt::format("The {} '{}' is rounded to {}{}. That makes {}.", worst.is_bias ? "bias" : "weight",
                                    worst.name(), decibels(worst.error_share), form, effect);
-  }
-  if (narrow) {
-    finding.advice = "Quantize this weight again with the full 8 bits and a scale for each channel.";
-  } else {
-    finding.advice = per_channel
-                         ? "Try bias correction or adaptive rounding, or give this layer 16-bit weights."
-                         : "Give this weight a scale for each output channel, or equalise the channels across layers.";
+    if (worst.is_bias) finding.pattern = pattern::bias;
+    if (worst.pair->relation == Relation::moved) {
+      finding.evidence =
+          fmt::format("The bias '{}' was moved, as bias correction does, and is now at {}. That makes {}.",
+                      worst.name(), decibels(worst.error_share), effect);
+    } else if (worst.pair->relation == Relation::retrained) {
+      finding.pattern = pattern::retrained;
+      finding.evidence = fmt::format("'{}' was trained further, and is at {} against the reference's. That makes {}.",
+                                     worst.name(), decibels(worst.error_share), effect);
+      finding.advice = "To judge the quantization alone, take the retrained float model as the reference.";
+    }
   }
   return finding;
 }
@@ -187,7 +173,8 @@ Finding explain_unseen(const Workup& workup) {
     finding.advice = fmt::format("Keep this layer in float, or give '{}' 16 bits.", trial.worst_tensor);
   } else {
     finding.evidence += plausible ? " So this may be honest rounding, but its place cannot be told."
-                                  : " No gain, offset, channel order or shift explains the difference.";
+                                  : " No gain, offset, channel order or shift explains the difference, nor does any "
+                                    "other attribute, operator or border that was tried.";
     finding.advice =
         "Run this layer in 16 bits or float: if the error goes, it was quantization. Dumps of more tensors, or the "
         "quantized model as an earlier stage, would settle it too.";

@@ -1,5 +1,6 @@
 #include "diagnose/words/verdict.h"
 
+#include <cmath>
 #include "base/text.h"
 #include "diagnose/rank/ranking.h"
 #include "diagnose/thresholds.h"
@@ -32,7 +33,7 @@ std::string quality(const Result& result, bool all_identical, Figure steps) {
                     : fmt::format("The outputs are {} the reference's ({}).", grade(*last.sqnr_db), figures);
 }
 
-std::string blame(const std::vector<Finding>& findings) {
+std::string blame(const std::vector<Finding>& findings, bool is_far) {
   if (const auto fault = std::ranges::find_if(findings, is_model_fault); fault != findings.end()) {
     if (fault->cause == cause::input) return fmt::format("Mend the input '{}' first.", *fault->tensor);
     return fault->cause == cause::overflow
@@ -40,22 +41,35 @@ std::string blame(const std::vector<Finding>& findings) {
                : fmt::format("Quantization does not explain the error at '{}'.", *fault->tensor);
   }
   const auto first = std::ranges::find_if_not(findings, is_fault);
-  if (first == findings.end()) return "No layer is at fault.";
+  if (first == findings.end()) return is_far ? "No layer was found that explains the error." : "No layer is at fault.";
   if (first->cause == cause::unknown) {
     return fmt::format("The largest error is at '{}', for a cause that the evidence does not settle.", *first->tensor);
   }
-  return first->tensor
-             ? fmt::format("The error is that of quantization, and the largest part comes from '{}'.", *first->tensor)
-             : "No layer is at fault: the error is rounding, spread over many.";
+  if (first->slice)
+    return fmt::format("Quantization destroys the part of '{}' that comes from '{}'.", *first->tensor, *first->slice);
+  if (first->tensor)
+    return fmt::format("The error is that of quantization, and the largest part comes from '{}'.", *first->tensor);
+  return fmt::format("No single layer is at fault: the error is {}, spread over many.",
+                     first->cause == cause::clipping ? "clipping" : "rounding");
 }
 
 }  // namespace
 
 std::string verdict_of(const Result& result, const Diagnosis& diagnosis, bool all_identical, Figure steps) {
   std::vector<std::string> sentences{quality(result, all_identical, steps)};
-  if (!all_identical) sentences.push_back(blame(result.findings));
-  if (std::ranges::count(result.findings, cause::runtime, &Finding::cause) > 0) {
-    sentences.emplace_back("The deployed run differs from the probed one that these figures describe.");
+  if (!all_identical)
+    sentences.push_back(blame(
+        result.findings, !result.stages.empty() &&
+                             result.stages.back().sqnr_db.value_or(INFINITY) < -10 * std::log10(threshold::gross)));
+  if (const auto runtime = std::ranges::find(result.findings, cause::runtime, &Finding::cause);
+      runtime != result.findings.end()) {
+    // What the user would get leads.
+    if (runtime == result.findings.begin() && runtime->cost_db && runtime->impact_db) {
+      sentences = {fmt::format("Deployed, the outputs are at {} dB. Probing hides the fault, which shows at '{}'.",
+                               fixed(*runtime->impact_db, 1), *runtime->tensor)};
+    } else {
+      sentences.emplace_back("The deployed run differs from the probed one that these figures describe.");
+    }
   }
   if (diagnosis.first_bad_stage && result.stages.size() > 1) {
     sentences.push_back(fmt::format("The first stage that goes wrong is '{}'.", *diagnosis.first_bad_stage));

@@ -46,4 +46,11 @@ std::string vendor_advice(const std::string& tensor) {
                      tensor);
 }
 
+std::string proof_text(const Proof& proof) {
+  const std::string before = fixed(proof.before_db.value_or(0), 1);
+  if (!proof.after_db) return fmt::format("With that one change it matches exactly (it was at {} dB).", before);
+  return fmt::format("With that one change it matches to {} dB, which is its rounding (it was at {} dB).",
+                     fixed(*proof.after_db, 1), before);
+}
+
 }  // namespace layerscope::diagnosis

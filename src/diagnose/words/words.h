@@ -5,6 +5,7 @@
 #include <string>
 
 #include "diagnose/measure/regions.h"
+#include "result/finding.h"
 
 // How findings spell their figures.
 namespace layerscope::diagnosis {
@@ -18,6 +19,7 @@ std::string decibels(double error_share);
 std::string range_text(double low, double high);
 // "the Conv", or "the 3 operators Conv, Relu, Add".
 std::string ops_text(const Span& span);
+std::string proof_text(const Proof& proof);
 // What to do about a layer that computes the wrong thing.
 std::string vendor_advice(const std::string& tensor);
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 from support import oracle
-from support.product import ROOT, inspect, layerscope, rows
+from support.product import ROOT, inspect, layerscope, rows, shared
 from support.qualcomm import with_scaled_step
 
 WHEEL = "onnxruntime-qnn==2.7.0"
@@ -83,3 +83,12 @@ def test_a_file_that_is_no_provider(models, tmp_path):
     ]
     assert "no such provider library" in layerscope(*arguments, tmp_path / "absent.so", status=2).stderr
     assert "cannot use this provider" in layerscope(*arguments, models.dlc, status=3).stderr
+
+
+@pytest.mark.optional
+def test_a_fault_that_probing_hides_is_located_by_cutting(qnn, tmp_path):
+    zoo, case = shared("data/zoo/detector"), shared("data/corpus/qnn/detector-w8a16")
+    arguments = zoo / "float.onnx", case / "target.onnx", "--input", zoo / "inputs", "--limit", 8, "--no-timing"
+    result = inspect(tmp_path, *arguments, *on_htp(qnn))
+    assert rows(result)["output0"]["sqnr_db"] == pytest.approx(10.4, abs=0.2)
+    assert (result["findings"][0]["cause"], result["findings"][0]["tensor"]) == ("runtime", "/p3/p3.2/act/Mul_output_0")

@@ -150,6 +150,13 @@ export interface Finding {
   impact_db?: Figure;
   pattern?: Maybe<string>;
   suggested_range?: Maybe<{ min: number; max: number }>;
+  proof?: Maybe<{ edit: string; before_db?: Figure; after_db?: Figure }>;
+}
+
+export interface Rewrite {
+  kind: string;
+  stage?: string;
+  evidence?: string;
 }
 
 export interface Stage {
@@ -217,6 +224,7 @@ export interface Result {
     first_bad_stage?: Maybe<string>;
   }>;
   findings: Finding[];
+  rewrites?: Rewrite[];
   gates: { name: string; passed: boolean; detail?: string }[];
   repair?: Maybe<Repair>;
   coverage?: Maybe<

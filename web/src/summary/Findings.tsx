@@ -36,6 +36,16 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
         <p>
           <Prose text={finding.evidence} />
         </p>
+        {finding.proof && (
+          <p class="proof">
+            <b>Proof:</b> <Prose text={finding.proof.edit} />
+            {finding.proof.before_db != null &&
+              `. Without this edit the target matches to ${decibels(finding.proof.before_db)}; with it, ${
+                finding.proof.after_db == null ? "exactly" : `to ${decibels(finding.proof.after_db)}`
+              }`}
+            .
+          </p>
+        )}
         {finding.advice && (
           <p>
             <b>Fix:</b> <Prose text={finding.advice} />
@@ -67,7 +77,7 @@ export function FindingList({ findings }: { findings: Finding[] }): VNode {
 }
 
 export function Findings(): VNode {
-  const { diagnosis, findings, samples, tensors } = useView().run.result;
+  const { diagnosis, findings, rewrites, samples, stages, tensors } = useView().run.result;
   const whyNone =
     samples || tensors.some(isMeasured)
       ? "This run has no diagnosis. Run `layerscope inspect` on the float model and the target, without `--no-diagnose`, to find the layer at fault."
@@ -79,6 +89,11 @@ export function Findings(): VNode {
         <Prose text={diagnosis?.verdict ?? whyNone} />
       </p>
       <FindingList findings={findings} />
+      {rewrites?.map((rewrite) => (
+        <p class="help rewrite" key={`${rewrite.stage} ${rewrite.kind}`}>
+          <b>Rewrite, no fault{stages.length > 1 && `, in ${rewrite.stage}`}:</b> <Prose text={rewrite.evidence ?? ""} />
+        </p>
+      ))}
       {diagnosis?.own_error_samples ? (
         <p class="help">
           Own error rests on {countOf(diagnosis.own_error_samples, "sample")}, and impact on{" "}
