@@ -145,7 +145,6 @@ Backend onnx_backend() {
                   {.name = "custom-ops",
                    .value_name = "FILE",
                    .help = "A library with the models' custom ONNX Runtime operators",
-                   .repeatable = true,
                    .for_any_target = true}},
       .recognize =
           [](const TargetRequest& request) {
