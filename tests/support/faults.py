@@ -46,6 +46,7 @@ class Net:
         self.folder, self.nodes, self.samples, self.outputs = Path(folder), nodes, samples, outputs
         self.constants = constants or {}
         self.inputs = {name: (value.dtype, list(value.shape)) for name, value in samples[0].items()}
+        self.folder.mkdir(exist_ok=True)
         self.model = save_model(self.folder / "float.onnx", nodes, self.inputs, outputs, self.constants, opset=21)
         self.sample_folder = save_samples(self.folder / "samples", samples)
         self.values = [{**s, **v} for s, v in zip(samples, run_model(self.model, samples, every_tensor=True))]

@@ -56,6 +56,8 @@ class VariantSearch {
   std::optional<Explanation> run(bool with_numbers) {
     if (!prover_.is_worth_searching()) return std::nullopt;
     std::optional<Explanation> best;
+    bool leans_on_range = false;
+
     double least = std::numeric_limits<double>::infinity();
     for (const NodeVariant& candidate : list_variants(workup_)) {
       if (candidate.variant.starts.empty() == with_numbers) continue;
@@ -63,14 +65,19 @@ class VariantSearch {
         const std::optional<double> number = with_numbers ? fit_number(candidate) : std::optional(0.0);
         if (!number || !prover_.is_promising(screen(candidate, *number))) return;
         Graph graph = edited(candidate, *number);
-        const double residual = prover_.residual(specimen_.run(graph));
+        const Series values = specimen_.run(graph);
+        const double residual = prover_.residual(values);
+
         if (!prover_.is_proof(residual) || residual >= threshold::simpler_wins * least) return;
         least = residual;
         best = describe(candidate, with_numbers ? number : std::nullopt, residual);
         best->edited = std::move(graph);
+        leans_on_range = !workup_.rounding.declared && !prover_.is_proof(distance(values, specimen_.target));
       });
     }
-    return best;
+    // A range that was read off the values is a fitted number in disguise, so a stated one is the better account.
+    const std::optional<Explanation> stated = leans_on_range && !with_numbers ? run(true) : std::nullopt;
+    return stated ? stated : best;
   }
 
  private:

@@ -31,7 +31,10 @@ struct Spot {
   std::optional<Session> session;
   std::vector<Spot*> readers;
   std::optional<Rescaling> rescaling;
+  std::optional<Rescaling> without_offset;  // The best of those, if `rescaling` has one.
+  bool offset_refuted = false;
   bool refuted = false;
+
   bool stale = true;
 };
 
@@ -55,7 +58,7 @@ Series probed_values(const Probe& probe, const std::string& name, const Pair& pa
 }
 
 // The simplest rescaling that clearly beats all simpler ones. `known` ones cost no parameters.
-BestFit fit_best(const Spot& spot, const Series& expected, const std::vector<Rescaling>& known) {
+BestFit fit_best(const Spot& spot, const Series& expected, const std::vector<Rescaling>& known, bool may_shift = true) {
   using Form = ChannelFit::Form;
   BestFit best;
   double plain = 0;
@@ -66,7 +69,7 @@ BestFit fit_best(const Spot& spot, const Series& expected, const std::vector<Res
     if (plain < threshold::approximation) break;
     const auto consider = [&](Rescaling rescaling, std::optional<Form> form) {
       const double residual = fit.suits(rescaling) ? fit.residual(rescaling, form) : plain;
-      if (residual * threshold::clearly >= best.residual) return;
+      if (residual * threshold::clearly >= best.residual || (rescaling.shifts() && !may_shift)) return;
       best = {std::move(rescaling), residual};
       is_fitted = form.has_value();
     };
@@ -121,9 +124,17 @@ class RescalingSearch {
       std::ranges::for_each(spots_, [&](Spot& spot) { refit(spot); });
       settled = true;
       for (Spot& spot : std::views::reverse(spots_)) {
-        if (!spot.rescaling || is_undone(spot)) continue;
-        spot.refuted = true;
-        spot.rescaling.reset();
+        if (!spot.rescaling) continue;
+        if (spot.rescaling->shifts() && !is_offset_undone(spot)) {
+          spot.offset_refuted = true;
+          spot.rescaling = spot.without_offset;
+        } else if (is_undone(spot)) {
+          continue;
+        } else {
+          spot.refuted = true;
+          spot.rescaling.reset();
+        }
+
         for (Spot* reader : spot.readers) reader->stale = true;
         settled = false;
       }
@@ -212,10 +223,33 @@ class RescalingSearch {
     for (const std::string& input : spot.span.inputs) {
       if (rescaling_of(input)) known.push_back(*rescaling_of(input));
     }
-    if (const std::optional<Series> expected = replay(spot))
-      spot.rescaling = fit_best(spot, *expected, known).rescaling;
+    if (const std::optional<Series> expected = replay(spot)) {
+      spot.rescaling = fit_best(spot, *expected, known, !spot.offset_refuted).rescaling;
+      if (spot.rescaling && spot.rescaling->shifts())
+        spot.without_offset = fit_best(spot, *expected, known, false).rescaling;
+    }
+
     spot.session.reset();
     for (Spot* reader : spot.readers) reader->stale |= had_one || spot.rescaling;
+  }
+
+  // Rounded weights shift a layer's channels too, so an offset must not ride on a gain that is undone.
+  bool is_offset_undone(Spot& spot) {
+    return std::ranges::any_of(spot.readers, [&](Spot* reader) {
+      if (reader->rescaling && reader->rescaling->shifts()) return true;
+      const auto residual = [&] {
+        const std::optional<Series> values = replay(*reader);
+        std::swap(spot.rescaling, spot.without_offset);
+        return values ? misfit(*reader, *values) : 0;
+      };
+      const double with = residual();
+      return with < threshold::simpler_wins * residual();
+    });
+  }
+
+  static double misfit(const Spot& spot, const Series& expected) {
+    const int64_t axis = spot.rescaling ? spot.rescaling->axis : spot.axes.front();
+    return ChannelFit(expected, spot.made, axis, spot.open).residual(spot.rescaling);
   }
 
   bool is_undone(const Spot& spot) {
@@ -224,10 +258,8 @@ class RescalingSearch {
       const std::optional<Series> taken_off = replay(*reader);
       const std::optional<Series> left_on = replay(*reader, &spot);
       if (!taken_off || !left_on) return false;
-      const int64_t axis = reader->rescaling ? reader->rescaling->axis : reader->axes.front();
-      const double with = ChannelFit(*taken_off, reader->made, axis, reader->open).residual(reader->rescaling);
-      const double without = reader->rescaling ? fit_best(*reader, *left_on, {}).residual
-                                               : ChannelFit(*left_on, reader->made, axis, reader->open).residual({});
+      const double with = misfit(*reader, *taken_off);
+      const double without = reader->rescaling ? fit_best(*reader, *left_on, {}).residual : misfit(*reader, *left_on);
       // A reader that is rescaled itself may just pass the gain on, and has been vouched for already.
       if (with >
           (reader->rescaling ? threshold::one_bit : 1 / threshold::simpler_wins) * without + threshold::approximation)
