@@ -138,10 +138,11 @@ void add_operand_variants(const Node& node, const Graph& graph, std::vector<Vari
 
 std::vector<Variant> operator_variants(const Node& node, const NodeContext& context) {
   std::vector<Variant> variants;
-  if (node.outputs.size() != 1 || is(node, trait::view)) return variants;
   const size_t data = context.graph.find_constant(node.input(0)) != nullptr ? 1 : 0;
+  if (node.outputs.size() != 1 || node.input(data).empty() || is(node, trait::view)) return variants;
   if (!is(node, trait::product | trait::joins)) {
-    variants.push_back({other, fmt::format("skips the {}", node.op), "",
+    variants.push_back({is(node, trait::clamps) ? Variant::Kind::missing_clamp : other,
+                        fmt::format("skips the {}", node.op), "",
                         [data](Graph&, Node& edited, double) { become_identity(edited, data); }});
     variants.push_back(
         {other, fmt::format("applies the {} twice", node.op), "", [data](Graph& graph, Node& edited, double) {

@@ -153,7 +153,7 @@ def test_a_dropped_relu_is_no_gain_of_one(tmp_path, quantized):
     encodings = net.calibrate(["x", "ra", "y"]) | {"rb": net.calibrate(["b"])["b"]}
     finding = first(net.inspect(net.quantized(encodings if quantized else {}, nodes=nodes)), "mismatch", "rb")
     assert finding["pattern"] == "missing_relu"
-    assert "where zeros are due" in finding["evidence"] and finding["gain"] is None
+    assert "skips the Relu" in finding["evidence"] and finding["gain"] is None
 
 
 def test_gain_in_the_first_layer_is_not_blamed_on_the_input(tmp_path):
@@ -193,7 +193,7 @@ def test_rescaling_across_layers_is_no_fault(tmp_path):
     }
     result = net.inspect(save_model(tmp_path / "equal.onnx", net.nodes, net.inputs, ["y"], net.constants | equalised))
     assert result["findings"] == []
-    assert any("later layers undo" in note for note in result["notes"])
+    assert [(rewrite["kind"], rewrite["tensors"]) for rewrite in result["rewrites"]] == [("equalisation", ["a", "ra"])]
 
 
 def test_a_fault_that_later_layers_saturate_is_still_listed(tmp_path):

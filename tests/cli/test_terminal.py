@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from support.faults import Net, conv, conv_constants, normal
 from support.product import DIGITS, layerscope, load_result
@@ -37,8 +38,8 @@ def test_long_names_are_cut_alike_and_stay_distinct(tmp_path):
     assert max(map(len, shown.splitlines())) <= 100
     assert load_result(tmp_path / "out")["findings"][0]["tensor"] == names[0]
 
-    nodes[0].attribute[0].ints[:] = [0, 0, 2, 2]  # Padded on the wrong sides.
-    shown = layerscope("inspect", *arguments, net.quantized(encodings)).stdout
+    np.savez(tmp_path / "0.npz", **net.run_device({names[0]: lambda value, _: np.roll(value, 1, 3)})[0])
+    shown = layerscope("inspect", *arguments, tmp_path / "0.npz", "--limit", 1).stdout
     assert f"`--reproduce '{names[0]}'`" in " ".join(shown.split())
 
 

@@ -31,8 +31,7 @@ std::vector<Guess> make_guesses(const Board& board, const Surroundings& around, 
       const bool shortlisted = std::ranges::any_of(board.dumps[dump].candidates, [&](const Candidate& candidate) {
         return candidate.slot == slot && candidate.fit.is_related();
       });
-      if (board.slots[slot].is_free() && board.dumps[dump].could_be(board.slots[slot]))
-        slots.emplace_back(-around.likelihood(dump, slot) - (shortlisted ? 2 : 0), slot);
+      if (board.slots[slot].is_free()) slots.emplace_back(-around.likelihood(dump, slot) - (shortlisted ? 2 : 0), slot);
     }
   }
   std::ranges::sort(slots);
@@ -98,6 +97,8 @@ std::optional<Match> choose_by_order(const Board& board, Replayer* replayer, con
            (board.conformity(first.form, first.slot) < least_conformity &&
             !(is_output && first.form.dtype == DType::f32 && !first.form.guessed_padding));
   });
+  std::erase_if(guesses,
+                [&](const Guess& guess) { return !board.dumps[dump].could_be(board.slots[guess.forms.front().slot]); });
   // The layers after it were not computed from it, so it is some helper of the converter's.
   while (replayer != nullptr && !guesses.empty() &&
          replayer->try_out(dump, guesses.front().forms.front()).objection > 0)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <numeric>
 #include "model/channels.h"
 #include "tensor/convert.h"
 
@@ -50,7 +51,15 @@ bool apply_rescalings(WeightPair& pair, const Node& node, const LayerRescalings&
       !fits(out, output_channels(node, shape))) {
     return false;
   }
+  // A gain on the input that the weights do not take back is no smoothing.
+  const auto misfit = [&](const std::optional<Rescaling>& gains) {
+    const std::vector<double> due = to_doubles(with_gains(node, pair.expected, gains, rescalings.output));
+    return std::transform_reduce(due.begin(), due.end(), pair.actual.values<float>().begin(), 0.0, std::plus(),
+                                 [](double a, double b) { return (a - b) * (a - b); });
+  };
+  if (smoothed && misfit(std::nullopt) < misfit(inverse_of(in))) return apply_rescalings(pair, node, {.output = out});
   pair.expected = with_gains(node, pair.expected, inverse_of(in), out);
+
   pair.to_reference = [node, in = in, back = inverse_of(out)](const Tensor& values) {
     return with_gains(node, values, in, back);
   };

@@ -49,12 +49,20 @@ std::vector<NodeVariant> list_variants(const Workup& workup) {
   return all;
 }
 
+const char* pattern_of(Variant::Kind kind) {
+  if (kind == Variant::Kind::attribute) return pattern::attribute;
+  if (kind == Variant::Kind::missing_clamp) return pattern::missing_relu;
+  return kind == Variant::Kind::border ? pattern::border : pattern::other_operator;
+}
+
 class VariantSearch {
  public:
   explicit VariantSearch(const Workup& workup) : workup_(workup), specimen_(workup.specimen), prover_(workup) {}
 
   std::optional<Explanation> run(bool with_numbers) {
-    if (!prover_.is_worth_searching()) return std::nullopt;
+    // Too many edits give one value everywhere.
+    const Interval seen = extent(specimen_.target);
+    if (!prover_.is_worth_searching() || seen.low == seen.high) return std::nullopt;
     std::optional<Explanation> best;
     bool leans_on_range = false;
 
@@ -149,14 +157,10 @@ class VariantSearch {
 
   Finding describe(const NodeVariant& candidate, std::optional<double> fitted, double residual) const {
     const Variant& variant = candidate.variant;
-    const bool is_attribute = variant.kind == Variant::Kind::attribute;
-    const char* form = is_attribute                            ? pattern::attribute
-                       : variant.kind == Variant::Kind::border ? pattern::border
-                                                               : pattern::other_operator;
     const std::string does =
         fitted ? fmt::format("{} {}{}", variant.does, number(*fitted), remark_on_padding(candidate, *fitted))
                : variant.does;
-    Finding finding = prover_.finding(form, does, variant.asked, residual);
+    Finding finding = prover_.finding(pattern_of(variant.kind), does, variant.asked, residual);
     finding.node = candidate.node;
     finding.advice =
         specimen_.subject.shows_graph()
