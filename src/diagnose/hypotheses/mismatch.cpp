@@ -100,8 +100,11 @@ std::optional<Finding> find_wrong_encoding(const Workup& workup) {
           "and an offset of {}.",
           number(made.scale[0]), made.zero_point_at(0), number(read.scale[0]), read.zero_point_at(0), number(gain),
           number(*finding.offset));
-      finding.advice =
-          "Give its QuantizeLinear and DequantizeLinear the same scale and zero point. More bits will not help.";
+      finding.advice = specimen.subject.info().stored_tensors.empty()
+                           ? "Give its QuantizeLinear and DequantizeLinear the same scale and zero point."
+                           : "This operator copies its input's codes. Convert again, with another converter or version "
+                             "if need be, so that its output gets the input's scale and zero point.";
+      finding.advice += " More bits will not help.";
       return finding;
     }
   }
