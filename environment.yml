@@ -45,6 +45,7 @@ dependencies:
   - nanobind=2.12
   - wheel
   - pandas=3.0
+  - openpyxl
   - dask-core=2026.8
   - distributed=2026.8
   - pip

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,14 +14,33 @@ from layerscope._progress import Progress
 from layerscope._result import Result, whole_result
 
 
+def _locate(address: str | None, device_id: str | None) -> tuple[str | None, str | None]:
+    """Completes the address from the id, or the id from the address, through DepthAI where that is installed."""
+    names_ssh = address is not None and ("@" in address or ":" in address)
+    if names_ssh or not (address or device_id):
+        return address, device_id
+    # DepthAI raises RuntimeError for a device that it cannot reach, which adb or ssh still may.
+    with contextlib.suppress(ImportError, RuntimeError):
+        depthai = importlib.import_module("depthai")
+        if not device_id:
+            with depthai.Device(address) as device:
+                return address, device.getDeviceId()
+        for found in depthai.Device.getAllAvailableDevices():
+            known = found.getDeviceId()
+            if device_id.lower() in (known, f"{int(known):x}" if known.isdecimal() else known.lower()):
+                return found.name, device_id
+    return address, device_id
+
+
 class RVC4Analyzer:
     """Runs a DLC on a Qualcomm device, as `layerscope rvc4 analyze` does. It connects on construction.
 
     Args:
         device_ip: The device's address for ssh, or None.
-        device_id: Its adb serial, or None. With neither, the only device that adb lists.
+        device_id: Its id or adb serial, or None. With neither, the only device that adb lists. With the `depthai`
+            package installed, either is found from the other, and the id wins where they disagree.
         dlc_model_path: The converted model.
-        image_dirs: A folder of images for each input's name, or one folder.
+        image_dirs: A folder of images for each input's name. For one input, any name will do, or the folder alone.
         image_subset: How many of the images to use.
         output: The folder for the tables. By default `output/analysis/<the DLC's stem>`.
         progress: As for `inspect`.
@@ -44,6 +65,7 @@ class RVC4Analyzer:
     ) -> None:
         self._progress = progress
         self._session = _core.Session()
+        device_ip, device_id = _locate(device_ip, device_id and str(device_id))
         folders = [w for pair in image_dirs.items() for w in pair] if isinstance(image_dirs, Mapping) else image_dirs
         keywords = {
             "device_ip": device_ip,

@@ -14,7 +14,7 @@ int run_arguments(int count, const char* const* arguments, Progress& progress);
 
 Action define_inspect(Flags& flags);
 Action define_fix(Flags& flags);
-Action define_diff(Flags& flags);
+Action define_diff(Flags& flags, const std::string& default_output);
 Action define_dump(Flags& flags);
 Action define_report(Flags& flags);
 Action define_merge(Flags& flags);

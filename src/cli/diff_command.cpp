@@ -2,10 +2,11 @@
 #include <cstdio>
 #include <memory>
 
+#include <unistd.h>
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "diff/diff.h"
+#include "commands/diff.h"
 
 namespace layerscope::cli {
 namespace {
@@ -43,24 +44,32 @@ void add_side_flags(Flags& flags, DiffSide& side, const std::string& name) {
 
 }  // namespace
 
-Action define_diff(Flags& flags) {
+Action define_diff(Flags& flags, const std::string& default_output) {
   const auto options = std::make_shared<DiffOptions>();
   flags.option("left", options->left.path, "LEFT", "A tensor file (text, raw, .npy, .npz or .pb), or a folder of them");
   flags.required();
   flags.option("right", options->right.path, "RIGHT", "The file or folder to compare it with");
   flags.required();
-  flags.option("-o,--output-file,--output", options->output, "FILE", "Write the figures as CSV");
+  flags.option("-o,--output-file,--output", options->output, "FILE",
+               "Write the figures as CSV; - is standard output" +
+                   (default_output.empty() ? "" : " (default: " + default_output + ")"));
+  flags.option("--columns", options->columns, "NAME",
+               "Whose CSV to write: " + join(diff_column_sets(), " or ") + " (default: the first)");
   flags.toggle("--all-columns", options->all_columns, "Add SQNR, mismatch counts, status and notes to the CSV");
   flags.toggle("--exact", options->exact, "Exit with status 1 unless both sides agree bit for bit");
   flags.option("--reference", options->reference, "SIDE",
-               "The reference side (default: left, unless only its names say 'quanti')");
+               "The reference side (default: left, unless only its names say 'quanti' or 'calibrated')");
   flags.choices({"left", "right"});
   flags.option("--threads", options->threads, "N", "Threads to use (default: all cores, up to 8)");
   add_side_flags(flags, options->left, "left");
   add_side_flags(flags, options->right, "right");
-  return [options](Progress& progress) {
+  return [options, default_output](Progress& progress) {
+    // Unasked, it must not keep the table from someone in a folder that is not theirs.
+    const bool writes_default = options->output.empty() && !default_output.empty() && access(".", W_OK) == 0;
+    if (writes_default) options->output = default_output;
     const DiffResult result = diff(*options, progress);
-    std::fputs(diff_table(result).c_str(), stdout);
+    std::fputs(diff_table(result).c_str(), options->output == "-" ? stderr : stdout);
+    if (writes_default) progress.message("Wrote " + default_output);
     const auto unreadable = std::ranges::find(result.rows, diff_status::unreadable, &DiffRow::status);
     if (unreadable != result.rows.end()) fail("{}", unreadable->notes.texts().back());
     return options->exact && !result.identical ? 1 : 0;

@@ -31,17 +31,20 @@ int report(const std::string& message, ErrorKind kind) {
 }  // namespace
 
 std::vector<layerscope::Command> layerscope::cli::all_commands() {
-  const Command diff{"diff", "Compare two tensor files, or two folders of them", define_diff};
+  const auto diff = [](const std::string& path, const DiffTool& tool) {
+    return Command{path, "Compare two tensor files, or two folders of them",
+                   [tool](Flags& flags) { return define_diff(flags, tool.default_output); }, tool.program};
+  };
   std::vector<Command> commands = {
       {"inspect", "Compare a model with its conversion, and name the layer at fault", define_inspect},
       {"fix", "Find cheap changes that bring a quantized model to a goal, and measure them", define_fix},
-      diff,
+      diff("diff", {}),
       {"dump", "Write every tensor of a model to files, with a manifest", define_dump},
       {"report", "Rebuild the HTML report from saved results, or compare several runs", define_report},
       {"merge", "Conclude a run from its shards", define_merge}};
   for (const Backend& backend : all_backends()) {
     commands.insert(commands.end(), backend.commands.begin(), backend.commands.end());
-    if (!backend.diff_program.empty()) commands.push_back({"", diff.help, diff.define, backend.diff_program});
+    if (backend.diff_tool) commands.push_back(diff("", *backend.diff_tool));
   }
   commands.push_back({"completion", "Print a shell's completion script", define_completion});
   return commands;

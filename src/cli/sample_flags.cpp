@@ -43,7 +43,9 @@ void add_size_flag(Flags& flags, const std::string& name, std::vector<int64_t>& 
 void add_image_flags(Flags& flags, ImageOptions& image) {
   flags.group("Images");
   add_size_flag(flags, "--resize", image.resize, "Resize the shorter side to N, or to HxW (default: the model's size)");
-  add_size_flag(flags, "--crop", image.crop, "Then crop the centre (default: to the model's size)");
+  add_size_flag(flags, "--crop", image.crop, "Then crop the centre (default: to the model's size), or TOP,LEFT,H,W");
+  flags.option("--crop-rounding", image.crop_rounding, "WAY",
+               "Of a centre that falls between pixels: even (default) or up");
   flags.callback("--letterbox", "", "Keep the aspect ratio and pad on both sides",
                  [&image](const std::string&) { image.letterbox = "center"; });
   flags.callback("--letterbox-corner", "", "Keep the aspect ratio and pad below or on the right",

@@ -64,7 +64,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
   if (!options.diagnose && !options.diagnosis.reproduce.empty())
     fail("--reproduce needs the diagnosis; drop --no-diagnose");
   for (const std::string& library : setting_list(options.settings, "custom-ops")) load_custom_operators(library);
-  TargetRequest request{.settings = options.settings, .progress = &progress};
+  TargetRequest request{.all_locations = options.targets, .settings = options.settings, .progress = &progress};
   std::vector<std::string> locations = options.targets;
   if (is_artifacts(options, request, hooks)) {
     if (!locations.empty()) fail("{}: found a folder, expected the float ONNX model before the targets", options.model);

@@ -71,7 +71,9 @@ void complete_layouts(DiffOptions& options, Notes& notes) {
 int quanti_count(const std::string& name) {
   const std::string lower = to_lower(name);
   int count = 0;
-  for (size_t at = 0; (at = lower.find("quanti", at)) != std::string::npos; ++at) ++count;
+  for (const char* word : {"quanti", "_calibrated"}) {
+    for (size_t at = 0; (at = lower.find(word, at)) != std::string::npos; ++at) ++count;
+  }
   return count;
 }
 
@@ -89,7 +91,7 @@ void choose_reference(const DiffOptions& options, const std::vector<EntryPair>& 
     result.reference_reason = "as asked";
   } else {
     result.reference = lead > 0 ? "right" : "left";
-    result.reference_reason = lead > 0 ? "the left side's names say 'quanti'" : "the default";
+    result.reference_reason = lead > 0 ? "the left side's names say 'quanti' or 'calibrated'" : "the default";
   }
 }
 
@@ -151,7 +153,7 @@ void require_an_answer(const std::vector<DiffRow>& rows, bool exact) {
 
 }  // namespace
 
-DiffResult diff(const DiffOptions& given, Progress& progress) {
+DiffResult compare_files(const DiffOptions& given, Progress& progress) {
   DiffOptions options = given;
   DiffResult result{.exact = options.exact};
   if (!options.reference.empty() && options.reference != "left" && options.reference != "right") {
@@ -176,8 +178,14 @@ DiffResult diff(const DiffOptions& given, Progress& progress) {
   result.rows = compare_pairs(options, pairing.pairs, result.reference == "left", progress);
   require_an_answer(result.rows, options.exact);
   result.unpaired = std::move(pairing.unpaired);
+  // An earlier run's CSV may lie in one of the folders.
+  std::erase_if(result.unpaired, [&](const UnpairedFile& file) {
+    std::error_code ignored;
+    const Path folder = file.side == "left" ? options.left.path : options.right.path;
+    return std::filesystem::equivalent(folder / file.name, options.output, ignored);
+  });
   result.identical = result.unpaired.empty() && std::ranges::all_of(result.rows, &DiffRow::identical);
-  if (!options.output.empty()) write_file(options.output, diff_csv(result, options.all_columns));
+
   return result;
 }
 

@@ -29,10 +29,11 @@ struct DiffOptions {
   DiffSide right;
   std::string reference;  // "left" or "right"; chosen from the names if empty.
   bool exact = false;
-  std::string output;  // The CSV file to write, if any.
+  std::string output;   // The CSV file to write, if any; "-" is standard output.
+  std::string columns;  // Those of a vendor's tool; empty or "manual" for the usual ones.
   bool all_columns = false;
   int threads = 0;
-  LAYERSCOPE_FIELDS(left, right, reference, exact, output, all_columns, threads);
+  LAYERSCOPE_FIELDS(left, right, reference, exact, output, columns, all_columns, threads);
 };
 
 namespace diff_status {
@@ -72,7 +73,7 @@ struct DiffResult {
 
 // Compares two files or folders of tensors, in bounded memory. A pair that cannot be read or compared gets a row that
 // says why. Fails if nothing pairs, and, unless `exact`, if no pair can be compared.
-DiffResult diff(const DiffOptions& options, Progress& progress);
+DiffResult compare_files(const DiffOptions& options, Progress& progress);
 
 // Cosine, relative distance, largest error and MSE, and with `all_columns` more after them.
 std::string diff_csv(const DiffResult& result, bool all_columns);

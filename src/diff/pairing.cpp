@@ -10,9 +10,9 @@
 namespace layerscope {
 namespace {
 
-constexpr std::array<std::string_view, 14> stage_words = {
-    "float",     "quanti", "quant", "quantized", "quantised", "original", "optimized",
-    "optimised", "fp32",   "fp16",  "float32",   "float16",   "int8",     "int16"};
+constexpr std::array<std::string_view, 15> stage_words = {
+    "float", "quanti", "quant",   "quantized", "quantised", "original", "optimized", "optimised",
+    "fp32",  "fp16",   "float32", "float16",   "int8",      "int16",    "calibrated"};
 
 std::string without_stage_words(const DiffEntry& entry) {
   std::string name = to_lower(entry.stem);
@@ -24,9 +24,27 @@ std::string without_stage_words(const DiffEntry& entry) {
   return key;
 }
 
+std::string without_calibrated(const DiffEntry& entry) { return replace_all(entry.name, "_calibrated.", "."); }
+
 using NameKey = std::string (*)(const DiffEntry&);
-constexpr std::array<NameKey, 3> name_keys = {[](const DiffEntry& entry) { return entry.name; },
+constexpr std::array<NameKey, 4> name_keys = {[](const DiffEntry& entry) { return entry.name; }, without_calibrated,
                                               [](const DiffEntry& entry) { return entry.stem; }, without_stage_words};
+
+// Beside a tensor's calibrated dump, the one from before the rounding gives way, unless the other side has both too.
+std::set<const DiffEntry*> superseded_entries(const DiffListing& own, const DiffListing& other) {
+  std::set<std::string> rounded;
+  for (const DiffEntry& entry : own.entries) {
+    if (without_calibrated(entry) != entry.name) rounded.insert(without_calibrated(entry));
+  }
+  for (const DiffEntry& entry : other.entries) {
+    if (without_calibrated(entry) != entry.name) rounded.erase(without_calibrated(entry));
+  }
+  std::set<const DiffEntry*> superseded;
+  for (const DiffEntry& entry : own.entries) {
+    if (rounded.contains(entry.name)) superseded.insert(&entry);
+  }
+  return superseded;
+}
 
 // The left and the right entries that share a key.
 using Namesakes = std::array<std::vector<const DiffEntry*>, 2>;
@@ -46,13 +64,15 @@ EntryPairing pair_entries(const DiffListing& left, const DiffListing& right) {
   if (left.is_one_tensor && right.is_one_tensor) return {.pairs = {{left.entries.data(), right.entries.data()}}};
   const std::array sides = {&left, &right};
   EntryPairing pairing;
+  std::set<const DiffEntry*> superseded = superseded_entries(left, right);
+  superseded.merge(superseded_entries(right, left));
   std::set<const DiffEntry*> paired;
   std::map<std::string, Namesakes> groups;
   for (const NameKey key : name_keys) {
     groups.clear();
     for (const size_t side : {0, 1}) {
       for (const DiffEntry& entry : sides[side]->entries) {
-        if (!paired.contains(&entry)) groups[key(entry)][side].push_back(&entry);
+        if (!paired.contains(&entry) && !superseded.contains(&entry)) groups[key(entry)][side].push_back(&entry);
       }
     }
     for (const auto& [name, group] : groups) {
@@ -65,8 +85,9 @@ EntryPairing pair_entries(const DiffListing& left, const DiffListing& right) {
   for (const size_t side : {0, 1}) {
     for (const DiffEntry& entry : sides[side]->entries) {
       if (paired.contains(&entry)) continue;
-      pairing.unpaired.push_back(
-          {side == 0 ? "left" : "right", entry.name, why_unpaired(groups[name_keys.back()(entry)], side)});
+      pairing.unpaired.push_back({side == 0 ? "left" : "right", entry.name,
+                                  superseded.contains(&entry) ? "its calibrated form stands for it"
+                                                              : why_unpaired(groups[name_keys.back()(entry)], side)});
     }
   }
   return pairing;

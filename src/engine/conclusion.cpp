@@ -176,6 +176,8 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
   }
   job_->progress->finish();
   result.device = deployment.device;
+  result.compiler = deployment.compiler;
+  result.declared_task = deployment.declared_task;
   result.acceleration = deployment.acceleration;
   result.float_mac_share = deployment.float_mac_share;
   result.subgraphs = std::move(deployment.subgraphs);

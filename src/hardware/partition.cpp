@@ -38,6 +38,12 @@ void choose_precision(PlacedLayer& layer, const DeviceProfile& profile, const Pl
   if (layer.precision == Precision::float32 && !(profile.accelerator && profile.accelerator->macs_per_cycle.fp32)) {
     layer.refusal = fmt::format("it is kept in float, which the accelerator of {} does not have", profile.name);
   }
+  const std::string& op = layer.nodes.front()->op;
+  const std::optional<int64_t> most = profile.operators.contains(op) ? profile.operators.at(op).max_bits : std::nullopt;
+  if (most && !layer.refusal && bit_width(layer.precision) > *most) {
+    layer.refusal = fmt::format("{} on {}: it has {} bits at most", op, profile.name, *most);
+    layer.precision = Precision::float32;
+  }
 }
 
 void list_operands(PlacedLayer& layer, const ModelView& model) {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "hardware/profile_files.h"
+#include "model/node_facts.h"
 
 namespace layerscope {
 namespace {
@@ -59,7 +60,7 @@ Json resolve_profile(std::string_view bytes, const std::string& origin) {
          join(built_in_profile_names(), ", "));
   }
   Json merged = resolve_profile(base->second, base->first);
-  for (const char* own_key : {"name", "description"}) merged.erase(own_key);
+  for (const char* own_key : {"name", "description", "aliases"}) merged.erase(own_key);
   if (listed) merged.erase("operators");
   refuse_idle_removals(given, merged, origin, base->first);
   given.erase("based_on");
@@ -67,10 +68,21 @@ Json resolve_profile(std::string_view bytes, const std::string& origin) {
   return merged;
 }
 
+void spell_conditions(Json& rules) {
+  for (Json& rule : rules) {
+    for (Json& conditions : rule) {
+      for (Json& condition : conditions) {
+        if (condition.is_number() || condition.is_boolean()) condition = dump_json(condition);
+      }
+    }
+  }
+}
+
 // Attribute values are compared as text, whether YAML read them as words or as numbers.
 void spell_allowed_values(Json& profile) {
   if (!profile.contains("operators")) return;
   for (Json& limits : profile["operators"]) {
+    if (limits.contains("rules")) spell_conditions(limits["rules"]);
     if (!limits.contains("allow")) continue;
     for (Json& values : limits["allow"]) {
       if (!values.is_array()) values = Json::array({values});
@@ -106,7 +118,12 @@ Json own_keys(std::string_view bytes, const std::string& origin) {
   if (!given.contains("operators") || !given["operators"].is_object()) return given;
   Json kept = Json::object();
   for (const auto& item : given["operators"].items()) {
-    if (!item.value().is_null()) kept[item.key()] = item.value();
+    if (item.value().is_null()) continue;
+    kept[item.key()] = Json::object();
+    kept[item.key()].merge_patch(item.value());
+    for (const auto& limit : item.value().items()) {
+      if (limit.value().is_null()) kept[item.key()][limit.key()] = nullptr;
+    }
   }
   given["operators"] = std::move(kept);
   return given;
@@ -130,7 +147,27 @@ void check_processor(const Processor& processor, const std::string& origin, cons
   check_figure(slowest.value_or(0), origin, key + ".macs_per_cycle");
 }
 
+void check_conditions(const std::map<std::string, std::string>& conditions, const std::string& where) {
+  const std::vector<std::string> facts = node_fact_names();
+  for (const auto& [fact, condition] : conditions) {
+    if (std::ranges::count(facts, fact) == 0)
+      fail("{}: found '{}', expected one of {}", where, fact, join(facts, ", "));
+    for (const std::string_view word : split_words(condition)) {
+      const size_t number = std::min(word.find_first_not_of("<>="), word.size());
+      if (number > 0 && (word[0] == '=' || !parse_double(word.substr(number)))) {
+        fail("{}: {}: found '{}', expected a comparison without a blank, such as <=4", where, fact, condition);
+      }
+    }
+  }
+}
+
 void check_profile(const DeviceProfile& profile, const std::string& origin) {
+  for (const auto& [op, limits] : profile.operators) {
+    for (const auto& [name, rule] : limits.rules) {
+      for (const auto& conditions : {rule.when, rule.needs})
+        check_conditions(conditions, fmt::format("{}: {}: {}", origin, op, name));
+    }
+  }
   if (profile.accelerator) check_processor(*profile.accelerator, origin, "accelerator");
   check_processor(profile.cpu, origin, "cpu");
   if (profile.memory.empty()) fail("{}: found no memory levels, expected at least one", origin);
@@ -190,15 +227,25 @@ DeviceProfile parse_profile(std::string_view bytes, const std::string& origin) {
 }
 
 DeviceProfile load_profile(const std::string& name_or_path) {
-  if (const auto found = profile_files().find(to_lower(name_or_path)); found != profile_files().end()) {
-    return parse_profile(found->second, found->first);
-  }
   std::error_code ignored;
+  // A file goes before an alias, though not before a name.
+  const bool is_file =
+      !profile_files().contains(to_lower(name_or_path)) && std::filesystem::is_regular_file(name_or_path, ignored);
+  if (const auto stem = is_file ? std::nullopt : find_built_in_profile(name_or_path))
+    return parse_profile(profile_files().at(*stem), *stem);
   if (!std::filesystem::exists(name_or_path, ignored)) {
     fail("found no device profile '{}': expected a YAML file or one of {}", name_or_path,
          join(built_in_profile_names(), ", "));
   }
   return parse_profile(read_file(name_or_path), name_or_path);
+}
+
+std::optional<std::string> find_built_in_profile(const std::string& name) {
+  if (profile_files().contains(to_lower(name))) return to_lower(name);
+  for (const auto& [stem, text] : profile_files()) {
+    if (std::ranges::count(parse_profile(text, stem).aliases, to_lower(name)) > 0) return stem;
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> built_in_profile_names() {

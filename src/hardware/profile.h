@@ -31,6 +31,13 @@ struct QuantizationRules {
   LAYERSCOPE_FIELDS(scales, weight_scales);
 };
 
+// Conditions on the facts of model/node_facts.h. Each is words of which one must fit: "3x3 5x5", "<=1024" or ">0".
+struct OperatorRule {
+  std::map<std::string, std::string> when;
+  std::map<std::string, std::string> needs;
+  LAYERSCOPE_FIELDS(when, needs);
+};
+
 // What the accelerator asks of one operator. A limit that is left out does not apply.
 struct OperatorLimits {
   std::optional<int64_t> max_rank;
@@ -40,7 +47,10 @@ struct OperatorLimits {
   std::optional<int64_t> max_channels;
   std::vector<int64_t> constant_inputs;                   // Inputs, from 0, that must not depend on the data.
   std::map<std::string, std::vector<std::string>> allow;  // The values that an attribute may have, if it is set.
-  LAYERSCOPE_FIELDS(max_rank, max_kernel, max_stride, max_dilation, max_channels, constant_inputs, allow);
+  std::optional<int64_t> max_bits;
+  std::map<std::string, OperatorRule> rules;  // By a name that says what each demands.
+  LAYERSCOPE_FIELDS(max_rank, max_kernel, max_stride, max_dilation, max_channels, constant_inputs, allow, max_bits,
+                    rules);
 };
 
 // A precision without a figure is one that the processor does not have.
@@ -72,13 +82,14 @@ struct MemoryLevel {
 struct DeviceProfile {
   std::string name;
   std::string description;
+  std::vector<std::string> aliases;  // Other names of a built-in profile, in lower case.
   QuantizationRules quantization;
   std::optional<Processor> accelerator;  // Without one, every layer runs on the CPU.
   Processor cpu;
   std::vector<MemoryLevel> memory;  // Nearest to the accelerator first.
   std::optional<int64_t> max_rank;
   std::map<std::string, OperatorLimits> operators;  // By type; "*" stands for every type that is not listed.
-  LAYERSCOPE_FIELDS(name, description, quantization, accelerator, cpu, memory, max_rank, operators);
+  LAYERSCOPE_FIELDS(name, description, aliases, quantization, accelerator, cpu, memory, max_rank, operators);
 
   // float32 is always possible, on the CPU.
   bool allows(Precision precision) const;
@@ -93,5 +104,7 @@ inline constexpr const char* default_profile = "generic";
 DeviceProfile load_profile(const std::string& name_or_path);
 DeviceProfile parse_profile(std::string_view bytes, const std::string& origin);
 std::vector<std::string> built_in_profile_names();
+// The stem of the built-in profile with this name or alias.
+std::optional<std::string> find_built_in_profile(const std::string& name);
 
 }  // namespace layerscope

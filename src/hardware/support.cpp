@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "model/node_facts.h"
 
 namespace layerscope {
 namespace {
@@ -49,6 +50,34 @@ Refusal refuse_attributes(const Node& node, const OperatorLimits& limits) {
   return std::nullopt;
 }
 
+bool fits_condition(const std::string& value, std::string_view condition) {
+  const std::optional<double> number = parse_double(value);
+  return std::ranges::any_of(split_words(condition), [&](std::string_view word) {
+    const std::string_view relation = word.substr(0, word.find_first_not_of("<>="));
+    const std::optional<double> limit = parse_double(word.substr(relation.size()));
+    if (!number || !limit) return value == word;
+    if (*number == *limit) return relation.empty() || relation.ends_with('=');
+    return relation.starts_with(*number < *limit ? '<' : '>');
+  });
+}
+
+Refusal refuse_by_rules(const Node& node, const ModelView& model, const OperatorLimits& limits) {
+  const auto holds = [&](const auto& condition) {
+    const auto fits = [&](const std::string& value) { return fits_condition(value, condition.second); };
+    return std::ranges::any_of(node_fact(condition.first, node, model), fits);
+  };
+  for (const auto& [name, rule] : limits.rules) {
+    if (!std::ranges::all_of(rule.when, holds)) continue;
+    for (const auto& [fact, condition] : rule.needs) {
+      for (const std::string& value : node_fact(fact, node, model)) {
+        if (!fits_condition(value, condition))
+          return fmt::format("{} (its {}: {})", name, replace_all(fact, "_", " "), value);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 Refusal refuse_operands(const Node& node, const ModelView& model, const OperatorLimits& limits,
                         std::optional<int64_t> max_rank) {
   for (const int64_t slot : limits.constant_inputs) {
@@ -88,7 +117,7 @@ std::optional<std::string> refusal(const Node& node, const ModelView& model, con
         above_limit("kernel size", kernel_sizes(node, model), limits.max_kernel),
         above_limit("stride", node.get<std::vector<int64_t>>("strides", {}), limits.max_stride),
         above_limit("dilation", node.get<std::vector<int64_t>>("dilations", {}), limits.max_dilation),
-        refuse_attributes(node, limits)}) {
+        refuse_attributes(node, limits), refuse_by_rules(node, model, limits)}) {
     if (reason) return fmt::format("{} on {}: {}", node.op, profile.name, *reason);
   }
   return std::nullopt;

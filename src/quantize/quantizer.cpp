@@ -46,9 +46,10 @@ void refuse_work_in_bodies(const Graph& graph, const Deployment& deployment) {
       graph.origin, holder->op, holder->label(), count_of(nested_node_count(*holder), "node"));
 }
 
-void note_unused_selectors(const Graph& graph, const PlacementRules& rules, Notes& notes) {
-  std::vector<std::string> selectors = rules.denied;
-  for (const auto& [selector, precision] : rules.overrides) selectors.push_back(selector);
+void note_unused_selectors(const Graph& graph, const QuantizeOptions& options, Notes& notes) {
+  std::vector<std::string> selectors = options.placement.denied;
+  selectors.insert(selectors.end(), options.wide_weights.begin(), options.wide_weights.end());
+  for (const auto& [selector, precision] : options.placement.overrides) selectors.push_back(selector);
   for (const std::string& selector : selectors) {
     if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return selects(selector, node); })) {
       notes.gap("'{}' matches no node of the model, so it changed nothing.", selector);
@@ -113,7 +114,12 @@ QuantizationPlan plan_layers(const Partition& parts, const QuantizeOptions& opti
       continue;
     }
     // The constants of the nodes fused after the first are the kernel's parameters, and keep their precision.
-    plan.nodes[layer.nodes.front()->name] = {layer.precision, scales, options.weight_scales};
+    const auto selects_layer = [&](const std::string& selector) {
+      return std::ranges::any_of(layer.nodes, [&](const Node* node) { return selects(selector, *node); });
+    };
+    const bool is_wide = layer.precision == Precision::int8 && std::ranges::any_of(options.wide_weights, selects_layer);
+    plan.nodes[layer.nodes.front()->name] = {is_wide ? Precision::int16 : layer.precision, scales,
+                                             options.weight_scales};
     for (const std::string& output : layer.outputs) plan.outside_tensors.erase(output);
   }
   return plan;
@@ -153,7 +159,7 @@ QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibr
 
   QuantizedModel result{.deployment = simulate(parts, model, options.profile)};
   refuse_work_in_bodies(source, result.deployment);
-  note_unused_selectors(reference, options.placement, result.notes);
+  note_unused_selectors(reference, options, result.notes);
   QuantizationPlan plan = plan_layers(parts, options);
   plan.tensors = choose_encodings(model, parts, calibration, options, progress, result.notes);
   if (plan.tensors.empty()) result.notes.gap("No layer was quantized: the target is the float model.");

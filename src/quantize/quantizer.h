@@ -17,6 +17,7 @@ struct QuantizeOptions {
   PlacementRules placement;
   Scales scales = Scales::asymmetric;  // Of the activations. Weights are symmetric, in powers of two if these are.
   Granularity weight_scales = Granularity::per_channel;
+  std::vector<std::string> wide_weights;  // Selectors of the 8-bit layers whose weights alone have 16 bits.
   CalibrationMethod method;
   std::map<std::string, Encoding> encodings;  // For tensors whose encoding is given, not calibrated.
 };

@@ -1,5 +1,6 @@
 find_package(ZLIB REQUIRED GLOBAL)
-layerscope_layer(report USES result LIBRARIES ZLIB::ZLIB PkgConfig::unicode)
+find_package(pugixml REQUIRED GLOBAL)
+layerscope_layer(report USES result LIBRARIES ZLIB::ZLIB PkgConfig::unicode PkgConfig::zip pugixml::pugixml)
 
 # The page in web/ is bundled into one source file. Its packages go into the build folder, so that building writes
 # nothing among the sources.

@@ -85,6 +85,8 @@ struct Acceleration {
 // Where the target runs each layer, and how long it takes.
 struct Deployment {
   std::optional<std::string> device;
+  std::optional<std::string> compiler;       // With its version.
+  std::optional<std::string> declared_task;  // What the vendor's config says that the model does.
   std::vector<Layer> layers;
   std::vector<Subgraph> subgraphs;
   std::optional<Acceleration> acceleration;

@@ -139,14 +139,16 @@ struct Result {
   std::map<std::string, std::string> sample_names;  // By index, for the samples that the result points at.
   ModelGraph graph;
   std::optional<std::string> device;
+  std::optional<std::string> compiler;
+  std::optional<std::string> declared_task;
   std::optional<Acceleration> acceleration;
   Figure float_mac_share;
   std::vector<Subgraph> subgraphs;
   std::vector<Layer> layers;
   std::vector<Timing> total_times;
   LAYERSCOPE_FIELDS(format, run, samples, notes, diagnosis, findings, rewrites, gates, repair, coverage, stages, inputs,
-                    outputs, tensors, weights, unpaired_targets, sample_names, graph, device, acceleration,
-                    float_mac_share, subgraphs, layers, total_times);
+                    outputs, tensors, weights, unpaired_targets, sample_names, graph, device, compiler, declared_task,
+                    acceleration, float_mac_share, subgraphs, layers, total_times);
 };
 
 // The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.

@@ -81,6 +81,10 @@ Extent fill_open_sides(Extent wanted, Extent image) {
   return wanted;
 }
 
+std::vector<int64_t> crop_size(const ImageOptions& options) {
+  return options.crop.size() == 4 ? std::vector(options.crop.begin() + 2, options.crop.end()) : options.crop;
+}
+
 // The picture is resized to `resized` and drawn on `canvas` at (`top`, `left`), which are negative for a crop.
 struct ImagePlacement {
   Extent resized;
@@ -92,7 +96,7 @@ struct ImagePlacement {
 ImagePlacement resize_placement(Extent image, Extent model, const ImageOptions& options) {
   Extent box = options.resize.empty() ? fill_open_sides(model, image) : extent_of(options.resize);
   if (!options.letterbox.empty()) {
-    if (options.resize.empty() && !options.crop.empty()) box = extent_of(options.crop);
+    if (options.resize.empty() && !options.crop.empty()) box = extent_of(crop_size(options));
     const double factor = std::min(side_ratio(box.height, image.height), side_ratio(box.width, image.width));
     const Extent inner{scale_side(image.height, factor), scale_side(image.width, factor)};
     if (options.letterbox == "corner") return {inner, box};
@@ -110,13 +114,19 @@ ImagePlacement place_image(Extent image, Extent model, const ImageOptions& optio
   ImagePlacement placement = resize_placement(image, model, options);
   const Extent before = placement.canvas;
   if (!options.crop.empty()) {
-    placement.canvas = extent_of(options.crop);
+    placement.canvas = extent_of(crop_size(options));
   } else {
     placement.canvas = {model.height < 0 ? before.height : model.height, model.width < 0 ? before.width : model.width};
   }
-  // Halves round to even, as in torchvision's centre crop.
-  placement.top -= std::llrint(static_cast<double>(before.height - placement.canvas.height) / 2);
-  placement.left -= std::llrint(static_cast<double>(before.width - placement.canvas.width) / 2);
+  if (options.crop.size() == 4)
+    return {placement.resized, placement.canvas, placement.top - options.crop[0], placement.left - options.crop[1]};
+  // Halves round to even in torchvision's centre crop.
+  const auto offset = [&](int64_t excess) {
+    const double half = static_cast<double>(excess) / 2;
+    return std::llrint(options.crop_rounding == "up" ? std::ceil(half) : half);
+  };
+  placement.top -= offset(before.height - placement.canvas.height);
+  placement.left -= offset(before.width - placement.canvas.width);
   return placement;
 }
 
@@ -201,7 +211,12 @@ void check_sizes(const char* flag, const std::vector<int64_t>& sizes) {
 void check_image_options(const ImageOptions& options) {
   interpolation_of(options);
   check_sizes("--resize", options.resize);
-  check_sizes("--crop", options.crop);
+  check_sizes("--crop", crop_size(options));
+  if (options.crop.size() == 4) {
+    if (std::min(options.crop[0], options.crop[1]) < 0) fail("--crop: expected a top and a left of 0 or more");
+    check_image_size(std::max<int64_t>(options.crop[0], 1), std::max<int64_t>(options.crop[1], 1), "--crop");
+  }
+  check_choice("--crop-rounding", options.crop_rounding, "even", "up");
   check_choice("--layout", options.layout, "nchw", "nhwc");
   check_choice("--channel-order", options.channel_order, "rgb", "bgr");
   check_choice("--letterbox", options.letterbox, "center", "corner");

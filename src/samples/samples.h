@@ -16,8 +16,10 @@ namespace layerscope {
 // from 0 to 255. A list for channels holds one value, or one for each channel in the model's order.
 struct ImageOptions {
   std::vector<int64_t> resize;  // {shorter side} or {height, width}. Empty: the model's size, or none before a crop.
-  std::vector<int64_t> crop;    // From the centre: {side} or {height, width}. Empty: the model's size.
-  std::string letterbox;        // "center" or "corner" keeps the aspect ratio and pads; {side} then means a square.
+  // {side} or {height, width} from the centre, or {top, left, height, width}. Empty: the model's size.
+  std::vector<int64_t> crop;
+  std::string crop_rounding = "even";  // Of the centre's offset, where that ends in a half; or "up".
+  std::string letterbox;  // "center" or "corner" keeps the aspect ratio and pads; {side} then means a square.
   std::vector<double> pad_color;
   std::string interpolation = "bilinear";  // Or "nearest", "bicubic", "lanczos", "area".
   bool antialias = true;                   // As Pillow does. OpenCV does not, except for "area".
@@ -26,8 +28,8 @@ struct ImageOptions {
   std::vector<double> std;
   std::string channel_order = "rgb";  // Or "bgr".
   std::string layout;                 // "nchw" or "nhwc". Empty: from the model's shape.
-  LAYERSCOPE_FIELDS(resize, crop, letterbox, pad_color, interpolation, antialias, mean, scale, std, channel_order,
-                    layout);
+  LAYERSCOPE_FIELDS(resize, crop, crop_rounding, letterbox, pad_color, interpolation, antialias, mean, scale, std,
+                    channel_order, layout);
 };
 
 // How a WAV or FLAC file becomes inputs. What is not set comes from the front end.

@@ -70,6 +70,7 @@ struct Figures {
   Figure max_abs_error;
   Figure relative_euclidean;
   Figure mean_abs_error;
+  Figure median_abs_error;  // An estimate, from the subset that the histogram counts.
   Figure mean_abs_percent_error;
   Figure finite_sqnr_db;  // With NaN or Inf the figures above are empty, and this scores the other elements.
   Figure rms_error_steps;
@@ -94,8 +95,8 @@ struct Figures {
   std::optional<Curve> by_channel;
   std::optional<Curve> by_sample;
   LAYERSCOPE_FIELDS(flags, samples, elements, sqnr_db, cosine, mse, max_abs_error, relative_euclidean, mean_abs_error,
-                    mean_abs_percent_error, finite_sqnr_db, rms_error_steps, max_error_steps, clipped_share,
-                    reference_range, target_range, worst_sample, worst_channel, max_error_at, mismatches,
+                    median_abs_error, mean_abs_percent_error, finite_sqnr_db, rms_error_steps, max_error_steps,
+                    clipped_share, reference_range, target_range, worst_sample, worst_channel, max_error_at, mismatches,
                     first_mismatch, reference_non_finite, target_non_finite, non_finite_mismatches,
                     first_non_finite_mismatch, masked, masked_target_max, shape_mismatches, histogram, scatter,
                     by_channel, by_sample);

@@ -79,6 +79,7 @@ void set_details(const Tally& tally, const StatsPlan& plan, Figures& figures) {
   }
   if (!plan.plot_range) return;
   figures.histogram = tally.subset.histogram(*plan.plot_range);
+  if (figures.mean_abs_error) figures.median_abs_error = tally.subset.median_error(*plan.plot_range);
   figures.scatter = tally.subset.scatter(tally.outliers);
   figures.by_channel = channel_curve(tally.channels);
   figures.by_sample = tally.series.curve();

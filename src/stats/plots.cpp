@@ -7,6 +7,7 @@
 #include <numbers>
 #include <numeric>
 
+#include <bit>
 #include "base/text.h"
 
 namespace layerscope {
@@ -60,6 +61,21 @@ ValueRange with_width(ValueRange range) {
   return {range.min - half, range.min + half};
 }
 
+// An error's bin is the exponent and the first three bits of its share of the plot's range, as a float. Bin 0 stands
+// for no error.
+constexpr int error_bin_shift = 20;
+constexpr int64_t first_error_bin = std::bit_cast<uint32_t>(0x1p-36F) >> error_bin_shift;
+constexpr int64_t error_bins = (std::bit_cast<uint32_t>(0x1p12F) >> error_bin_shift) - first_error_bin;
+
+int64_t error_bin(double share) {
+  const int64_t bin = std::bit_cast<uint32_t>(static_cast<float>(std::min(share, 0x1p64))) >> error_bin_shift;
+  return std::clamp<int64_t>(bin - first_error_bin, 0, error_bins - 1);
+}
+
+double error_bin_start(int64_t bin) {
+  return std::bit_cast<float>(static_cast<uint32_t>((bin + first_error_bin) << error_bin_shift));
+}
+
 void add_counts(std::vector<int64_t>& counts, const std::vector<int64_t>& more) {
   counts.resize(std::max(counts.size(), more.size()));
   for (size_t bin = 0; bin < more.size(); ++bin) counts[bin] += more[bin];
@@ -91,7 +107,9 @@ Subset Subset::of(std::span<const T> reference, std::span<const T> target, int64
                   double floor) {
   const size_t size = reference.size();
   if (size == 0) return {};
-  Subset subset{.reference_counts = std::vector<int64_t>(bins), .target_counts = std::vector<int64_t>(bins)};
+  Subset subset{.reference_counts = std::vector<int64_t>(bins),
+                .target_counts = std::vector<int64_t>(bins),
+                .error_counts = std::vector<int64_t>(error_bins)};
   subset.points.reserve(std::min(size, most_points));
   range = with_width(range);
   const double bins_per_unit = bins / (range.max - range.min);
@@ -108,6 +126,7 @@ Subset Subset::of(std::span<const T> reference, std::span<const T> target, int64
     if (!std::isfinite(t - r) || r <= floor) continue;
     ++subset.reference_counts[bin(r)];
     ++subset.target_counts[bin(t)];
+    ++subset.error_counts[error_bin(std::abs(t - r) * bins_per_unit / bins)];
     if (subset.points.size() < most_points) subset.points.push_back({sample, std::ssize(subset.points), r, t});
   }
   return subset;
@@ -119,6 +138,7 @@ template Subset Subset::of(std::span<const double>, std::span<const double>, int
 void Subset::add(const Subset& other) {
   add_counts(reference_counts, other.reference_counts);
   add_counts(target_counts, other.target_counts);
+  add_counts(error_counts, other.error_counts);
   for (const Point& point : other.points) {
     if (points.size() >= most_points && !has_earlier_turn(point, points.back())) break;
     insert_bounded(points, point, most_points, has_earlier_turn);
@@ -129,6 +149,23 @@ std::optional<Histogram> Subset::histogram(ValueRange range) const {
   if (points.empty()) return std::nullopt;
   range = with_width(range);
   return Histogram{range.min, range.max, reference_counts, target_counts};
+}
+
+Figure Subset::median_error(ValueRange range) const {
+  range = with_width(range);
+  double left = std::reduce(error_counts.begin(), error_counts.end(), 0.0) / 2;
+  // The last bin has no end.
+  for (int64_t bin = 0; left > 0 && bin < std::min(std::ssize(error_counts), error_bins - 1); ++bin) {
+    const auto count = static_cast<double>(error_counts[bin]);
+    if (left <= count) {
+      return bin == 0 ? 0
+                      : with_digits(std::lerp(error_bin_start(bin), error_bin_start(bin + 1), left / count) *
+                                        (range.max - range.min),
+                                    3);
+    }
+    left -= count;
+  }
+  return std::nullopt;
 }
 
 std::optional<Scatter> Subset::scatter(const Outliers& outliers) const {

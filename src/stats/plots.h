@@ -35,8 +35,9 @@ struct Subset {
   static constexpr size_t most_points = 224;
   std::vector<int64_t> reference_counts;
   std::vector<int64_t> target_counts;
-  std::vector<Point> points;  // Every sample's first, then every sample's second, and so on.
-  LAYERSCOPE_FIELDS(reference_counts, target_counts, points);
+  std::vector<int64_t> error_counts;  // In bins that widen with the error.
+  std::vector<Point> points;          // Every sample's first, then every sample's second, and so on.
+  LAYERSCOPE_FIELDS(reference_counts, target_counts, error_counts, points);
 
   // From one sample, without NaN, Inf, and reference values at or below `floor`. For float and double.
   template <typename T>
@@ -44,6 +45,7 @@ struct Subset {
                    double floor);
   void add(const Subset& other);
   std::optional<Histogram> histogram(ValueRange range) const;
+  Figure median_error(ValueRange range) const;
   std::optional<Scatter> scatter(const Outliers& outliers) const;
 };
 

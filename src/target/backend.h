@@ -14,6 +14,7 @@ namespace layerscope {
 
 struct TargetRequest {
   std::string location;                    // As the user typed it: a path or a URL. Empty when no target was named.
+  std::vector<std::string> all_locations;  // Of every target of the run, as one may describe another.
   std::shared_ptr<const Graph> reference;  // Null for artifacts inspected alone.
   std::shared_ptr<const SampleSource> samples;  // Null if the user gave no inputs.
   // Reads other data, such as a calibration set, with the inputs' preprocessing.
@@ -48,6 +49,17 @@ struct HostCall {
   std::string defaults = "null";  // Of the request's `options`.
 };
 
+struct DiffOptions;
+struct DiffResult;
+
+// A vendor's tool that `diff` stands in for.
+struct DiffTool {
+  std::string program;         // Called by this name, the executable is `diff`,
+  std::string default_output;  // and writes this file unless told otherwise.
+  std::string columns;         // The value of --columns that asks for the tool's own CSV.
+  std::string (*csv)(const DiffOptions&, const DiffResult&);
+};
+
 // One kind of target. `src/backends/<kind>` defines `Backend <kind>_backend()`, and registers it in its CMakeLists.txt.
 struct Backend {
   std::string kind;
@@ -56,14 +68,14 @@ struct Backend {
   // How surely the request is for this backend, judged by content: 0 not, 1 as a last resort, 2 by its own marks, 3 as
   // a special case of what another takes.
   std::function<int(const TargetRequest&)> recognize;
-  // One target, or several where the location holds successive stages.
+  // One target; several where the location holds successive stages; none where it only describes another target.
   std::function<std::vector<std::shared_ptr<Target>>(const TargetRequest&)> open;
   // Optional: samples that the settings name in the vendor's own way, or null. `request.samples` is not set yet.
   std::function<std::shared_ptr<const SampleSource>(const TargetRequest&)> samples;
   // Optional: rewrites the vendor's private operators in a reference.
   std::function<void(Graph&)> standardize;
-  std::vector<Command> commands;            // Drop-ins for the vendor's own tools.
-  std::string diff_program;                 // Called by this name, the executable is `diff`.
+  std::vector<Command> commands;  // Drop-ins for the vendor's own tools.
+  std::optional<DiffTool> diff_tool;
   std::map<std::string, HostCall> calls;    // By name.
   std::map<std::string, Exporter> exports;  // The changes of `fix` as the vendor's converter takes them, by file name.
 };

@@ -39,6 +39,7 @@ def test_every_figure_agrees_with_numpy(tmp_path):
         # Two builds of ONNX Runtime may round a few values to neighbouring codes.
         assert {name: row[name] for name in expected} == pytest.approx(expected, rel=1e-3)
         assert row["worst_sample"]["index"] == np.argmin([oracle.sqnr_db([a], [b]) for a, b in zip(r, t)])
+        assert row["median_abs_error"] == pytest.approx(np.median(np.abs(e)), rel=0.03)
 
     labels = np.loadtxt(DIGITS / "labels.txt")
     for field, runs in (("reference_top1", reference), ("target_top1", target)):

@@ -7,9 +7,11 @@ import wave
 
 import numpy as np
 import onnx
+import openpyxl
 import pytest
 import yaml
 from PIL import Image
+from support.oracle import run_model
 from support.product import layerscope, load_result, rows, shared
 from support.tidl import models, runner
 
@@ -181,7 +183,7 @@ def test_tis_tools_are_driven_and_their_traces_diagnosed(vision):
     assert (result["findings"][0]["tensor"], result["findings"][0]["cause"]) == (NECK, "clipping")
 
 
-def test_frames_follow_tis_shuffle_where_the_inputs_were_not_traced(vision):
+def test_frames_follow_tis_order_where_the_inputs_were_not_traced(vision):
     tidl_inspect(vision, "--num_frames", "5", "--deny_list_layer_type", "Conv", stand_in={})
     result = only_result(vision)
     assert "made again" in " ".join(result["notes"]) and result["samples"] == 5
@@ -189,13 +191,13 @@ def test_frames_follow_tis_shuffle_where_the_inputs_were_not_traced(vision):
 
 
 def test_either_way_can_be_forced(vision):
-    tidl_inspect(vision, "--simulate", stand_in={"fail": True})
+    tidl_inspect(vision, "--simulate", stand_in={"fail": "import"})
     assert only_result(vision)["run"]["simulated"]
     assert "not on PATH" in tidl_inspect(vision, "--no-simulate", status=3).stderr
 
 
 def test_a_failure_of_tis_tools_shows_their_words(vision):
-    message = tidl_inspect(vision, stand_in={"fail": True}, status=3).stderr
+    message = tidl_inspect(vision, stand_in={"fail": "import"}, status=3).stderr
     assert "TIDL Compute Import Failed" in message and "tidlrunner.log" in message
     assert not list(vision.rglob("modelinspector.html"))
 
@@ -231,3 +233,127 @@ def test_the_default_means_do_not_fit_a_grey_model(vision):
     assert "--input_mean" in layerscope(*command, cwd=vision, status=2).stderr
     layerscope(*command, "--input_mean", "0", "--input_scale", "0.004", cwd=vision)
     assert only_result(vision)["inputs"][0]["shape"] == [1, 1, 12, 20]
+
+
+@pytest.mark.parametrize(
+    ("flags", "stand_in", "words", "holds"),
+    [
+        ([], {"fail": "import"}, "Import Failed", "an earlier run"),
+        (["--no_such_flag", "1"], {}, "unknown arguments", "an earlier run"),
+        ([], {"fail": "inference"}, "the inference failed", "no results"),
+    ],
+)
+def test_an_earlier_run_is_never_taken_for_a_failed_one(vision, flags, stand_in, words, holds):
+    tidl_inspect(vision, stand_in={})
+    message = tidl_inspect(vision, *flags, stand_in=stand_in, status=3).stderr
+    assert words in message and holds in message
+
+
+@pytest.mark.parametrize("crop", [11, 7])
+def test_the_centre_crop_rounds_halves_up(vision, crop):
+    onnx.save(models.classifier((1, 3, crop, crop)), vision / "models/set/net.onnx")
+    tidl_inspect(vision, "--crop", crop, "--deny_list_layer_type", "Conv", stand_in={})
+    result = only_result(vision)
+    assert "made again" in " ".join(result["notes"])
+    assert rows(result)["/stem/Relu_output_0"]["sqnr_db"] > 30
+
+
+def test_a_crop_of_four_numbers_is_left_top_width_and_height(vision):
+    shutil.rmtree(vision / "images")
+    write_images(vision / "images", 1)
+    onnx.save(models.pointwise([1, 3, 2, 4]), vision / "models/set/net.onnx")
+    tidl_inspect(vision, "--crop", 9, 0, 4, 2, "--tensor_bits", 32)
+    pixels = (np.asarray(Image.open(vision / "images/0.png"))[0:2, 9:13] - [120, 110, 100]) * 0.02
+    (row,) = only_result(vision)["inputs"]
+    assert sorted(set(row["scatter"]["reference"])) == pytest.approx(np.unique(pixels.round(6)), abs=1e-4)
+
+
+def test_a_model_and_a_folder_alone_do_not_run_on_random_data(vision):
+    flags = ["--model_path", "models/set/net.onnx", "--data_path", "images", "--deny_list_layer_type", "Conv", "Tile"]
+    flags += ["--deny_list_layer_name_search", "a:b", "c:d"]
+    layerscope("tidl", "inspect", *flags, cwd=vision, env=runner.install(vision / "bin"))
+    (arguments,) = (json.loads(path.read_text()) for path in vision.glob("work_dirs/*/*/*/*/arguments.json"))
+    assert {"image_files_dataloader", "Conv,Tile", "a:b,c:d"} <= set(arguments)
+    assert rows(only_result(vision))["/stem/Relu_output_0"]["sqnr_db"] > 30
+
+
+@pytest.mark.parametrize("stand_in", [None, {}])
+@pytest.mark.parametrize("place", [".", "models/set"])
+def test_a_model_flag_overrides_the_configs(vision, stand_in, place):
+    (vision / "models/set/net.onnx").rename(vision / place / "other.onnx")
+    tidl_inspect(vision, "--model_path", "other.onnx", stand_in=stand_in)
+    assert only_result(vision)["run"]["models"][0]["path"].endswith("other.onnx")
+
+
+def test_imagenet_means_its_small_relative(vision):
+    path = vision / "models/set/config.yaml"
+    config = yaml.safe_load(path.read_text())
+    del config["dataloader"]
+    path.write_text(yaml.safe_dump(config | {"input_dataset": "imagenet"}))
+    assert "imagenetv2c/val: no such data set" in tidl_inspect(vision, status=2).stderr
+    for folder, count in ("imagenet/val", 2), ("imagenetv2c/val/7", 3):
+        write_images(vision / "data/datasets" / folder, count)
+        tidl_inspect(vision, "--num_frames", 5)
+        assert only_result(vision)["samples"] == count
+
+
+@pytest.mark.parametrize(
+    ("alias", "device"), [("J722S", "AM67A"), ("j721e", "TDA4VM"), ("TDA4VH", "AM69A"), ("AM68PA", "TDA4VM")]
+)
+def test_chips_have_aliases(vision, alias, device):
+    tidl_inspect(vision, "--target_device", alias)
+    assert only_result(vision)["device"] == device
+
+
+def test_search_flags_take_comma_lists(vision):
+    tidl_inspect(vision, "--deny_list_layer_name_search", "/block/Conv:/block/Relu,/neck/MaxPool:/neck/MaxPool")
+    assert on_cpu(only_result(vision)) == ["/block/Conv", "/block/Relu", "/gate/Softsign", "/neck/MaxPool"]
+
+
+def test_the_params_list_raises_only_weights(vision):
+    tidl_inspect(vision, "--params_16bit_names_list", NECK)
+    result = only_result(vision)
+    (wide,) = (row for row in result["weights"] if row["encoding"] and row["encoding"]["dtype"] == "int16")
+    assert wide["node"] == "/neck/Conv" and wide["sqnr_db"] > 80
+    assert rows(result)[NECK]["encoding"]["dtype"].endswith("int8") and rows(result)[NECK]["sqnr_db"] > 25
+
+
+def test_tis_own_spreadsheet_and_json_are_kept(vision):
+    tidl_inspect(vision, stand_in={})
+    (work,) = vision.glob("work_dirs/compile/*/*/*")
+    assert "TI's own" in (work / "analyze.xlsx").read_text()
+    for _ in range(2):
+        tidl_inspect(vision, "--simulate")
+    assert "TI's own" in (work / "analyze_ti.xlsx").read_text()
+    assert json.loads((work / "inspect/modelinspector.json").read_text()) == {"from": "TI"}
+
+
+def test_a_simulation_writes_tis_spreadsheet(vision):
+    tidl_inspect(vision, "--num_frames", 2)
+    (work,) = vision.glob("work_dirs/compile/*/*/*")
+    book = openpyxl.load_workbook(work / "analyze.xlsx")
+    assert book.sheetnames == ["diff_outputs", "diff_notidl_tidl_0", "diff_notidl_tidl_1"]
+    image = np.asarray(Image.open(vision / "images" / os.listdir(vision / "images")[1]))
+    model = vision / "models/set/net.onnx"
+    name = onnx.load(model).graph.input[0].name
+    frame = {name: ((image - [120, 110, 100]) * 0.02).transpose(2, 0, 1)[None].astype(np.float32)}
+    ((output, wanted),) = run_model(model, [frame])[0].items()
+    errors = np.abs(run_model(work / "inspect/quantized.onnx", [frame])[0][output] - wanted)
+    header, _, second = book["diff_outputs"].values
+    assert header[:3] == ("FrameNum", "RefLayer(notidl)", "TIDLONNXLayer(tidl)") and second[0] == "1"
+    assert dict(zip(header[3:], second[3:])) == pytest.approx(
+        {
+            "SNR_dB": 10 * np.log10(np.mean(wanted**2) / np.mean(errors**2)) if np.mean(errors**2) > 1e-6 else 100,
+            "MeanAbsRelDiff": errors.mean() / np.abs(wanted).mean(),
+            "MeanAbsDiff": errors.mean(),
+            "MedianAbsDiff": np.median(errors),
+            "MaxAbsDiff": errors.max(),
+        },
+        rel=1e-3,
+    )
+    header, *layers = book["diff_notidl_tidl_1"].values
+    columns = dict(zip(header, zip(*layers)))
+    assert header[:5] == ("Subgraph", "SerialNum", "ONNXLayer", "TIDLDataID", "SNR_dB") and NECK in columns["ONNXLayer"]
+    assert columns["MaxAbsDiff_Median%"] == pytest.approx(
+        100 * np.divide(columns["MaxAbsDiff"], np.median(columns["MaxAbsDiff"]))
+    )

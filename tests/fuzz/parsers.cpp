@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "backends/dumps/manifest.h"
+#include "backends/horizon/build_files.h"
 #include "backends/horizon/mapper_log.h"
 #include "backends/horizon/model_info.h"
 #include "backends/qualcomm/input_list.h"
@@ -122,6 +123,8 @@ const std::map<std::string, Parser>& parsers() {
       {"device_profile", from_bytes<parse_profile>},
       {"horizon_mapper_log", from_text<horizon::parse_mapper_log>},
       {"horizon_model_info", from_text<horizon::parse_model_info>},
+      {"horizon_quant_info", from_bytes<horizon::parse_quant_info>},
+      {"horizon_subgraph", from_bytes<horizon::parse_subgraph_estimate>},
       {"image", from_bytes<parse_image>},
       {"labels", fuzz_labels},
       {"manifest", from_bytes<parse_manifest>},

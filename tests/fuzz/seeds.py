@@ -19,6 +19,8 @@ REAL_FILES = {
     "csv": (["qualcomm/**/*.csv"], []),
     "horizon_mapper_log": (["horizon/**/hb_mapper*"], [b"Subgraph  ", b"Chebyshev", b"FPS", b"input_type_rt"]),
     "horizon_model_info": (["horizon/**/hrt_*"], []),
+    "horizon_quant_info": (["corpus/horizon/unet*/**/*_quant_info.json"], []),
+    "horizon_subgraph": (["corpus/horizon/**/*_subgraph_1.json"], []),
     "onnx": (["onnx-pairs/*/*.onnx"], []),
     "qualcomm_dlc_info": (["qualcomm/dlc-info/*"], [b"| Id ", b"Input Name", b"Total parameters"]),
     "qualcomm_encodings": (["qualcomm/encodings/*"], []),

@@ -1,5 +1,9 @@
 """The drop-in class against the command, on the stand-in device."""
 
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import layerscope
 import numpy as np
 import pytest
@@ -33,3 +37,29 @@ def test_it_writes_the_tables_of_the_command(board, models, monkeypatch):  # noq
     board.attach()
     with pytest.raises(layerscope.DeviceError):
         layerscope.RVC4Analyzer(None, SERIAL, models.dlc, images, device_folder=board.disk)
+
+
+def test_depthai_completes_an_id_or_an_address(board, models, monkeypatch, tmp_path):  # noqa: F811
+    (tmp_path / "inputs").mkdir()
+    np.save(tmp_path / "inputs/0.npy", models.samples[0]["images"])
+    monkeypatch.chdir(board.folder)
+    for name, value in board.environment.items():
+        monkeypatch.setenv(name, value)
+    camera = SimpleNamespace(name=board.address("ssh")[4:], getDeviceId=lambda: str(int(SERIAL, 16)))
+
+    def device(address):
+        assert address == "127.0.0.1"
+        return nullcontext(camera)
+
+    def reached(address, device_id):
+        analyzer = layerscope.RVC4Analyzer(
+            address, device_id, models.dlc, tmp_path / "inputs", device_folder=board.disk
+        )
+        return analyzer.analyze_layer_cycles().device
+
+    device.getAllAvailableDevices = lambda: [camera]
+    monkeypatch.setitem(sys.modules, "depthai", SimpleNamespace(Device=device))
+    board.attach("other", SERIAL)
+    assert SERIAL in reached("127.0.0.1", None)
+    board.attach("other")
+    assert reached(None, SERIAL).startswith("ssh")

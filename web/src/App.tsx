@@ -1,6 +1,6 @@
 import type { FunctionComponent, VNode } from "preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useMemo } from "preact/hooks";
-import { countOf } from "./data/format";
+import { countOf, words } from "./data/format";
 import { fileName, type Run } from "./data/run";
 import { useLocation, useView, type View, ViewContext } from "./state";
 import { Accuracy } from "./tabs/Accuracy";
@@ -121,6 +121,8 @@ export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
     select: (kind, name) => go({ selection: { kind, name } }),
   };
   const target = fileName(run.result.stages.at(-1)?.name ?? "");
+  const { declared_task, device, compiler } = run.result;
+  const build = [declared_task && words(declared_task), device, compiler].filter(Boolean).join(" · ");
   useEffect(() => {
     document.title = `${run.modelName || "Report"} · layerscope`;
   }, [run]);
@@ -132,6 +134,7 @@ export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
         <h1 title={`${run.modelName} against ${target}`}>
           {run.modelName}
           {target && target !== run.modelName && <span class="help"> against {target}</span>}
+          {build && <div class="help build">{build}</div>}
         </h1>
         {runs.length > 1 && (
           <Choice

@@ -52,6 +52,11 @@ QuantizeOptions quantize_options(const Settings& settings) {
     if (equals == std::string::npos || equals == 0) {
       fail("--{}: found '{}', expected NAME=BITS or type:OPERATOR=BITS, such as conv1=16", option::layer_bits, entry);
     }
+    if (to_lower(entry.substr(equals + 1)) == "w16") {
+      parse_precision("16", option::layer_bits, profile);
+      options.wide_weights.push_back(entry.substr(0, equals));
+      continue;
+    }
     options.placement.overrides.emplace_back(entry.substr(0, equals),
                                              parse_precision(entry.substr(equals + 1), option::layer_bits, profile));
   }
@@ -75,7 +80,8 @@ Backend builtin_backend() {
                   {option::calibration_method, "METHOD", "minmax (default), mse, percentile or percentile:P"},
                   {option::calibration_samples, "N", "Calibrate with the first N samples only"},
                   {option::layer_bits, "LAYER=BITS",
-                   "8, 16, fp16 or float for some layers: by node or tensor name, with * and ?, or as type:OPERATOR"},
+                   "8, 16, w16 (the weights alone), fp16 or float for some layers: by node or tensor name, with * and "
+                   "?, or as type:OPERATOR"},
                   {option::deny, "LAYER", "Keep these nodes on the CPU, in float; named as for --layer-bits"}},
       .recognize = [](const TargetRequest& request) { return request.location.empty() && request.reference ? 2 : 0; },
       .open =

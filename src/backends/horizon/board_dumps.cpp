@@ -81,9 +81,8 @@ bool is_nv12_plane(const BoardName& name) {
 
 bool is_board_dump(const DumpFile& file) { return parse_board_name(file).has_value(); }
 
-std::vector<DumpFile> describe_dumps(const std::vector<Path>& sample_folders,
-                                     const std::vector<ModelTensor>& model_info, Notes& notes) {
-  const std::vector<DumpFile> listed = list_dump_files(sample_folders);
+std::vector<DumpFile> describe_board_dumps(const std::vector<Path>& sample_folders, const std::vector<DumpFile>& listed,
+                                           const std::vector<ModelTensor>& model_info, Notes& notes) {
   std::set<std::string> paths;
   for (const DumpFile& file : listed) paths.insert(file.file);
   std::vector<DumpFile> dumps;
@@ -110,6 +109,28 @@ std::vector<DumpFile> describe_dumps(const std::vector<Path>& sample_folders,
               list_some(misfits, 3));
   }
   return dumps;
+}
+
+void describe_emulator_dumps(std::vector<DumpFile>& dumps, const Build& build) {
+  std::map<std::string, std::pair<size_t, std::string>> tensors;  // The place and the tensor, by file name.
+  for (const CalibratedNode& node : build.nodes) {
+    for (const std::string& output : node.outputs) {
+      for (const std::string& name : {output, output + "_calibrated"}) {
+        tensors.try_emplace(replace_all(name, "/", "_") + ".bin", tensors.size(), name);
+      }
+    }
+  }
+  for (DumpFile& dump : dumps) {
+    if (!tensors.contains(dump.file)) continue;
+    const std::string& name = tensors.at(dump.file).second;
+    dump.tensor.aliases = {unrounded_name(name)};
+    dump.tensor.dtype = DType::f32;
+    // The float stages' dumps are not rounded, and have the plain names.
+    if (name != unrounded_name(name) && build.encodings.contains(name)) dump.tensor.encoding = build.encodings.at(name);
+  }
+  std::ranges::stable_sort(dumps, {}, [&](const DumpFile& dump) {
+    return tensors.contains(dump.file) ? tensors.at(dump.file).first : tensors.size();
+  });
 }
 
 }  // namespace layerscope::horizon

@@ -1,8 +1,11 @@
 #include <algorithm>
 
+#include "backends/dumps/manifest.h"
 #include "backends/horizon/board_dumps.h"
 #include "backends/horizon/layers.h"
+#include "backends/horizon/source_nodes.h"
 #include "backends/horizon/stage_model.h"
+#include "backends/horizon/vec_diff.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -12,26 +15,25 @@
 namespace layerscope::horizon {
 namespace {
 
+constexpr const char* quant_info_ending = "_quant_info.json";
+constexpr const char* calibrated_ending = "_calibrated_model.onnx";
+
 class HorizonTarget : public DumpTarget {
  public:
-  HorizonTarget(TargetInfo info, std::vector<Path> folders, std::vector<DumpFile> files, MapperLog log,
-                std::vector<ModelTensor> model_info)
-      : DumpTarget(std::move(info), std::move(folders), std::move(files)),
-        log_(std::move(log)),
-        model_info_(std::move(model_info)) {}
+  HorizonTarget(TargetInfo info, std::vector<Path> folders, std::vector<DumpFile> files, Build build)
+      : DumpTarget(std::move(info), std::move(folders), std::move(files)), build_(std::move(build)) {}
 
-  Deployment deployment(const DeploymentRequest& request) override {
-    return make_deployment(log_, model_info_, request.reference);
+  Deployment deployment(const DeploymentRequest& request) override { return make_deployment(build_, request); }
+
+  ModelGraph source_graph() const override {
+    ModelGraph graph;
+    for (const Node& node : calibrated_graph(build_.nodes).nodes)
+      graph.nodes.push_back({node.name, node.op, node.inputs, node.outputs});
+    return graph;
   }
 
  private:
-  MapperLog log_;
-  std::vector<ModelTensor> model_info_;
-};
-
-struct Logs {
-  std::vector<Path> mapper;
-  std::vector<Path> model_info;
+  Build build_;
 };
 
 bool names_folder(const Path& path) {
@@ -39,92 +41,109 @@ bool names_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-// Users save these under any name, so they are told by content.
-Logs find_logs(const Path& location) {
-  constexpr size_t head_bytes = size_t{1} << 16;
-  Logs logs;
-  for (const Path& path : names_folder(location) ? list_folder(location) : std::vector{location}) {
-    const std::string extension = extension_of(path);
-    std::error_code ignored;
-    const bool may_be_text = extension == ".log" || extension == ".txt" || extension == ".out" || extension.empty();
-    if (!may_be_text || !std::filesystem::is_regular_file(path, ignored)) continue;
-    const std::string head = decode_text(read_head(path, head_bytes));
-    if (looks_like_mapper_log(head)) logs.mapper.push_back(path);
-    if (looks_like_model_info(head)) logs.model_info.push_back(path);
-  }
-  return logs;
+// Without the build's own files, which may lie among them.
+std::vector<DumpFile> dumps_in(const std::vector<Path>& folders, const BuildPaths& paths) {
+  std::vector<DumpFile> files = list_dump_files(folders);
+  std::erase_if(files, [&](const DumpFile& file) {
+    const Path path = folders.front() / file.file;
+    const auto is_its_model = [&](const Path& quant_info) {
+      return path.string() == replace_all(quant_info.string(), quant_info_ending, ".bin");
+    };
+    return extension_of(path) == ".hbir" || std::ranges::any_of(paths.quant_info, is_its_model) ||
+           std::ranges::count(paths.logs, path) + std::ranges::count(paths.model_info, path) > 0;
+  });
+  return files;
 }
 
-[[noreturn]] void refuse_several(const Path& location, const std::vector<Path>& paths) {
-  std::vector<std::string> names;
-  for (const Path& path : paths) names.push_back(path.filename().string());
-  fail(
-      "{}: found several Horizon logs of one kind ({}), expected those of one model. Name one file, or give each model "
-      "a folder",
-      location.string(), list_some(names));
+bool holds_dumps(const Path& location) {
+  return names_folder(location) && !dumps_in(find_sample_folders(location), find_build(location)).empty();
 }
 
-MapperLog read_mapper_log(const Path& location, std::vector<Path> paths) {
-  // `hb_mapper checker` leaves a table too, without the figures.
-  const auto is_checkers = [](const Path& path) {
-    return path.filename().string().find("checker") != std::string::npos;
-  };
-  if (!std::ranges::all_of(paths, is_checkers)) std::erase_if(paths, is_checkers);
-  MapperLog chosen;
-  std::vector<Path> with_table;
-  for (const Path& path : paths) {
-    MapperLog log = parse_mapper_log(read_text(path));
-    if (!log.nodes.empty()) with_table.push_back(path);
-    if (chosen.nodes.empty()) chosen = std::move(log);
+// Dumps say nothing of their build, so they take it from another target: its folder, its log or one of its models.
+std::optional<Path> build_among_targets(const TargetRequest& request) {
+  for (const Path other : request.all_locations) {
+    if (other == request.location) continue;
+    if (!find_build(other).empty() && !holds_dumps(other)) return other;
+    const Path quant_info = replace_all(other.string(), calibrated_ending, quant_info_ending);
+    if (quant_info != other && !find_build(quant_info).empty()) return quant_info;
   }
-  if (with_table.size() > 1) refuse_several(location, with_table);
-  return chosen;
+  return std::nullopt;
+}
+
+bool takes_build_from_others(const TargetRequest& request) {
+  return find_build(request.location).empty() && build_among_targets(request) && !has_manifest(request.location) &&
+         holds_dumps(request.location);
 }
 
 int recognize_horizon(const TargetRequest& request) {
   if (request.location.empty()) return 0;
   if (is_stage_model(request.location)) return 3;
-  const Logs logs = find_logs(request.location);
-  if (!logs.mapper.empty() || !logs.model_info.empty()) return 2;
+  if (!find_build(request.location).empty() || takes_build_from_others(request)) return 2;
   if (!names_folder(request.location)) return 0;
   return std::ranges::any_of(list_dump_files(find_sample_folders(request.location).front()), is_board_dump) ? 2 : 0;
+}
+
+// True if a folder of dumps among the targets takes this build for its own.
+bool only_describes_dumps(TargetRequest request) {
+  const Path location = request.location;
+  return std::ranges::any_of(request.all_locations, [&](const std::string& other) {
+    request.location = other;
+    return takes_build_from_others(request) && build_among_targets(request) == location;
+  });
+}
+
+// A build's calibrated model has every rounding, which tells the quantizer's doing from the chip's. Null where the user
+// names the stages.
+std::shared_ptr<Target> calibrated_stage(TargetRequest request, const BuildPaths& paths, Notes& notes) try {
+  if (!request.reference || !request.samples || paths.quant_info.empty()) return nullptr;
+  request.location = replace_all(paths.quant_info.front().string(), quant_info_ending, calibrated_ending);
+  const bool names_stages = std::ranges::any_of(request.all_locations, is_stage_model) ||
+                            std::ranges::count_if(request.all_locations, holds_dumps) > 1;
+  if (names_stages || !is_stage_model(request.location)) return nullptr;
+  return open_stage_model(request);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::input) throw;
+  notes.gap("Left out the calibrated model, which would show the weights and every rounding. {}", error.what());
+  return nullptr;
 }
 
 std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) {
   const Path location = request.location;
   if (is_stage_model(location)) return {open_stage_model(request)};
-  const Logs logs = find_logs(location);
-  MapperLog log = read_mapper_log(location, logs.mapper);
-  if (logs.model_info.size() > 1) refuse_several(location, logs.model_info);
-  std::vector<ModelTensor> model_info;
-  for (const Path& path : logs.model_info) model_info = parse_model_info(read_text(path), path.string());
+  if (only_describes_dumps(request)) return {};
+  const Path described_by = takes_build_from_others(request) ? *build_among_targets(request) : location;
+  const BuildPaths paths = find_build(described_by);
+  Build build = read_build(described_by, paths);
 
-  TargetInfo info{.name = folder_name(location), .kind = "horizon", .path = request.location};
+  TargetInfo info{.name = folder_name(location), .kind = "horizon", .path = request.location, .notes = build.notes};
   std::vector<Path> folders;
   std::vector<DumpFile> files;
   if (request.reference && request.samples && names_folder(location)) {
     folders = order_sample_folders(location, request.samples->size(), info.notes);
-    files = describe_dumps(folders, model_info, info.notes);
-    std::erase_if(files, [&](const DumpFile& file) {
-      return std::ranges::count(logs.mapper, location / file.file) +
-                 std::ranges::count(logs.model_info, location / file.file) >
-             0;
-    });
+    files = describe_board_dumps(folders, dumps_in(folders, paths), build.model_info, info.notes);
+    describe_emulator_dumps(files, build);
   }
-  const bool lacks_table = !logs.mapper.empty() && log.nodes.empty();
-  if (files.empty() && log.nodes.empty() && model_info.empty()) {
+  const bool lacks_table = !paths.logs.empty() && build.log.nodes.empty() && build.nodes.empty();
+  if (files.empty() && build.log.nodes.empty() && build.model_info.empty() && build.nodes.empty()) {
     if (lacks_table) {
       fail(
           "{}: the log stops before its node table, so the conversion did not finish. Its last lines may say why; run "
           "hb_mapper makertbin again",
-          logs.mapper.front().string());
+          paths.logs.front().string());
     }
     fail("{}: found Horizon dumps, which need a model and inputs. Try: layerscope inspect MODEL.onnx {} --input PATH",
          request.location, request.location);
   }
+  if (build.log.takes_nv12) {
+    info.notes.gap(
+        "This build takes NV12, which has one colour for every 2x2 pixels. The vendor's cosines leave that loss out.");
+  }
   if (lacks_table) info.notes.gap("The Horizon log stops before its node table, so the layers' placement is unknown.");
-  return {std::make_shared<HorizonTarget>(std::move(info), std::move(folders), std::move(files), std::move(log),
-                                          std::move(model_info))};
+  std::vector<std::shared_ptr<Target>> stages;
+  if (auto calibrated = calibrated_stage(request, paths, info.notes)) stages.push_back(std::move(calibrated));
+  stages.push_back(
+      std::make_shared<HorizonTarget>(std::move(info), std::move(folders), std::move(files), std::move(build)));
+  return stages;
 }
 
 std::string export_node_info(const std::vector<ExportedChange>& changes) {
@@ -158,7 +177,7 @@ Backend horizon_backend() {
           .recognize = horizon::recognize_horizon,
           .open = horizon::open_horizon,
           .standardize = horizon::standardize_reference,
-          .diff_program = "vec_diff",
+          .diff_tool = horizon::vec_diff_tool(),
           .exports = {{"horizon_node_info.yaml", horizon::export_node_info}}};
 }
 

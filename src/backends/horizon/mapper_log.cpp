@@ -98,6 +98,19 @@ void read_speed(std::string_view line, std::map<int64_t, SubgraphSpeed>& speeds)
 
 }  // namespace
 
+std::string cell_of(const TableRow& row, const std::string& heading) {
+  return row.contains(heading) ? row.at(heading) : "";
+}
+
+std::optional<int64_t> input_bits(const TableRow& row) {
+  const std::string types = cell_of(row, "DataType") + cell_of(row, "In/Out DataType");
+  return types.starts_with("int") ? parse_int(types.substr(0, types.find('/')).substr(3)) : std::nullopt;
+}
+
+bool is_logged_as(std::string_view name, std::string_view logged) {
+  return name == logged || (logged.starts_with("...") && name.ends_with(logged.substr(3)));
+}
+
 bool looks_like_mapper_log(std::string_view text) {
   return text.find("Start hb_mapper") != absent || text.find("hb_mapper version") != absent ||
          std::ranges::any_of(split_lines(text), is_node_heading);
@@ -119,6 +132,10 @@ MapperLog parse_mapper_log(std::string_view text) {
       std::erase_if(rows, [](const TableRow& row) { return !row.contains("ON") || !row.contains("Type"); });
       log.nodes = std::move(rows);
       log.cut_short = !complete;
+    } else if (const auto version = text_after(line, "hb_mapper version", "0123456789."); !version.empty()) {
+      log.version = version;
+    } else if (text_after(line, "input_type_rt", "nv12") == "nv12") {
+      log.takes_nv12 = true;
     } else if (is_output_heading(line)) {
       log.outputs = read_table(std::span(lines).subspan(i)).first;
     } else if (trim(line).starts_with("march:") || line.find("with march ") != absent ||

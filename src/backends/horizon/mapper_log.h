@@ -11,6 +11,12 @@ namespace layerscope::horizon {
 // A table's row, by column heading. Cells that are blank or "--" are left out.
 using TableRow = std::map<std::string, std::string>;
 
+std::string cell_of(const TableRow& row, const std::string& heading);
+// The width of the codes that the row's node takes. Empty for float.
+std::optional<int64_t> input_bits(const TableRow& row);
+// The log keeps only the end of a long name, after "...".
+bool is_logged_as(std::string_view name, std::string_view logged);
+
 // The compiler's estimate for one subgraph on the BPU.
 struct SubgraphSpeed {
   double latency_us = 0;
@@ -23,6 +29,8 @@ struct MapperLog {
   std::vector<TableRow> nodes;       // Empty if the log stops before the table.
   std::vector<TableRow> outputs;
   std::map<int64_t, SubgraphSpeed> speeds;
+  std::optional<std::string> version;
+  bool takes_nv12 = false;
   bool cut_short = false;  // The file ends inside the node table.
 };
 

@@ -7,6 +7,7 @@
 
 #include "backends/tidl/layer_mapping.h"
 #include "backends/tidl/layer_work.h"
+#include "backends/tidl/measured.h"
 #include "backends/tidl/source_graph.h"
 #include "base/text.h"
 
@@ -41,6 +42,8 @@ class DeploymentBuilder {
 
   Deployment build() {
     result_.device = artifacts_.session.device;
+    result_.declared_task = artifacts_.session.task;
+    if (artifacts_.session.version) result_.compiler = "TIDL " + *artifacts_.session.version;
     result_.notes = graph_.notes;
     // Each subgraph comes where its first node is.
     std::set<int64_t> added;
@@ -56,6 +59,7 @@ class DeploymentBuilder {
     link_across_borders();
     count_acceleration();
     add_totals();
+    add_recorded_results(artifacts_.session.results, result_);
     return std::move(result_);
   }
 
@@ -251,7 +255,7 @@ class DeploymentBuilder {
     const auto on_cpu =
         std::ranges::count(result_.layers, std::optional<std::string>(placement::cpu), &Layer::placement);
     if (on_cpu > 0 && !result_.totals.empty()) {
-      notes.gap("The times leave out the {} outside the subgraphs, which TI's tools do not time.",
+      notes.gap("The layers' times leave out the {} outside the subgraphs, which TI's tools do not time.",
                 count_of(on_cpu, "node"));
     }
     if (guessed_layers_ > 0) {

@@ -85,4 +85,33 @@ void add_measured_cycles(const std::vector<Path>& files, double clock_mhz, Artif
   }
 }
 
+void add_recorded_results(const std::map<std::string, double>& results, Deployment& deployment) {
+  constexpr double us_per_ms = 1e3;
+  constexpr double bytes_per_mb = 1e6;
+  std::vector<std::string> accuracies;
+  for (const auto& [key, value] : results) {
+    if (key.starts_with("accuracy")) accuracies.push_back(fmt::format("{} {:.4g}", key, value));
+  }
+  if (!accuracies.empty()) deployment.notes.fact("TI's own evaluation, from result.yaml: {}.", join(accuracies, ", "));
+  const auto figure = [&](const char* key) { return results.contains(key) ? results.at(key) : 0; };
+  const double total_ms = figure("infer_time_core_ms");
+  if (total_ms <= 0) return;
+  // Emulation on a PC has a total too, but no counters of the accelerator.
+  if (figure("infer_time_subgraph_ms") <= 0) {
+    deployment.notes.gap(
+        "result.yaml has {:.4g} ms for a frame, with none of it on the accelerator. That is a PC's emulation or a run "
+        "without offload, so it is not among the times.",
+        total_ms);
+    return;
+  }
+  deployment.notes.fact(
+      "On the board, by result.yaml: {:.4g} ms for a frame, {:.4g} ms of it in the subgraphs, and {:.4g} MB of DDR "
+      "traffic.",
+      total_ms, figure("infer_time_subgraph_ms"), figure("ddr_transfer_mb"));
+  std::erase_if(deployment.totals, [](const Timing& total) { return total.source == time_source::measured; });
+  Timing total{.source = time_source::measured, .time_us = total_ms * us_per_ms};
+  if (figure("ddr_transfer_mb") > 0) total.memory_bytes["DDR"] = figure("ddr_transfer_mb") * bytes_per_mb;
+  deployment.totals.insert(deployment.totals.begin(), total);
+}
+
 }  // namespace layerscope::tidl

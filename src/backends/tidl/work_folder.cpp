@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <cmath>
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -12,6 +13,8 @@ namespace layerscope::tidl {
 namespace {
 
 constexpr std::array config_names = {"config.yaml", "param.yaml"};
+// It repeats the config, after the figures.
+constexpr const char* result_name = "result.yaml";
 
 bool holds_artifacts(const Path& folder) {
   for (const Path& place : {folder, folder / "tempDir"}) {
@@ -41,6 +44,16 @@ void read_session(const Json& config, RecordedSession& recorded) {
   if (const Json device = at("/session/target_device"); device.is_string()) recorded.device = device.get<std::string>();
   if (const Json bits = at("/session/runtime_options/tensor_bits"); bits.is_number_integer()) {
     recorded.bits = bits.get<int64_t>();
+  }
+  for (const char* pointer : {"/task_type", "/common/task_type"}) {
+    if (at(pointer).is_string()) recorded.task = at(pointer).get<std::string>();
+  }
+  if (const Json version = at("/session/runtime_options/version"); version.is_string() || version.is_number()) {
+    recorded.version = version.is_string() ? version.get<std::string>() : dump_json(version);
+  }
+  const Json results = at("/result");
+  for (const auto& [key, value] : results.items()) {
+    if (value.is_number() && std::isfinite(value.get<double>())) recorded.results[key] = value;
   }
   if (at("/session/tidl_offload") == false) recorded.offload = false;
   if (at("/session/runtime_options/advanced_options:c7x_codegen") == 1) recorded.generates_dsp_code = true;
@@ -78,7 +91,7 @@ std::optional<WorkFolder> find_work_folder(const Path& location) {
 RecordedSession read_recorded_session(const WorkFolder& folder, Notes& notes) {
   RecordedSession recorded;
   std::error_code ignored;
-  for (const char* name : config_names) {
+  for (const char* name : {result_name, config_names[0], config_names[1]}) {
     const Path file = folder.root / name;
     if (!std::filesystem::is_regular_file(file, ignored)) continue;
     try {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "base/io.h"
 #include "base/notes.h"
 
@@ -25,9 +26,12 @@ std::vector<Path> files_ending(const Path& folder, std::string_view ending);
 // What the config that TI's tools leave beside the artifacts says of the compilation.
 struct RecordedSession {
   std::optional<std::string> device;
+  std::optional<std::string> task;
+  std::optional<std::string> version;  // Of TI's tools.
   std::optional<int64_t> bits;
   bool offload = true;
-  bool generates_dsp_code = false;  // TVM runs what TIDL refuses on the C7x, not on the Arm.
+  bool generates_dsp_code = false;        // TVM runs what TIDL refuses on the C7x, not on the Arm.
+  std::map<std::string, double> results;  // What result.yaml says of the last inference, by its keys.
 };
 RecordedSession read_recorded_session(const WorkFolder& folder, Notes& notes);
 

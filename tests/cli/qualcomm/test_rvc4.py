@@ -7,11 +7,12 @@ import shutil
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import QuantType
 from PIL import Image
 from stand_ins.qualcomm.converter import convert
 from support import oracle
 from support.product import layerscope, load_result
-from support.qualcomm import FIRST, SERIAL, device_values
+from support.qualcomm import FIRST, SERIAL, build_models, device_values
 from support.sshd import write_script
 
 CLEANED = {FIRST: "model_0_conv_Conv", "/a/b": "a_b", "/a.b": "a_b_2", "onnx::Conv_9": "onnx::Conv_9"}
@@ -136,7 +137,7 @@ def test_refusals(board, models, images, serials, arguments, status, message):
 
 
 def save_tables(folder, layer):
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "layer_comparison.csv").write_text(f"layer_name,max_abs_diff,MSE,cos_sim\n{layer},0.5,1e-6,NaN\n")
     (folder / "layer_cycles.csv").write_text(
         f"layer_id,time_mean,layer_name,unit,Percentage_of_Total_Time\n0,1234,{layer},cycles,1.0\n"
@@ -165,3 +166,23 @@ def test_visualize_overlays_every_model(tmp_path):
         [(t["name"], t["max_abs_error"], t["mse"], t.get("cosine")) for t in run["tensors"]] for run in outputs
     ] == [[(layer, 0.5, 1e-6, None)] for layer in names.values()]
     assert [run["layers"][0]["times"][0]["cycles"] for run in cycles] == [1234] * 3
+
+
+def test_visualize_takes_renamed_tables(tmp_path):
+    for name in "b_layer_comparison_v2", "a_layer_comparison":
+        save_tables(tmp_path / "model", name)
+        (tmp_path / "model/layer_comparison.csv").rename(tmp_path / f"model/{name}.csv")
+    layerscope("rvc4", "visualize", tmp_path / "model")
+    runs = embedded_results(tmp_path / "model/layer_outputs_visual.html")
+    assert [run["tensors"][0]["name"] for run in runs] == ["a_layer_comparison", "b_layer_comparison_v2"]
+    assert len({run["label"] for run in runs}) == 2
+
+
+def test_one_input_takes_any_name_and_small_figures_have_no_exponent(board, tmp_path, images):
+    fine = build_models(tmp_path, activation_type=QuantType.QUInt16, weight_type=QuantType.QInt8, per_channel=True)
+    analyze(board, fine, "--image-dirs", "default", images, "--no-analyze-cycles")
+    cells = [
+        cell for row in read_table(board.folder / "output/analysis/model/layer_comparison.csv")[1:] for cell in row[1:]
+    ]
+    assert any(0 < float(cell) < 1e-4 for cell in cells)
+    assert all(re.fullmatch(r"\d+\.\d+", cell) for cell in cells)

@@ -89,6 +89,7 @@ def dlc_info(arguments):
     parser = argparse.ArgumentParser()
     parser.add_argument("-i", required=True)
     parser.add_argument("-s")
+    parser.add_argument("-m", action="store_true")
     options = parser.parse_args(arguments)
     lines = [[f"DLC info of: {options.i}"], ["Converter command: snpe-onnx-to-dlc; out_names=['a', 'b']"]]
     for table in dlc_tables(load_dlc(options.i)[0]):
@@ -130,11 +131,12 @@ def start_session(model_bytes, sources):
 
 
 def write_dump(folder, name, data):
-    """Like the real runner at its worst, this makes no folders for the slashes in a name."""
+    """Like the real runner at its worst, this makes no folders for the slashes in a name. Returns its complaint."""
     path = Path(f"{folder}/{name}.raw")
     if not path.parent.is_dir():
-        raise SystemExit(f"Failed to write data to: {folder}/{name}.raw")
+        return f"Failed to write data to: {folder}/{name}.raw\n"
     path.write_bytes(data)
+    return ""
 
 
 def misbehave(inference):
@@ -189,19 +191,23 @@ def net_run(arguments):
         folder.mkdir(parents=True, exist_ok=True)
         is_full = options.debug and misbehave(record("inferences", line))
         feed = read_inputs(dlc, line, options.use_native_input_files)
+        complaints = ""
         for name, values in zip(names, session.run(sources, feed)):
             if name in dlc["outputs"] and quirks().get("nan") == ("debug" if options.debug else "plain"):
                 values.flat[0] = np.nan
             data = values.transpose(dlc["tensors"][name]["order"]).astype(np.float32).tobytes()
-            write_dump(folder, name, data[: len(data) // 2] if is_full else data)
+            complaints += write_dump(folder, name, data[: len(data) // 2] if is_full else data)
         if options.debug and "unlisted" in quirks():
-            write_dump(folder, quirks()["unlisted"], np.arange(7, dtype=np.float32).tobytes())
+            complaints += write_dump(folder, quirks()["unlisted"], np.arange(7, dtype=np.float32).tobytes())
+        if complaints:
+            raise SystemExit(complaints.rstrip())
         cycles.append([count * (COLD_FACTOR if number == 0 else 1) for count in op_cycles(dlc, feed)])
     labels = [f"{op['name']}:OpId_{16 + 3 * number}" for number, op in enumerate(dlc["ops"])]
     log = {"labels": [f"{label} (cycles)" for label in ("Input OpId_2", *labels, "Output OpId_3")], "cycles": cycles}
     if options.use_native_input_files:
         record("timings", log)
     (folder.parent / "SNPEDiag_0.log").write_bytes(LOG_MAGIC + json.dumps(log).encode())
+    (folder.parent / "SNPEDiag.log").unlink(missing_ok=True)
     (folder.parent / "SNPEDiag.log").symlink_to("SNPEDiag_0.log")
     print("Successfully executed graph model")
 

@@ -43,6 +43,7 @@ export type MetricKey =
   | "max_abs_error"
   | "relative_euclidean"
   | "mean_abs_error"
+  | "median_abs_error"
   | "mean_abs_percent_error"
   | "finite_sqnr_db"
   | "rms_error_steps"
@@ -241,6 +242,8 @@ export interface Result {
   sample_names?: Maybe<Record<string, string>>;
   graph: { nodes: GraphNode[]; constants?: Maybe<Record<string, number[]>>; macs?: Figure; parameters?: Figure };
   device?: Maybe<string>;
+  compiler?: Maybe<string>;
+  declared_task?: Maybe<string>;
   acceleration?: Maybe<{ nodes: number; accelerated_nodes: number; mac_share?: Figure }>;
   float_mac_share?: Figure;
   subgraphs: Subgraph[];

@@ -8,6 +8,7 @@ import { colouringsOf } from "./colouring";
 import type { Look } from "./Drawing";
 import { type Box, layOut } from "./layout";
 import { type Network, type Vertex, vertexAt } from "./network";
+import { PlacementLists, Tree } from "./Outline";
 import { Search } from "./Search";
 import { allScopes, isScope, scopesAround, scopesOpenAtFirst, scopeTree, verticesOf, visibleItems } from "./scopes";
 import { Viewport } from "./Viewport";
@@ -20,6 +21,7 @@ export function GraphView({ network }: { network: Network }): VNode {
   const selected = useMemo(() => vertexAt(network, place), [network, place]);
   const around = scopesAround(tree, selected);
   const [open, setOpen] = useState(() => new Set([...scopesOpenAtFirst(tree), ...around.map(({ id }) => id)]));
+  const [asTree, setAsTree] = useState(false);
   const [focus, setFocus] = useState(selected);
   const [colouring, colouringChoice] = useChoice(
     "Colour by",
@@ -66,7 +68,10 @@ export function GraphView({ network }: { network: Network }): VNode {
       <div class="toolbar">
         <Search vertices={network.vertices} selected={selected} onPick={select} />
         <span class="push" />
-        {colouringChoice}
+        {!asTree && colouringChoice}
+        <button type="button" aria-pressed={asTree} onClick={() => setAsTree(!asTree)}>
+          Tree
+        </button>
         <button
           type="button"
           aria-label="Full screen"
@@ -76,7 +81,8 @@ export function GraphView({ network }: { network: Network }): VNode {
           ⤢
         </button>
       </div>
-      {tree.some(isScope) && (
+      <PlacementLists vertices={network.vertices} selected={selected} onPick={select} />
+      {!asTree && tree.some(isScope) && (
         <div class="toolbar scopes">
           <button type="button" onClick={() => setOpen(new Set(allScopes(tree).map(({ id }) => id)))}>
             Expand all
@@ -100,16 +106,13 @@ export function GraphView({ network }: { network: Network }): VNode {
             ))}
         </div>
       )}
-      <Viewport
-        layout={layout}
-        looks={looks}
-        selected={boxOf(selected)}
-        focus={boxOf(focus)}
-        onPick={pick}
-        onStep={step}
-      />
-      <div class="scale help">
-        {colouring?.legend.map(({ shade, text }) => (
+      {asTree ? (
+<nav class="outline" aria-label="Tree of the network"><Tree items={tree} selected={selected} onPick={select} /></nav>
+) : (
+<Viewport layout={layout} looks={looks} selected={boxOf(selected)} focus={boxOf(focus)} onPick={pick} onStep={step} />
+)}
+<div class="scale help" style={asTree ? { display: "none" } : undefined}>
+{colouring?.legend.map(({ shade, text }) => (
           <span key={shade}>
             <i class={shade} /> {text}
           </span>

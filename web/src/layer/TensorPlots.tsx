@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { encodingRange } from "../data/encoding";
-import { decibels, number, words } from "../data/format";
+import { decibels, fixed, number, words } from "../data/format";
 import { loadPlots } from "../data/load";
 import type { Curve, Plots, TensorRow } from "../data/result";
 import { isMeasured, type Place, type Run } from "../data/run";
@@ -10,7 +10,7 @@ import { Chart } from "../ui/Chart";
 import { Badge, Card, Missing, NameLink } from "../ui/parts";
 import type { Plot } from "../ui/plot";
 import { sampleName } from "./Details";
-import { curvePlot, histogramPlot, scatterPlot } from "./plots";
+import { curvePlot, histogramPlot, rSquared, scatterPlot } from "./plots";
 
 interface Panel {
   title: string;
@@ -27,6 +27,7 @@ function panelsOf(run: Run, row: TensorRow, { histogram, scatter, by_channel, by
   const undefinedSqnr =
     row.status === "identical" ? "The two sides are identical, so there is no error to plot." : undefined;
   const { worst_channel: channel, worst_sample: sample } = row;
+  const fit = scatter && rSquared(scatter);
   return [
     {
       title: "Histograms",
@@ -38,7 +39,7 @@ function panelsOf(run: Run, row: TensorRow, { histogram, scatter, by_channel, by
     },
     {
       title: "Quantized against float",
-      help: "Some elements, the worst among them. Dashed: y = x. Flat ends mean clipping.",
+      help: `Some elements, the worst among them. Dashed: y = x${fit == null ? "" : `, with R² ${fixed(fit, 5)} for these points`}. Flat ends mean clipping.`,
       plot: scatter?.reference.length ? scatterPlot(scatter) : undefined,
       whyMissing: "The tensor has no finite values to plot.",
     },

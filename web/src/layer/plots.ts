@@ -43,6 +43,18 @@ export function scatterPlot({ reference, target }: Scatter): Plot {
   };
 }
 
+/** How much of the float values' variance the line y = x explains. Undefined where they do not vary. */
+export function rSquared({ reference, target }: Scatter): number | undefined {
+  const points = reference.flatMap((x, at) => {
+    const y = target[at];
+    return x == null || y == null ? [] : [{ x, y }];
+  });
+  const mean = points.reduce((sum, { x }) => sum + x / points.length, 0);
+  const variation = points.reduce((sum, { x }) => sum + (x - mean) ** 2, 0);
+  if (points.every(({ x }) => x === points[0]?.x) || !Number.isFinite(variation)) return undefined;
+  return 1 - points.reduce((sum, { x, y }) => sum + (y - x) ** 2, 0) / variation;
+}
+
 export function curvePlot({ group, sqnr_db }: Curve, noun: string): Plot {
   return {
     x: sqnr_db.map((_, at) => at * group),

@@ -45,7 +45,7 @@ std::shared_ptr<const SampleSource> ImageFolders::samples_for(const Graph& model
   std::ranges::transform(model.inputs, inputs.begin(), &ValueInfo::name);
   SampleOptions options{.image = {.interpolation = "bicubic", .channel_order = "bgr"}};
   for (const auto& [given, files] : files_) {
-    const std::string name = given.empty() && inputs.size() == 1 ? inputs.front() : given;
+    const std::string name = inputs.size() == 1 ? inputs.front() : given;
     if (model.find_input(name) == nullptr || files_.size() != inputs.size()) {
       fail("--image-dirs needs NAME DIR for each of the model's inputs: {}", list_some(inputs, inputs.size()));
     }

@@ -42,8 +42,9 @@ std::vector<std::string> distinct_cleaned_names(const std::vector<std::string>& 
 
 std::string rounded_cell(double value, int decimals) {
   if (std::isnan(value)) return "NaN";
-  const std::string text = fmt::format("{}", parse_double(fmt::format("{:.{}f}", value, decimals)).value_or(value));
-  return text.find_first_of(".ei") == std::string::npos ? text + ".0" : text;
+  std::string text = fmt::format("{:.{}f}", value, decimals);
+  while (text.ends_with('0') && !text.ends_with(".0")) text.pop_back();
+  return text;
 }
 
 // A CSV file's rows, by column name.

@@ -3,25 +3,28 @@
 #include "backends/qualcomm/modelconverter/commands.h"
 #include "backends/qualcomm/modelconverter/tables.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "report/html.h"
 
 namespace layerscope::qualcomm {
 namespace {
 
-// One page for all the tables of one kind, each labelled by its folder. Empty if there are none.
+// One page for all the tables of one kind, each labelled by its folder, and by its name if that is not the usual one.
+// Empty if there are none.
 std::string chart_tables(const Path& folder, const std::string& file_name, void (*read)(const Path&, Result&)) {
   std::vector<std::string> results;
   std::vector<std::string> labels;
   for (const Path& path : list_tree(folder)) {
-    if (path.filename() != file_name) continue;
+    if (!glob_match("*" + Path(file_name).stem().string() + "*.csv", path.filename().string())) continue;
     const Path inner = path.lexically_relative(folder).parent_path();
     labels.push_back(inner.empty() ? folder_name(folder) : inner.string());
-    Result result{
-        .run = {.version = std::string(version()),
-                .command = "rvc4 visualize",
-                .models = {{.role = "target", .path = labels.back()}}},
-        .notes = {NoteKind::fact, "The figures come from " + file_name + ", where each is a mean over the samples."}};
+    if (path.filename() != file_name) labels.back() += "/" + path.stem().string();
+    Result result{.run = {.version = std::string(version()),
+                          .command = "rvc4 visualize",
+                          .models = {{.role = "target", .path = labels.back()}}},
+                  .notes = {NoteKind::fact, "The figures come from " + path.filename().string() +
+                                                ", where each is a mean over the samples."}};
     read(path, result);
     results.push_back(result_to_json(result));
   }

@@ -9,5 +9,6 @@ operators:
   # [2]: GCRN compiles into one subgraph. TIDL keeps an LSTM in float32 unless its input and its hidden state are both
   # wider than 64, which this format cannot express.
   LSTM: {}
-  # Assumed from [2]: GCRN's decoder doubles only the frequency axis.
-  ConvTranspose: {allow: {strides: [1, 2]}}
+  # Assumed from [2]: GCRN has 16 bits, and halves and doubles only the frequency axis, with 1x3 kernels.
+  Conv: {rules: {both strides must be equal: null}}
+  ConvTranspose: {max_bits: null, rules: null, allow: {strides: [1, 2]}}

@@ -3,4 +3,5 @@
 # The memories are assumed to be the AM62A's.
 based_on: am62a
 name: AM67A
+aliases: [j722s, tda4aen]
 description: Texas Instruments AM67A (J722S), on one of its two C7x DSPs with a matrix accelerator

@@ -3,6 +3,7 @@
 # [2] The AM69A's figures (am69a.yaml). TI rates this chip at 8 TOPS, which is one of that chip's four accelerators.
 based_on: am69a
 name: AM68A
+aliases: [j721s2, tda4al, tda4ve, tda4vl]
 description: Texas Instruments AM68A (J721S2), a C7x DSP with a matrix accelerator beside two Cortex-A72 cores
 
 cpu:

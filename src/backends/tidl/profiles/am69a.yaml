@@ -3,6 +3,7 @@
 # [2] TI's AM69A data sheet, as others quote it: 32 TOPS in all, and four 32-bit LPDDR4 interfaces at 4266 MT/s.
 based_on: am62a  # For the operators and the quantization rules.
 name: AM69A
+aliases: [j784s4, tda4ah, tda4ap, tda4vh, tda4vp]
 description: Texas Instruments AM69A (J784S4), on one of its four C7x DSPs with a matrix accelerator
 
 accelerator:
@@ -21,3 +22,10 @@ memory:
   - {name: L2, size_kb: 448, gb_per_s: 128}  # Assumed: twice the AM62A's, like the vectors.
   - {name: MSMC, size_kb: 3072, gb_per_s: 128}  # Assumed: one core's share.
   - {name: DDR, gb_per_s: 68.3}  # [2]
+
+operators:  # TI documents these limits for the AM62A and the AM67A alone.
+  Conv:
+    rules:
+      a 3x3 kernel cannot have stride 3: null
+      the padding cannot exceed the width: null
+  ConvTranspose: {max_bits: null}

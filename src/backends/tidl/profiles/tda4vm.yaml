@@ -3,6 +3,7 @@
 # [2] github.com/TexasInstruments/edgeai-tidl-tools, "Feature set comparison across devices", where it is AM68PA.
 based_on: am68a  # [1]: the same accelerator and CPU rates.
 name: TDA4VM
+aliases: [am68pa, j721e]
 description: Texas Instruments TDA4VM (J721E), a C7x DSP with a matrix accelerator beside two Cortex-A72 cores
 
 quantization:  # [2]: it lacks asymmetric, per-channel quantization.

@@ -14,7 +14,8 @@ namespace {
 constexpr auto known_runner_flags = std::to_array<RunnerFlag>({
     {"config_path", "config_path", "FILE", "TI's model config"},
     {"model_path", "session.model_path", "FILE", "The ONNX model"},
-    {"target_device", "session.target_device", "NAME", "AM62A (default), AM62D, AM67A, AM68A, AM69A, TDA4VM or AM62"},
+    {"target_device", "session.target_device", "NAME",
+     "AM62A (default), AM62D, AM67A, AM68A, AM69A, TDA4VM or AM62, or an alias"},
     {"tensor_bits", "session.runtime_options.tensor_bits", "N", "8 (default), 16, or 32 for float"},
     {"tidl_offload", "session.tidl_offload", "BOOL", "false leaves the whole model on the Arm"},
     {"runtime_name", "session.session_name", "NAME", "onnxrt (default), tflitert or tvmrt"},
@@ -34,10 +35,13 @@ constexpr auto known_runner_flags = std::to_array<RunnerFlag>({
      "NAMES", "Tensors to keep in 16 bits"},
     {"output_feature_16bit_names_search", "session.output_feature_16bit_names_search", "START:END", "Ranges of them",
      true},
+    {"params_16bit_names_list", "session.runtime_options.advanced_options:params_16bit_names_list", "NAMES",
+     "Layers whose weights alone get 16 bits"},
+    {"preprocess_name", "preprocess.name", "NAME", "TI's preprocessing; by default that of the task, or of images"},
     {"input_mean", "session.input_mean", "X", "Images become (pixel - mean) * scale", true},
     {"input_scale", "session.input_scale", "X", "Both default to ImageNet's", true},
     {"resize", "preprocess.resize", "N", "The shorter side, or the height and width", true},
-    {"crop", "preprocess.crop", "N", "From the centre", true},
+    {"crop", "preprocess.crop", "N", "From the centre, or the left, top, width and height", true},
     {"resize_with_pad", "preprocess.resize_with_pad", "BOOL", "Keep the aspect ratio"},
     {"reverse_channels", "preprocess.reverse_channels", "BOOL", "BGR"},
     {"data_layout", "preprocess.data_layout", "LAYOUT", "NCHW or NHWC"},
@@ -87,8 +91,8 @@ Path find_run_dir(ConfigValues& settings, const Config& config) {
   const auto chosen = [&](const char* key, const char* usual) {
     return settings.is_from_flag(key) ? settings.text(key).value_or(usual) : usual;
   };
-  const std::string task = settings.text("task_type").value_or("");
-  const std::string id = settings.text("session.model_id").value_or(default_model_id(task, config.model));
+
+  const std::string id = settings.text("session.model_id").value_or(default_model_id(config.task, config.model));
   const Path model = std::filesystem::absolute(config.model).lexically_normal();
   std::vector<std::string> model_path = {model.parent_path().parent_path().filename().string(),
                                          model.parent_path().filename().string(), model.stem().string()};
@@ -111,6 +115,19 @@ Path find_run_dir(ConfigValues& settings, const Config& config) {
   return Path(path).lexically_normal();
 }
 
+std::string known_dataset_folder(const std::string& name, const Path& config_folder) {
+  const Path root = "data/datasets";
+  const auto is_there = [&](const Path& folder) {
+    return std::filesystem::exists(locate_from_config(root / folder, config_folder, false));
+  };
+  // For quick runs, TI takes a small relative of ImageNet in its place.
+  if (name == "imagenet")
+    return root / (is_there("imagenetv2c/val") || !is_there("imagenet/val") ? "imagenetv2c/val" : "imagenet/val");
+  if (name.starts_with("imagenet")) return root / (name == "imagenet_folders" ? "imagenet" : name) / "val";
+  if (name.starts_with("ade20k") && !is_there(name)) return root / "ADEChallengeData2016";
+  return root / (name.starts_with("coco") && !is_there(name) ? "coco" : name);
+}
+
 Dataset read_dataset(ConfigValues& settings, const Path& config_folder) {
   // Older configs name a known data set, or describe theirs under this key.
   const std::string section = settings.members("input_dataset").empty() || settings.mentions("dataloader.path")
@@ -125,14 +142,15 @@ Dataset read_dataset(ConfigValues& settings, const Path& config_folder) {
     dataset.shuffle_seed =
         parse_truth(*shuffle) ? int64_t{*parse_truth(*shuffle)} : settings.integer(section + ".shuffle", 0);
   }
+  const Path base = settings.is_from_flag("dataloader.path") ? Path() : config_folder;
   if (dataset.path.empty()) {
-    if (const std::optional<std::string> known = settings.text("input_dataset")) {
-      dataset.path = "data/datasets/" + (known->starts_with("imagenet") ? *known + "/val" : *known);
-      if (dataset.loader.empty() && known->starts_with("imagenet")) dataset.loader = "image_classification_dataloader";
-    }
+    const std::optional<std::string> known =
+        settings.text(settings.mentions("input_dataset") ? "input_dataset" : "dataloader.input_dataset");
+    if (known) dataset.path = known_dataset_folder(*known, base);
+    if (known && dataset.loader.empty() && known->starts_with("imagenet"))
+      dataset.loader = "image_classification_dataloader";
   }
   if (dataset.loader == "random_dataloader") dataset.path.clear();
-  const Path base = settings.is_from_flag("dataloader.path") ? Path() : config_folder;
   if (!dataset.path.empty()) dataset.path = locate_from_config(dataset.path, base, false).string();
   return dataset;
 }
@@ -153,12 +171,15 @@ ImageOptions read_image_options(ConfigValues& settings) {
     return settings.mentions(key) ? settings.numbers(key) : usual;
   };
   ImageOptions image{.resize = settings.integers("preprocess.resize", 1),
-                     .crop = settings.integers("preprocess.crop", 1),
+                     .crop = settings.integers("preprocess.crop", 0),
+                     .crop_rounding = "up",
                      .interpolation = read_interpolation(settings, is_opencv),
                      .antialias = !is_opencv,
                      .mean = numbers_or("session.input_mean", {123.675, 116.28, 103.53}),
                      .scale = numbers_or("session.input_scale", {0.017125, 0.017507, 0.017429}),
                      .channel_order = settings.truth("preprocess.reverse_channels").value_or(false) ? "bgr" : "rgb"};
+  // TI's order is left, top, width and height.
+  if (image.crop.size() == 4) image.crop = {image.crop[1], image.crop[0], image.crop[3], image.crop[2]};
   const std::optional<std::string> session_layout = settings.text("session.input_data_layout");
   image.layout = to_lower(settings.text("preprocess.data_layout").value_or(session_layout.value_or("")));
   // true, or [true, corner].
@@ -205,8 +226,7 @@ void read_quantization(ConfigValues& settings, Config& config) {
   config.in_16_bits = {.names = settings.names(runtime_option("advanced_options:output_feature_16bit_names_list")),
                        .ranges = read_ranges(settings, "session.output_feature_16bit_names_search",
                                              "session.output_feature_16bit_names_list_from_start_end")};
-  std::ranges::copy(settings.names(runtime_option("advanced_options:params_16bit_names_list")),
-                    std::back_inserter(config.in_16_bits.names));
+  config.weights_in_16_bits.names = settings.names(runtime_option("advanced_options:params_16bit_names_list"));
 }
 
 }  // namespace
@@ -224,8 +244,9 @@ Config load_config(const Settings& flags) {
   if (!model) fail("{}: found no session.model_path; add it, or give --model_path", file.string());
 
   Config config;
-  config.model =
-      settings.is_from_flag("session.model_path") ? Path(*model) : locate_from_config(*model, file.parent_path(), true);
+  config.model = locate_from_config(*model, file.parent_path(), !settings.is_from_flag("session.model_path"));
+  config.task = settings.text("task_type").value_or("");
+  config.names_preprocessing = settings.text("preprocess.name").has_value() || !config.task.empty();
   config.device = settings.text("session.target_device").value_or(config.device);
   const std::optional<std::string> session_name = settings.text("session.name");
   config.runtime = settings.text("session.session_name").value_or(session_name.value_or(config.runtime));

@@ -29,7 +29,7 @@ struct Dataset {
   std::string label_path;
   std::string split;
   std::vector<int64_t> folds;
-  std::optional<int64_t> shuffle_seed;  // 0 keeps the order; empty leaves it to the loader.
+  std::optional<int64_t> shuffle_seed;  // Of the calibration. 0 keeps the order; empty leaves it to the loader.
 };
 
 // Layers of the model, as a config names them.
@@ -43,6 +43,8 @@ struct LayerList {
 struct Config {
   Path model;
   Path run_dir;
+  std::string task;
+  bool names_preprocessing = false;  // Itself, or through its task.
   std::string device = "AM62A";
   std::string runtime = "onnxrt";
   int64_t bits = 8;
@@ -53,6 +55,7 @@ struct Config {
   std::optional<int64_t> scale_type;
   LayerList denied;
   LayerList in_16_bits;
+  LayerList weights_in_16_bits;
   Dataset dataset;
   ImageOptions image;
   AudioOptions audio;
@@ -62,8 +65,9 @@ struct Config {
 Config load_config(const Settings& flags);
 
 // The first `most` files of a data set, in the order in which TI's loader reads them, so that frame N here is frame N
-// there. Most of the loaders shuffle.
-std::vector<std::string> dataset_files(const Dataset& dataset, size_t most);
+// there. Most of the loaders shuffle for calibration, and none for inference.
+enum class Purpose { calibration, inference };
+std::vector<std::string> dataset_files(const Dataset& dataset, Purpose purpose, size_t most);
 
 // The built-in quantizer's nearest match to a config. What does not carry over is added to `notes`.
 Settings simulation_settings(const Config& config, const Graph& model, Notes& notes);

@@ -118,7 +118,7 @@ std::vector<Path> files_of_other_loaders(const Dataset& dataset) {
 
 }  // namespace
 
-std::vector<std::string> dataset_files(const Dataset& dataset, size_t most) {
+std::vector<std::string> dataset_files(const Dataset& dataset, Purpose purpose, size_t most) {
   const Path root = dataset.path;
   std::error_code ignored;
   if (!std::filesystem::exists(root, ignored)) {
@@ -140,7 +140,8 @@ std::vector<std::string> dataset_files(const Dataset& dataset, size_t most) {
   }
   // Arrays are not among TI's formats, but `inspect` reads a folder of them.
   if (files.empty()) return {dataset.path};
-  if (const int64_t seed = dataset.shuffle_seed.value_or(usual_seed); seed != 0) shuffle_as_python(files, seed);
+  if (const int64_t seed = dataset.shuffle_seed.value_or(usual_seed); seed != 0 && purpose == Purpose::calibration)
+    shuffle_as_python(files, seed);
   files.resize(std::min(files.size(), most));
   return {files.begin(), files.end()};
 }

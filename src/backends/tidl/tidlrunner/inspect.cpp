@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "backends/tidl/tidlrunner/config.h"
+#include "backends/tidl/tidlrunner/real_tool.h"
+#include "backends/tidl/tidlrunner/spreadsheet.h"
 #include "backends/tidl/traces.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -16,16 +17,8 @@
 namespace layerscope::tidl {
 namespace {
 
-constexpr const char* ti_runner = "tidlrunner-cli";
 constexpr const char* ti_report_name = "modelinspector.html";
-// Calibrating a large model at 16 bits takes TI's tools many hours.
-constexpr std::chrono::hours ti_runner_timeout{72};
-
-struct Arguments {
-  Settings flags;                            // tidlrunner-cli's, such as "config_path".
-  std::vector<std::string> other_arguments;  // Passed on to tidlrunner-cli as they are; a simulation names them.
-  std::optional<bool> simulate;              // Empty: only if tidlrunner-cli is not on PATH.
-};
+constexpr const char* ti_spreadsheet_name = "analyze.xlsx";
 
 // An `inspect` that is ready to run.
 struct InspectionPlan {
@@ -60,7 +53,7 @@ SampleOptions config_samples(const Config& config, const Graph& model) {
   if (config.dataset.path.empty()) {
     samples.random = config.frames;
   } else {
-    samples.inputs = dataset_files(config.dataset, config.frames);
+    samples.inputs = dataset_files(config.dataset, Purpose::inference, config.frames);
   }
   check_channel_means(samples, model);
   return samples;
@@ -95,49 +88,7 @@ InspectionPlan plan_simulation(const Arguments& options, const Config& config) {
   return plan;
 }
 
-std::vector<std::string> ti_command(const Arguments& options, const Config& config) {
-  Settings flags = options.flags;
-  // Releases differ in their defaults for these, and the results must be where they are then looked for.
-  flags["run_dir"] = {config.run_dir.string()};
-  flags["target_device"] = {config.device};
-  flags["num_frames"] = {std::to_string(config.frames)};
-  std::vector<std::string> command = {ti_runner, "inspect"};
-  for (const auto& [name, values] : flags) {
-    command.push_back("--" + name);
-    command.insert(command.end(), values.begin(), values.end());
-  }
-  command.insert(command.end(), options.other_arguments.begin(), options.other_arguments.end());
-  return command;
-}
-
-void run_ti_tools(const Arguments& options, const Config& config, Progress& progress) {
-  if (!find_program(ti_runner)) {
-    fail_device("{} is not on PATH. Activate the environment of edgeai-tidlrunner, or use --simulate", ti_runner);
-  }
-  std::string log;
-  progress.start("Compiling and tracing with TI's tools", 0);
-  const ProcessResult outcome =
-      run_process({.argv = ti_command(options, config),
-                   .environment = {{"PYTHONUNBUFFERED", "1"}},
-                   .timeout = ti_runner_timeout,
-                   .on_line = [&](std::string_view line) {
-                     log.append(line).push_back('\n');
-                     // Its steps and complaints, without the compiler's tables.
-                     if (line.starts_with("INFO:") || line.starts_with("WARNING:") || line.starts_with("ERROR:")) {
-                       progress.message(fmt::format("{}: {}", ti_runner, printable(line)));
-                     }
-                   }});
-  progress.finish();
-  const Path log_file = config.run_dir / "inspect" / "tidlrunner.log";
-  write_file(log_file, log);
-  require_success(outcome, fmt::format("{} inspect (whole output in {})", ti_runner, log_file.string()));
-  if (!find_work_folder(config.run_dir)) {
-    fail_device("{} ended without an error, but left no artifacts in {}. See {}", ti_runner, config.run_dir.string(),
-                log_file.string());
-  }
-}
-
-InspectionPlan plan_from_ti_tools(const Arguments& options, const Config& config, Progress& progress) {
+InspectionPlan plan_from_ti_tools(const Arguments& options, Config config, Progress& progress) {
   run_ti_tools(options, config, progress);
   // The tools simplify the model, and the artifacts describe that copy.
   const Path copy = config.run_dir / "model" / config.model.filename();
@@ -163,14 +114,13 @@ InspectionPlan plan_from_ti_tools(const Arguments& options, const Config& config
   return plan;
 }
 
-// The report takes the name of TI's, which is kept beside it.
-void keep_ti_report(const Path& report) {
+// Our file takes the name of TI's, which is kept beside it.
+void keep_ti_file(const Path& file, bool (*is_ours)(std::string_view)) {
   std::error_code error;
-  if (!std::filesystem::exists(report, error)) return;
-  if (is_own_page(MappedFile(report).bytes())) return;
-  const Path kept = report.parent_path() / "modelinspector_ti.html";
-  std::filesystem::rename(report, kept, error);
-  if (error) fail("{}: cannot be renamed to {}: {}", report.string(), kept.string(), error.message());
+  if (!std::filesystem::exists(file, error) || is_ours(MappedFile(file).bytes())) return;
+  const Path kept = file.parent_path() / (file.stem().string() + "_ti" + file.extension().string());
+  std::filesystem::rename(file, kept, error);
+  if (error) fail("{}: cannot be renamed to {}: {}", file.string(), kept.string(), error.message());
 }
 
 int inspect_from_config(const Arguments& options, Progress& progress) {
@@ -181,6 +131,7 @@ int inspect_from_config(const Arguments& options, Progress& progress) {
   plan.options.output = folder.string();
   plan.hooks.amend = [&](Result& result) {
     result.run.command = "tidl inspect";
+    if (!config.task.empty()) result.declared_task = config.task;
     for (const Note& note : std::exchange(result.notes, {}))
       result.notes.add(Note{note.kind, replace_all(note.text, "--letterbox", "--resize_with_pad true")});
     result.notes.add_in_front(plan.notes);
@@ -188,8 +139,18 @@ int inspect_from_config(const Arguments& options, Progress& progress) {
     for (Layer& layer : result.layers) layer.reason = "tidl_offload is false";
   };
 
+  Spreadsheet spreadsheet;
+  if (simulate) {
+    plan.hooks.on_sample = [&](const Sample&, const TensorMap& reference, const TensorMap& target) {
+      spreadsheet.add_frame(reference, target);
+    };
+  }
   const Result result = inspect(plan.options, progress, plan.hooks);
-  keep_ti_report(folder / ti_report_name);
+  if (simulate) {
+    keep_ti_file(config.run_dir / ti_spreadsheet_name, is_own_workbook);
+    write_file(config.run_dir / ti_spreadsheet_name, format_workbook(spreadsheet.sheets(result)));
+  }
+  keep_ti_file(folder / ti_report_name, is_own_page);
   write_file(folder / ti_report_name, MappedFile(folder / "report.html").bytes());
   return conclude_run(result, folder.string(), progress, ti_report_name);
 }

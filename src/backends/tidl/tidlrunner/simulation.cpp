@@ -83,8 +83,8 @@ std::vector<std::string> layer_selectors(const LayerList& list, const Graph& mod
 }
 
 DeviceProfile profile_of_device(const std::string& device) {
-  std::vector<std::string> names = built_in_profile_names();
-  if (std::ranges::count(names, to_lower(device)) == 0) {
+  if (!find_built_in_profile(device)) {
+    std::vector<std::string> names = built_in_profile_names();
     std::erase(names, default_profile);
     fail("target_device: found '{}', expected a device that can be simulated: {}", printable(device),
          join(names, ", "));
@@ -123,13 +123,17 @@ Settings simulation_settings(const Config& config, const Graph& model, Notes& no
     for (const std::string& name : layer_selectors(config.in_16_bits, model, "16-bit lists", notes)) {
       settings[builtin_option::layer_bits].push_back(name + "=16");
     }
+    for (const std::string& name : layer_selectors(config.weights_in_16_bits, model, "16-bit lists", notes)) {
+      settings[builtin_option::layer_bits].push_back(name + "=w16");
+    }
   }
   choose_scales(config, profile, settings, notes);
   // TI's histogram levels cut off a tensor's outliers, which pays only where steps are coarse.
   settings[builtin_option::calibration_method] = {config.accuracy_level == 0 || config.bits > 8 ? "minmax"
                                                                                                 : "percentile"};
   if (!config.dataset.path.empty()) {
-    settings[builtin_option::calibration] = dataset_files(config.dataset, config.calibration_frames);
+    settings[builtin_option::calibration] =
+        dataset_files(config.dataset, Purpose::calibration, config.calibration_frames);
     settings[builtin_option::calibration_samples] = {std::to_string(config.calibration_frames)};
   }
   return settings;

@@ -1,0 +1,113 @@
+"""Horizon's real toolchain, as a black box beside layerscope. Its licence is proprietary."""
+
+import csv
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+from support.oracle import node, run_model, save_model, save_samples, sqnr_db
+from support.product import BINARY, inspect, rows, shared
+from support.vendor_tools import installed
+
+pytestmark = pytest.mark.optional
+
+
+def save_network(path):
+    """Unlike the recorded builds, it has nodes without names, and one in the middle that the BPU lacks."""
+    random = np.random.default_rng(0)
+    weights = {f"w{i}": (random.normal(size=(8, 8, 3, 3)) / 8).astype(np.float32) for i in range(3)}
+    nodes = [
+        node("Conv", "x w0", "a/sum", name="a/Conv", pads=[1] * 4),
+        node("Relu", "a/sum", "a/out", name="a/Relu"),
+        node("Conv", "a/out w1", "b", name="", pads=[1] * 4),
+        node("Softmax", "b", "c", name="middle", axis=3),
+        node("Conv", "c w2", "y", name="head", pads=[1] * 4),
+    ]
+    save_model(path, nodes, {"x": [1, 8, 16, 16]}, {"y": [1, 8, 16, 16]}, weights, opset=11)
+    model = onnx.load(path)
+    model.ir_version = 6
+    onnx.save(model, path)
+    return [{"x": random.normal(size=(1, 8, 16, 16)).astype(np.float32)} for _ in range(4)]
+
+
+def read_table(path):
+    header, *lines = path.read_text().splitlines()
+    return header, {tuple(row[:2]): [float(cell) for cell in row[2:]] for row in csv.reader(lines)}
+
+
+def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
+    script = shared("tools/recipes/horizon/install_horizon.sh")
+    programs = installed("horizon", "hb_mapper", lambda folder: [["sh", script, folder]])
+
+    def run(*command, cwd=tmp_path):
+        environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"}
+        subprocess.run([programs / command[0], *command[1:]], cwd=cwd, env=environment, check=True)
+
+    samples = save_network(tmp_path / "m.onnx")
+    (tmp_path / "calibration_f32").mkdir()
+    for index, sample in enumerate(samples):
+        sample["x"].tofile(tmp_path / f"calibration_f32/{index}.bin")
+    inputs = {
+        f"input_{key}_{use}": value
+        for key, value in (("type", "featuremap"), ("layout", "NCHW"))
+        for use in ("rt", "train")
+    }
+    model = {"onnx_model": "m.onnx", "march": "bayes-e", "working_dir": "work", "output_model_file_prefix": "m"}
+    config = {
+        "model_parameters": model | {"layer_out_dump": True},
+        "input_parameters": inputs | {"norm_type": "no_preprocess"},
+        "calibration_parameters": {
+            "cal_data_dir": "calibration_f32",
+            "cal_data_type": "float32",
+            "calibration_type": "max",
+        },
+        "compiler_parameters": {"optimize_level": "O1", "jobs": 1, "debug": True},
+    }
+    (tmp_path / "c.yaml").write_text(yaml.safe_dump(config))
+    run("hb_mapper", "makertbin", "-c", "c.yaml", "--model-type", "onnx")
+    for stage in "original_float", "quantized":
+        (tmp_path / stage).mkdir()
+        flags = ["--model-file", f"work/m_{stage}_model.onnx", "--model-type", "onnx", "--input-layout", "NCHW"]
+        run(
+            "hb_mapper",
+            "infer",
+            "-c",
+            "c.yaml",
+            *flags,
+            "--image-file",
+            "x",
+            "calibration_f32/0.bin",
+            "--output-dir",
+            stage,
+        )
+
+    data = ["--input", save_samples(tmp_path / "inputs", samples[:1])]
+    result = inspect(tmp_path / "out", tmp_path / "m.onnx", tmp_path / "work", tmp_path / "quantized", *data)
+    truth = sqnr_db(
+        [run_model(tmp_path / "m.onnx", samples[:1])[0]["y"].ravel()], [np.fromfile(tmp_path / "quantized/y.bin", "f4")]
+    )
+    assert result["outputs"][0]["sqnr_db"] == pytest.approx(truth, abs=0.01)
+    assert rows(result)["a/out"]["encoding"]["dtype"] == "int8"
+    assert [layer["nodes"] for layer in result["layers"] if layer["placement"] == "cpu" and layer["nodes"]] == [
+        ["middle"]
+    ]
+    assert (result["acceleration"]["accelerated_nodes"], result["acceleration"]["nodes"]) == (4, 5)
+    assert rows(result, "layers")["head"]["times"][0]["time_us"] > 0
+    assert not {finding["cause"] for finding in result["findings"]} & {"mismatch", "overflow", "input"}
+    assert inspect(tmp_path / "alone", tmp_path / "m.onnx", tmp_path / "work", *data)["samples"] == 0
+
+    sides = ["original_float", "quantized"]
+    for side in sides:  # The real tool renames the files that it is given.
+        shutil.copytree(tmp_path / side, tmp_path / "copies" / side)
+    run("vec_diff", *sides, cwd=tmp_path / "copies")
+    subprocess.run([BINARY.with_name("vec_diff"), *sides, "--columns", "hb_mapper"], cwd=tmp_path, check=True)
+    header, theirs = read_table(tmp_path / "copies/vec_diff_result.csv")
+    assert len(theirs) > 1
+    assert read_table(tmp_path / "vec_diff_result.csv") == (
+        header,
+        {k: pytest.approx(v, rel=1e-4) for k, v in theirs.items()},
+    )
