@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "model/edits.h"
 #include "model/variants.h"
 #include "tensor/convert.h"
@@ -169,6 +170,19 @@ std::vector<Variant> operator_variants(const Node& node, const NodeContext& cont
            edited.outputs[0] = NameMaker(graph).fresh("unshifted");
            append_step(graph, Step::add, edited.outputs[0], whole.input(2), whole.outputs[0]);
          }});
+  }
+  if (is(node, trait::takes_bias) && data == 0) {
+    variants.push_back({Variant::Kind::gain,
+                        fmt::format("multiplies the input of the {} by", node.op),
+                        "",
+                        [](Graph& graph, Node& edited, double gain) {
+                          NameMaker names(graph);
+                          const std::string factor = names.fresh("gain");
+                          graph.constants[factor] = Tensor::from({}, std::vector{static_cast<float>(gain)});
+                          const std::string input = std::exchange(edited.inputs[0], names.fresh("scaled"));
+                          append_step(graph, Step::multiply, input, factor, edited.inputs[0]);
+                        },
+                        {1}});
   }
   add_operand_variants(node, context.graph, variants);
   return variants;

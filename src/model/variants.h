@@ -18,7 +18,7 @@ struct AttributeSpec {
 };
 
 struct Variant {
-  enum class Kind { attribute, other_operator, missing_clamp, border };
+  enum class Kind { attribute, other_operator, missing_clamp, gain, border };
   Kind kind = Kind::attribute;
   std::string does;   // Completes "the target ...". A fitted number follows it.
   std::string asked;  // Completes "the model asks for ...". May be empty.

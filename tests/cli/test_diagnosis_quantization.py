@@ -182,6 +182,19 @@ def test_a_mask_that_takes_the_range(tmp_path, mask):
         assert rows(result)["m"]["own_sqnr_db"] == pytest.approx(20, abs=1)
 
 
+def test_a_mask_that_erases_many_layers_is_one_finding(tmp_path):
+    hidden = np.where(np.arange(16) < 10, 0, np.finfo(np.float32).min).astype(np.float32)
+    nodes, constants = [], {"mask": hidden}
+    for i in range(10):
+        constants[f"w{i}"] = normal(i, 16, 16)
+        nodes += [node("MatMul", f"x w{i}", f"s{i}"), node("Add", f"s{i} mask", f"m{i}")]
+        nodes.append(node("Softmax", f"m{i}", f"p{i}"))
+    nodes.append(node("Sum", [f"p{i}" for i in range(10)], "y"))
+    net = Net(tmp_path, nodes, [{"x": normal(seed, 8, 16)} for seed in range(4)], ["y"], constants)
+    [finding] = findings(net.inspect(net.quantized({f"m{i}": (-hidden[-1] / 255, 255) for i in range(10)})))
+    assert (finding["cause"], finding["pattern"]) == ("resolution", "mask") and finding["gain"] > 20
+
+
 def test_the_layer_that_matters_outranks_the_noisiest(tmp_path):
     nodes = [node("MatMul", "x wa", "A"), node("MatMul", "x wb", "B"), node("Mul", "A k", "a"), node("Add", "a B", "y")]
     constants = {"wa": normal(1, 32, 32), "wb": normal(2, 32, 32), "k": np.float32(0.001)}

@@ -38,8 +38,10 @@ def test_nearly_all_files_are_paired_and_none_wrongly(tmp_path, name, kinds):
     for seed, kind in enumerate(kinds):
         trial, right, wrong = run_trial(tmp_path, prepared, kind, seed)
         assert wrong == {}
-        assert len(right) >= 0.95 * len(trial.truth)
-        assert trial.broken in {trial.truth[dump] for dump in right}
+        # A file of noise that no later layer has read could be any helper of a converter's.
+        unread = kind == "file_only"
+        assert len(right) >= 0.95 * (len(trial.truth) - unread)
+        assert (trial.broken in {trial.truth[dump] for dump in right}) != unread
 
 
 @pytest.mark.optional

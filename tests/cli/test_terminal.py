@@ -38,8 +38,9 @@ def test_long_names_are_cut_alike_and_stay_distinct(tmp_path):
     assert max(map(len, shown.splitlines())) <= 100
     assert load_result(tmp_path / "out")["findings"][0]["tensor"] == names[0]
 
-    np.savez(tmp_path / "0.npz", **net.run_device({names[0]: lambda value, _: np.roll(value, 1, 3)})[0])
-    shown = layerscope("inspect", *arguments, tmp_path / "0.npz", "--limit", 1).stdout
+    (tmp_path / "dumps").mkdir()
+    np.savez(tmp_path / "dumps" / "0.npz", **net.run_device({names[0]: lambda value, _: np.roll(value, 1, 3)})[0])
+    shown = layerscope("inspect", *arguments, tmp_path / "dumps", "--limit", 1).stdout
     assert f"`--reproduce '{names[0]}'`" in " ".join(shown.split())
 
 

@@ -110,7 +110,6 @@ void Board::add_slots(const Probe& probe) {
   }
   parallel_for(slots.size(), [&](size_t i) {
     slots[i].content = content_hash(slots[i].reference.samples.front());
-    slots[i].steady = repeats(slots[i].reference.samples);
     slots[i].reference = make_values(i, std::move(slots[i].reference.samples));
   });
 }
@@ -190,7 +189,8 @@ std::optional<size_t> Board::fused_successor(size_t slot) const {
 Values Board::make_values(size_t slot, std::vector<Tensor> samples) const {
   Picks picks = pick(samples, groups[slots[slot].group].places);
   Sketch sketch(picks);
-  return {std::move(samples), std::move(picks), std::move(sketch)};
+  const bool steady = repeats(samples);
+  return {std::move(samples), std::move(picks), std::move(sketch), steady};
 }
 
 Picks Board::picks_of(size_t dump, const Form& form, size_t group) const {

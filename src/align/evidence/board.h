@@ -20,6 +20,7 @@ struct Values {
   std::vector<Tensor> samples;
   Picks picks;
   Sketch sketch;
+  bool steady = false;  // The same in every sample.
 };
 
 // Slots of one shape and type. They are compared at the same places, so a dump is read once for them all.
@@ -38,7 +39,6 @@ struct Slot {
   Values reference;
   std::optional<Values> replayed;  // What the float operators make of the dumps before it.
   std::optional<size_t> dump;
-  bool steady = false;    // As for a dump.
   bool excluded = false;  // By the user.
 
   bool is_free() const { return !dump && !excluded; }
@@ -78,7 +78,9 @@ struct Dump {
   std::optional<Match> match;
 
   bool is_open() const { return !match && !set_aside; }
-  bool could_be(const Slot& slot) const { return !steady || slot.steady; }
+  bool could_be(const Slot& slot) const {
+    return !steady || slot.reference.steady || (slot.replayed && slot.replayed->steady);
+  }
 };
 
 class Board {

@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "diagnose/hypotheses/proof.h"
+#include "diagnose/words/mismatch.h"
 #include "diagnose/words/words.h"
 #include "formats/onnx/onnx_file.h"
 #include "formats/onnx/schemas.h"
@@ -51,6 +52,7 @@ std::vector<NodeVariant> list_variants(const Workup& workup) {
 
 const char* pattern_of(Variant::Kind kind) {
   if (kind == Variant::Kind::attribute) return pattern::attribute;
+  if (kind == Variant::Kind::gain) return pattern::gain;
   if (kind == Variant::Kind::missing_clamp) return pattern::missing_relu;
   return kind == Variant::Kind::border ? pattern::border : pattern::other_operator;
 }
@@ -162,6 +164,9 @@ class VariantSearch {
                : variant.does;
     Finding finding = prover_.finding(pattern_of(variant.kind), does, variant.asked, residual);
     finding.node = candidate.node;
+    if (variant.kind == Variant::Kind::gain) finding.gain = fitted;
+    finding.evidence += extra_steps_remark(specimen_);
+
     finding.advice =
         specimen_.subject.shows_graph()
             ? "The converted file says so itself: look for the converter's option that rewrites this operator, or "

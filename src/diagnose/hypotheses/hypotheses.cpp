@@ -36,7 +36,10 @@ Finding blame_largest_part(const Workup& workup) {
   if (split.weights == largest && largest > 0)
     return explain_weights(workup.specimen, split, workup.weights, workup.guess);
   if (auto finding = find_wrong_calibration(workup.specimen, workup.rounding)) return *finding;
-  const bool clips = split.clipping == largest && largest > 0 &&
+  // Values beside a mask that are lost in one step would be lost without the range's end too.
+  const ValueRange real = reference_range(workup.specimen);
+  const bool is_erased = workup.specimen.site.figures->masked > 0 && workup.rounding.step > real.max - real.min;
+  const bool clips = split.clipping == largest && largest > 0 && !is_erased &&
                      (split.clipping > threshold::gross * energy(workup.specimen.replay) ||
                       !find_dead_slice(workup.specimen, workup.rounding.step));
   return clips ? explain_clipping(workup.specimen, workup.rounding)

@@ -113,7 +113,8 @@ Unseen unseen_rounding(const Specimen& specimen, const Rounding& rounding, const
     return values.empty() || (site != nullptr && (site->pair->encoding || estimate_step(values)));
   });
   // A device's kernels may round inside a single operator too, as a Softmax from a table does.
-  return {.weights = weights.empty(), .tensors = true, .inputs = !on_grid || rounding.step == 0};
+  return {
+      .weights = weights.empty(), .tensors = true, .inputs = !on_grid || rounding.step == 0, .inputs_on_grid = on_grid};
 }
 
 Trial try_eight_bits(const Specimen& specimen, const Graph& model, const Unseen& unseen, const Rounding& rounding) {

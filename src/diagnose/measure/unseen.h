@@ -10,6 +10,7 @@ struct Unseen {
   bool weights = false;
   bool tensors = false;
   bool inputs = false;  // The region rounds its inputs again, as dynamic quantization does.
+  bool inputs_on_grid = true;
   bool any() const { return weights || tensors || inputs; }
 };
 

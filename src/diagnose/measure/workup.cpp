@@ -47,7 +47,10 @@ Workup::Workup(const Specimen& specimen)
 }
 
 bool Workup::may_be_hidden_quantization() const {
-  return unseen.any() && specimen.subject.is_quantized() && split.own < threshold::gross * energy(specimen.replay);
+  if (!unseen.any() || !specimen.subject.is_quantized()) return false;
+  // With no rounding in sight on either side of it, its inputs may have been clipped on the way.
+  const bool all_unseen = !specimen.subject.shows_graph() && rounding.step == 0 && !unseen.inputs_on_grid;
+  return split.own < threshold::gross * energy(specimen.replay) || (all_unseen && !is_unrelated());
 }
 
 double Workup::allowed_residual() const {

@@ -28,7 +28,7 @@ void look_further(Weighing& weighing, Trials& trials) {
   double sum = 0;
   for (const Suspect& suspect : weighing.suspects) sum += suspect.estimate;
   const double total = weighing.total.value_or(0);
-  if (total < std::max(threshold::negligible, threshold::dominant * sum) || weighing.suspects.size() < 2) return;
+  if (total < std::max(threshold::negligible, threshold::clearly * sum) || weighing.suspects.size() < 2) return;
   const std::optional<double> simulated = trials.error_without({});
   if (!simulated || threshold::clearly * *simulated < total) return;
   size_t runs_left = threshold::most_bisection_runs;

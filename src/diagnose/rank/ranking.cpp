@@ -57,7 +57,8 @@ std::vector<std::optional<Explanation>> explain_suspects(const Subject& subject,
   for (size_t i = 0; i < weighing.suspects.size(); ++i) {
     const Suspect& suspect = weighing.suspects[i];
     const bool leading = i < threshold::always_explained && suspect.harm() > threshold::worth_explaining;
-    const bool gross = suspect.survey->sums.share() > threshold::gross && chosen.size() < threshold::most_explained;
+    const bool has_room = chosen.size() < threshold::most_explained || suspect.site->figures->masked > 0;
+    const bool gross = suspect.survey->sums.share() > threshold::gross && has_room;
     if (leading || gross || suspect.site->node == nullptr) chosen.push_back(i);
   }
   std::vector<std::optional<Explanation>> findings(weighing.suspects.size());
@@ -120,25 +121,30 @@ void defer_to_inputs(const Subject& subject, Ranking& ranking) {
   });
 }
 
-// A converter that gets an operator wrong does so wherever it occurs.
-void join_equal_proofs(Ranking& ranking) {
+bool have_one_cause(const RankedFinding& first, const RankedFinding& second) {
+  const Finding& a = first.finding;
+  const Finding& b = second.finding;
+  if (a.pattern != b.pattern || first.remedies.size() != second.remedies.size()) return false;
+  const bool is_of_operator =
+      a.pattern == pattern::attribute || a.pattern == pattern::other_operator || a.pattern == pattern::border;
+  return a.pattern == pattern::mask || (is_of_operator && a.proof && b.proof && a.proof->edit == b.proof->edit);
+}
+
+// A converter that gets an operator wrong does so wherever it occurs, and one mask spoils every layer that adds it.
+void join_repeats(Ranking& ranking) {
   std::vector<RankedFinding>& findings = ranking.findings;
   for (size_t first = 0; first < findings.size(); ++first) {
-    if (!findings[first].finding.proof || findings[first].remedies.size() != 1 ||
-        findings[first].remedies[0].mended.empty())
-      continue;
     std::vector<std::string> others;
     for (size_t i = findings.size(); --i > first;) {
       const RankedFinding& other = findings[i];
-      const bool is_of_operator = other.finding.pattern == pattern::attribute ||
-                                  other.finding.pattern == pattern::other_operator ||
-                                  other.finding.pattern == pattern::border;
-      if (!is_of_operator || !other.finding.proof || other.finding.proof->edit != findings[first].finding.proof->edit ||
-          other.remedies.empty())
-        continue;
+      if (!have_one_cause(findings[first], other)) continue;
       others.insert(others.begin(), other.finding.tensor.value());
       findings[first].harm += other.harm;
-      findings[first].remedies[0].mended.push_back(other.remedies[0].mended.at(0));
+      for (size_t r = 0; r < other.remedies.size(); ++r) {
+        Remedy& remedy = findings[first].remedies[r];
+        std::ranges::copy(other.remedies[r].mended, std::back_inserter(remedy.mended));
+        std::ranges::copy(other.remedies[r].settings, std::back_inserter(remedy.settings));
+      }
       findings.erase(findings.begin() + static_cast<ptrdiff_t>(i));
     }
     if (!others.empty())
@@ -212,7 +218,10 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     // Inputs that use few levels are no fault while that harms neither the outputs nor the layers after them.
     const bool harmless = finding != nullptr && finding->pattern == pattern::calibration && !ranges_are_off &&
                           suspect.harm() < std::max(threshold::negligible, total / threshold::minor_part);
-    if (finding == nullptr || harmless || !(stands_out[i] || is_fault(*finding))) {
+    // Each layer that a mask erases hides among the others that it erases.
+    const bool is_erased = finding != nullptr && finding->pattern == pattern::mask &&
+                           std::min(suspect.survey->sums.share(), total) > threshold::gross;
+    if (finding == nullptr || harmless || !(stands_out[i] || is_erased || is_fault(*finding))) {
       rest.push_back(&suspect);
       floor += suspect.estimate;
       continue;
@@ -224,7 +233,7 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     if (findings[i]->edited) ranking.edited[suspect.site->name] = *findings[i]->edited;
     listed += suspect.estimate;
   }
-  join_equal_proofs(ranking);
+  join_repeats(ranking);
   for (RankedFinding& ranked : std::span(ranking.findings).subspan(outright)) {
     // The figure of a whole output says nothing about a slice of it.
     if (floor > 0 && !ranked.finding.slice)

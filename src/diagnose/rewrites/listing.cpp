@@ -22,7 +22,9 @@ const std::vector<std::pair<const char*, const char*>> rewrite_sentences = {
 };
 
 const char* kind_of_rescaling(const Pair& pair, const Topology& topology) {
-  if (pair.rescaling->gain.size() == 1) return rewrite::folding;
+  const auto is_affine = [](const Node* reader) { return is(reader, trait::scales_channels); };
+  if (pair.rescaling->gain.size() == 1 || std::ranges::any_of(topology.consumers(pair.reference), is_affine))
+    return rewrite::folding;
   const auto multiplies = [](const Node* reader) { return is(reader, trait::multiplies_matrices); };
   const Node* maker = topology.producer(pair.reference);
   const bool smoothed = std::ranges::any_of(topology.consumers(pair.reference), multiplies) &&

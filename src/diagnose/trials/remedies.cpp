@@ -138,7 +138,7 @@ SpreadRemedies remedies_for_spread(const Subject& subject, const std::vector<con
     const Rounding rounding = rounding_of(*site, seen);
     const std::optional<ValueRange>& all = site->figures->reference_range;
     if (rounding.step == 0 || !all || site->figures->masked > 0 ||
-        (rounding.declared && !rounding.declared->is_per_tensor()))
+        (rounding.declared ? !rounding.declared->is_per_tensor() : subject.shows_graph()))
       continue;
     const ValueRange real =
         with_zero({site->kept.clamp(static_cast<float>(all->min)), site->kept.clamp(static_cast<float>(all->max))});

@@ -23,20 +23,6 @@ std::string gain_remark(const Specimen& specimen, const Rounding& rounding, cons
                      number(rounding.step / gain), number(rounding.step));
 }
 
-// A step that the conversion added just before this site is the first place to look.
-std::string extra_steps_remark(const Specimen& specimen) {
-  constexpr size_t most_named = 3;
-  const Subject& subject = specimen.subject;
-  if (!subject.shows_graph()) return {};
-  std::vector<std::string> extra;
-  for (const TargetStep& step : target_steps(specimen)) {
-    if (!step.is_constant && std::ranges::count(subject.stage().alignment->unpaired_targets, step.tensor) > 0)
-      extra.push_back(step.tensor);
-  }
-  if (extra.empty()) return {};
-  return fmt::format(" On the way, the target computes {}, which the reference lacks.", list_some(extra, most_named));
-}
-
 std::string advice_for(std::string_view form) {
   if (form == pattern::gain || form == pattern::offset) {
     return "Check that this tensor's scale and zero point are the same where it is written and where it is read. ";
@@ -66,6 +52,20 @@ std::string describe_wrong_weight(const WeightCheck& weight) {
 }
 
 }  // namespace
+
+// A step that the conversion added just before this site is the first place to look.
+std::string extra_steps_remark(const Specimen& specimen) {
+  constexpr size_t most_named = 3;
+  const Subject& subject = specimen.subject;
+  if (!subject.shows_graph()) return {};
+  std::vector<std::string> extra;
+  for (const TargetStep& step : target_steps(specimen)) {
+    if (!step.is_constant && std::ranges::count(subject.stage().alignment->unpaired_targets, step.tensor) > 0)
+      extra.push_back(step.tensor);
+  }
+  if (extra.empty()) return {};
+  return fmt::format(" On the way, the target computes {}, which the reference lacks.", list_some(extra, most_named));
+}
 
 Finding explain_mismatch(const Workup& workup, const std::optional<Match>& match) {
   const Specimen& specimen = workup.specimen;

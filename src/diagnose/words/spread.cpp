@@ -16,11 +16,11 @@ Finding explain_accumulation(const Subject& subject, const std::vector<const Sus
   for (const Suspect* suspect : rest) sum += suspect->estimate;
   std::vector<std::string> largest;
   for (const Suspect* suspect : std::span(rest).first(std::min(rest.size(), most_named_shares))) {
-    largest.push_back(fmt::format("'{}' ({})", suspect->site->name, percent(suspect->estimate / sum)));
+    largest.push_back(fmt::format("'{}' ({})", suspect->site->name, percent(suspect->estimate / std::max(sum, error))));
   }
   const std::string tensors = count_of(rest.size(), "tensor");
   const std::string books =
-      error > threshold::dominant * sum
+      error > threshold::clearly * sum
           ? fmt::format("the errors of {} together leave {}, though one by one they add up to only {}", tensors,
                         decibels(error), decibels(sum))
           : fmt::format("the errors of {} add up to about {}", tensors, decibels(error));
