@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from bench.common import BINARY, Cost, measure, print_table
 from bench.networks import Builder, model_pair, sample_folder
@@ -45,6 +45,21 @@ def large_model(folder: Path, layers: int = 9, width: int = 8192) -> Path:
     return folder / "large.onnx"
 
 
+def many_outputs(folder: Path, count: int) -> Path:
+    rng, net = np.random.default_rng(count), Builder()
+    for index in range(count):
+        net.constants.append(numpy_helper.from_array(rng.standard_normal((16, 16), np.float32), f"w{index}"))
+    outputs = [net.add("MatMul", "x", f"w{index}") for index in range(count)]
+    ports = [
+        [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1, 16]) for n in side] for side in (["x"], outputs)
+    ]
+    graph = helper.make_graph(net.nodes, "outputs", *ports, net.constants)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10), folder / "many.onnx"
+    )
+    return folder / "many.onnx"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out"
@@ -67,6 +82,13 @@ def main() -> None:
         decibels = json.loads((out / "result.json").read_text())["outputs"][0]["sqnr_db"]
         label = f"2.4 GB of weights through the built-in quantizer, 4 samples ({decibels:.1f} dB)"
         rows.append([label, f"{cost.seconds:.0f} s", f"{cost.peak_mb:,.0f} MB"])
+
+        flags = ["--random", 32, "--min-sqnr", 43, "--threads", 1, "-o", out]
+        before, after = (measure([BINARY, "fix", many_outputs(Path(scratch), count), *flags]) for count in (40, 400))
+        times = f"{after.seconds:.2f} s against {before.seconds:.2f} s: {after.seconds / before.seconds:.1f}x"
+        rows.append(
+            ["`fix` on 400 against 40 outputs", times, f"{after.peak_mb:,.0f} MB against {before.peak_mb:,.0f} MB"]
+        )
     print_table("Scale of a default inspect", ["", "Time", "Peak memory"], rows)
 
 

@@ -10,6 +10,7 @@
 #include "bridge/bridge.h"
 #include "formats/onnx/onnx_file.h"
 #include "native/calling_thread.h"
+#include "tensor/convert.h"
 
 namespace nb = nanobind;
 
@@ -34,7 +35,8 @@ HostTensor unpack(nb::handle packed) {
 
 nb::list pack(const TensorMap& tensors) {
   nb::list packed;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, given] : tensors) {
+    const Tensor tensor = given.is_numeric() ? convert(given, numpy_type(given.dtype())) : given;
     const nb::object data = tensor.dtype() == DType::string ? nb::cast(strings_of(tensor))
                                                             : nb::bytes(tensor.bytes().data(), tensor.bytes().size());
     packed.append(nb::make_tuple(decode(name), decode(to_string(tensor.dtype())), tensor.shape(), data, ""));

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/mapping.h"
 #include "base/paths.h"
 #include "base/text.h"
 
@@ -103,9 +103,8 @@ MappedFile::MappedFile(const Path& path) {
   if (!S_ISREG(status.st_mode)) fail("{}: found a pipe or a device, expected a regular file", path.string());
   size_ = static_cast<size_t>(status.st_size);
   if (size_ == 0) return;
-  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) fail_errno("read it", path);
-  mapping_ = std::shared_ptr<void>(address, [size = size_](void* mapped) { munmap(mapped, size); });
+  mapping_ = map_file(file.get(), 0, size_, path.string(), Paging::on_demand);
+  if (!mapping_) fail_errno("read it", path);
 }
 
 std::string read_head(const Path& path, size_t most) {
@@ -191,6 +190,7 @@ void FileTransaction::write_parts(const Path& destination, const std::vector<std
 }
 
 void FileTransaction::commit() {
+  require_unchanged_files();
   for (const auto& [temporary, destination] : staged_) {
     if (rename(temporary.c_str(), destination.c_str()) != 0) fail_errno("write it", destination);
   }

@@ -8,6 +8,8 @@ namespace layerscope::limits {
 
 inline constexpr size_t header_bytes = size_t{1} << 20;
 inline constexpr size_t text_file_bytes = size_t{1} << 30;  // Read whole; text dumps are streamed instead.
+inline constexpr size_t protobuf_bytes = (size_t{1} << 31) - 1;
+inline constexpr size_t inlined_nodes = size_t{1} << 20;
 inline constexpr size_t rank = 32;
 inline constexpr int64_t elements = int64_t{1} << 34;
 inline constexpr int64_t image_pixels = int64_t{1} << 28;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "base/mapping.h"
 
 namespace layerscope {
 namespace {
@@ -17,6 +18,7 @@ bool cancel_requested() { return cancelled; }
 
 void throw_if_cancelled() {
   if (cancelled) throw Error(ErrorKind::cancelled, "interrupted");
+  throw_if_file_changed();
 }
 
 }  // namespace layerscope

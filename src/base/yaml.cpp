@@ -1,5 +1,6 @@
 #include "base/yaml.h"
 
+#include <yaml-cpp/emitter.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/mark.h>
@@ -206,6 +207,12 @@ Json parse_yaml(std::string_view bytes, const std::string& origin) {
     if (text.find("\n\t") != std::string::npos) hint = "; indent with spaces, not tabs";
     fail("{}: line {}: not valid YAML: {}{}", origin, std::max(error.mark.line, 0) + 1, error.msg.substr(0, 200), hint);
   }
+}
+
+std::string yaml_string(const std::string& text) {
+  YAML::Emitter emitter;
+  emitter << YAML::DoubleQuoted << YAML::EscapeNonAscii << text;
+  return emitter.c_str();
 }
 
 }  // namespace layerscope

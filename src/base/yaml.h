@@ -12,4 +12,7 @@ namespace layerscope {
 // base/limits.h. Accepts a BOM and UTF-16. `origin` names the file in messages.
 Json parse_yaml(std::string_view bytes, const std::string& origin);
 
+// The text in double quotes, with all but printable ASCII escaped.
+std::string yaml_string(const std::string& text);
+
 }  // namespace layerscope

@@ -81,7 +81,7 @@ void add_audio_flags(Flags& flags, AudioOptions& audio) {
 void add_sample_flags(Flags& flags, SampleOptions& options) {
   flags.group("Inputs");
   flags.option("-i,--input", options.inputs, "[NAME=]PATH",
-               "A file or folder of .npy, .npz, .raw, .bin, .pb, PNG, JPEG, WAV or FLAC; may be repeated");
+               "A file or folder of .npy, .npz, .raw, .bin, .pb, images, WAV or FLAC; may be repeated");
   flags.option("--limit", options.limit, "N", "Use only the first N samples");
   flags.option("--random", options.random, "N", "Use N samples of noise; real data ranks layers differently");
   flags.option("--seed", options.seed, "N", "The seed for --random (default: 0)");

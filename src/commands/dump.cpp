@@ -6,11 +6,13 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/mapping.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "commands/backends.h"
 #include "commands/dump/describe_tensors.h"
 #include "commands/dump/dump_names.h"
+#include "commands/idle_flags.h"
 #include "files/tensor_file.h"
 #include "formats/onnx/onnx_file.h"
 #include "model/topology.h"
@@ -27,7 +29,11 @@ std::string dump_extension(const std::string& format) {
   return ".txt";
 }
 
-void keep_chosen_tensors(std::vector<ManifestTensor>& tensors, const DumpOptions& options) {
+Notes keep_chosen_tensors(std::vector<ManifestTensor>& tensors, const DumpOptions& options) {
+  std::vector<std::string> names;
+  for (const ManifestTensor& tensor : tensors) names.push_back(tensor.name);
+  Notes notes = idle_patterns("--include", options.include, names);
+  notes.add(idle_patterns("--exclude", options.exclude, names));
   const auto matches = [](const std::vector<std::string>& patterns, const std::string& name) {
     return std::ranges::any_of(patterns, [&](const std::string& pattern) { return glob_match(pattern, name); });
   };
@@ -36,13 +42,7 @@ void keep_chosen_tensors(std::vector<ManifestTensor>& tensors, const DumpOptions
            matches(options.exclude, tensor.name);
   });
   if (tensors.empty()) fail("{}: --include and --exclude leave no tensor to dump", options.model);
-}
-
-// The type in which a tensor is written. NumPy has no 4-bit types and no bfloat16.
-DType type_on_disk(DType dtype) {
-  if (dtype == DType::u4) return DType::u8;
-  if (dtype == DType::i4) return DType::i8;
-  return dtype == DType::bf16 ? DType::f32 : dtype;
+  return notes;
 }
 
 // Stages a dump's files, and fills in its manifest on the way.
@@ -67,7 +67,7 @@ class DumpWriter {
     for (ManifestTensor& tensor : manifest_.tensors) {
       const Tensor& value = values.at(tensor.name);
       if (!value.is_numeric()) continue;
-      if (!tensor.dtype) tensor.dtype = type_on_disk(value.dtype());
+      if (!tensor.dtype) tensor.dtype = numpy_type(value.dtype());
       if (!tensor.shape) tensor.shape = value.shape();
       if (tensor.shape != value.shape()) sample.shapes[tensor.name] = value.shape();
       write_tensor(root_ / sample.folder / tensor.file, convert(value, *tensor.dtype));
@@ -88,6 +88,10 @@ class DumpWriter {
                   [&](const ManifestTensor& tensor) { return std::ranges::count(without_numbers, tensor.name) > 0; });
     if (manifest_.tensors.empty()) fail("found no tensor of numbers to dump, only {}", list_some(without_numbers));
     transaction_.write(root_ / manifest_file_name, manifest_to_json(manifest_));
+    // The files take their places one by one, and the true manifest last.
+    require_unchanged_files();
+    manifest_.unfinished = true;
+    write_file(root_ / manifest_file_name, manifest_to_json(manifest_));
     transaction_.commit();
     if (!without_numbers.empty())
       notes.gap("Not written, as they are not arrays of numbers: {}.", list_some(without_numbers));
@@ -158,7 +162,7 @@ DumpResult dump(const DumpOptions& options, Progress& progress, std::shared_ptr<
   Manifest manifest{.model = Path(options.model).filename().string(),
                     .model_sha256 = model.sha256,
                     .tensors = describe_tensors(model, exact)};
-  keep_chosen_tensors(manifest.tensors, options);
+  Notes notes = keep_chosen_tensors(manifest.tensors, options);
 
   const SampleStream stream = first_samples(samples, samples->size(), state_links(model, options.samples));
   std::vector<std::string> taps;
@@ -175,7 +179,7 @@ DumpResult dump(const DumpOptions& options, Progress& progress, std::shared_ptr<
   });
   progress.finish();
 
-  Notes notes = model.notes;
+  notes.add(model.notes);
   notes.add(samples->notes());
   size_t nested = 0;
   for (const Node& node : model.nodes) nested += nested_node_count(node);

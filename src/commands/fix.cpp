@@ -9,6 +9,7 @@
 #include "backends/builtin/options.h"
 #include "backends/onnx/onnx_target.h"
 #include "base/error.h"
+#include "base/mapping.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "commands/backends.h"
@@ -32,6 +33,7 @@ namespace {
 constexpr size_t most_search_samples = 32;
 constexpr size_t most_search_samples_where_needed = 128;
 constexpr const char* fixed_name = "fixed.onnx";
+constexpr const char* seven_bit_name = "fixed_7bit.onnx";
 
 Goal goal_of(const FixOptions& options) {
   if (!options.min_sqnr && !options.min_agreement)
@@ -150,7 +152,7 @@ void save_fix(const Path& folder, const EditableModel& model, const RepairedMode
   std::vector<std::string>& files = result.repair.value().files;
   save_onnx(repaired.graph, folder / files.emplace_back(fixed_name), transaction);
   if (repaired.seven_bit_graph)
-    save_onnx(*repaired.seven_bit_graph, folder / files.emplace_back("fixed_7bit.onnx"), transaction);
+    save_onnx(*repaired.seven_bit_graph, folder / files.emplace_back(seven_bit_name), transaction);
   const std::vector<ExportedChange> changes = exported_changes(model, repaired.edits);
   for (const Backend& backend : all_backends()) {
     for (const auto& [name, write] : backend.exports)
@@ -169,6 +171,10 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   check_writable(options.output);
   const StartingPoint start = open_starting_point(options, progress, hooks);
   const Job& job = start.job;
+  if (!options.output.empty()) {
+    for (const char* name : {fixed_name, seven_bit_name})
+      require_replaceable(Path(options.output) / name, *job.reference);
+  }
   const TargetInfo& info = job.targets.back()->info();
   const Graph reference = fold_constants(exact_form(*job.reference));
   const Alignment alignment = Comparison(job).make_plan().stages.back().alignment;
@@ -205,6 +211,7 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   result.notes.add(info.notes, "The starting model: ");
   describe_run(options, start, result);
   if (hooks.amend) hooks.amend(result);
+  require_unchanged_files();
   if (!options.output.empty()) save_fix(options.output, model, repaired, result);
   return result;
 }

@@ -26,19 +26,30 @@ Gate gate_from(const std::string& name, const std::vector<std::string>& failures
   return {name, false, join({failures.begin(), failures.begin() + shown}, "; ") + rest};
 }
 
+bool simulates_nothing(const Result& result) {
+  const auto is_untouched = [](const TensorRow& row) { return !row.encoding && row.status != Status::compared; };
+  return result.run.simulated && result.samples > 0 && std::ranges::all_of(result.inputs, is_untouched) &&
+         std::ranges::all_of(result.tensors, is_untouched) && std::ranges::all_of(result.weights, is_untouched);
+}
+
 // Masks are made of infinities, but NaN never belongs in an output.
 Gate whole_run_gate(const Result& result) {
   std::vector<std::string> failures;
   if (result.run.partial)
     failures.push_back("the run is partial" + (result.run.failure ? ": " + *result.run.failure : ""));
   if (result.samples == 0) failures.emplace_back("nothing was compared");
+  if (simulates_nothing(result))
+    failures.emplace_back("nothing was quantized, so the float model was compared with itself");
   for (const TensorRow& row : result.outputs) {
     if (result.samples > 0 && row.status == Status::unpaired)
       failures.push_back(fmt::format("output '{}' has no value", row.name));
     if (row.target_non_finite > 0) failures.push_back(fmt::format("output '{}' holds NaN or Inf", row.name));
   }
   for (const TensorRow& row : result.tensors) {
-    if (row.has(Flag::missing_samples)) failures.push_back(fmt::format("'{}' is missing from some samples", row.name));
+    if (row.has(Flag::missing_samples)) {
+      const char* problem = row.shape_mismatches > 0 ? "is cut short or of another shape in" : "is missing from";
+      failures.push_back(fmt::format("'{}' {} some samples", row.name, problem));
+    }
     if (row.non_finite_mismatches > 0) failures.push_back(fmt::format("'{}' holds NaN or Inf on one side", row.name));
   }
   return gate_from("whole run", failures, count_of(result.samples, "sample") + ", with no NaN and nothing missing");

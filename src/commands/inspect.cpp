@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/parallel.h"
 #include "commands/add_roofline.h"
+#include "commands/idle_flags.h"
 #include "commands/open_job.h"
 #include "commands/run_record.h"
 #include "commands/shard_file.h"
@@ -40,6 +41,7 @@ void finish_result(const char* command, InspectOptions options, const Job& job, 
         "is taken for a fault.");
   }
   notes.add(unused_settings(job, options.settings));
+  notes.add(idle_flags(options, job, result));
   result.notes.add_in_front(notes);
   add_roofline(result, options.settings);
   result.run.command = command;

@@ -14,9 +14,36 @@
 namespace layerscope {
 namespace {
 
+// JSON holds only Unicode, but paths and names must come back byte for byte. Those that are not UTF-8 are stored as a
+// NUL and a list of numbers.
+std::string to_stored_text(const std::string& text) {
+  return is_utf8(text) ? text : '\0' + dump_json(Json(std::vector<uint8_t>(text.begin(), text.end())));
+}
+
+std::string from_stored_text(const std::string& text) {
+  if (!text.starts_with('\0')) return text;
+  std::vector<int64_t> bytes;
+  from_json(parse_json(text.substr(1), "a stored name"), bytes, "a stored name");
+  return {bytes.begin(), bytes.end()};
+}
+
+Json with_strings(Json json, std::string (*change)(const std::string&)) {
+  if (json.is_string()) return change(json.get<std::string>());
+  if (json.is_array()) {
+    for (Json& item : json) item = with_strings(std::move(item), change);
+  }
+  if (!json.is_object()) return json;
+  Json::object_t changed;
+  for (auto& [key, value] : json.get_ref<Json::object_t&>())
+    changed.emplace_back(change(key), with_strings(std::move(value), change));
+  return changed;
+}
+
+std::string stored_json(Json json) { return dump_json(with_strings(std::move(json), to_stored_text)) + "\n"; }
+
 template <typename T>
 T load_versioned(const Path& file, const char* what) {
-  const Json json = parse_json(read_file(file), file.string());
+  const Json json = with_strings(parse_json(read_file(file), file.string()), from_stored_text);
   T value;
   if (!json.is_object() || !json.contains("plan")) fail("{}: not a layerscope {}", file.string(), what);
   if (json.value("format", Json()) != value.format) {
@@ -72,7 +99,7 @@ Shard parse_shard_flag(const std::string& text) {
   return shard;
 }
 
-std::string shard_to_json(const Shard& shard) { return dump_json(to_json(shard)) + "\n"; }
+std::string shard_to_json(const Shard& shard) { return stored_json(to_json(shard)); }
 
 std::vector<Shard> load_shards(const std::vector<std::string>& folders) {
   std::map<int64_t, std::pair<std::string, Shard>> found;
@@ -85,7 +112,7 @@ std::vector<Shard> load_shards(const std::vector<std::string>& folders) {
     check_plan(shard.plan, file.string());
     if (shard.number < 1 || shard.number > shard.count) fail("{}: its number is damaged", file.string());
     if (!shard.complete) fail("{}: shard {}/{} stopped early; run it again", folder, shard.number, shard.count);
-    const std::string plan = dump_json(to_json(shard.plan));
+    const std::string plan = dump_json(to_json(shard.plan.plan));
     if (found.empty()) first_plan = plan;
     if (!found.empty()) {
       const auto& [other_folder, other] = found.begin()->second;
@@ -116,6 +143,12 @@ SavedPlan identify(const InspectOptions& options, const Job& job, size_t sample_
     fail("shards and plans need a reference model, inputs and a target with values");
   SavedPlan saved{.models = {job.reference->sha256}, .samples = static_cast<int64_t>(sample_count)};
   for (const auto& target : job.targets) saved.models.push_back(target->info().sha256.value_or(target->info().kind));
+  std::vector<std::string> files = job.reference->weight_files;
+  for (const auto& target : job.targets) {
+    const TargetInfo& info = target->info();
+    if (info.sha256 && info.graph) std::ranges::copy(info.graph->weight_files, std::back_inserter(files));
+  }
+  for (const std::string& file : files) saved.weights.push_back(sha256({MappedFile(file).bytes()}));
   saved.first_sample = hash_sample(*job.samples, 0);
   saved.options = shaping_options(options, job);
   return saved;
@@ -128,6 +161,8 @@ std::string hash_end_samples(const Shard& shard, const SampleSource& samples) {
 
 void require_same_job(const SavedPlan& saved, const SavedPlan& current, const std::string& origin) {
   if (saved.models != current.models) fail("{}: it was made from other models", origin);
+  if (!saved.weights.empty() && !current.weights.empty() && saved.weights != current.weights)
+    fail("{}: it was made from models with other external weights", origin);
   if (saved.samples != current.samples)
     fail("{}: it was made for {} samples, not {}", origin, saved.samples, current.samples);
   if (saved.first_sample != current.first_sample) fail("{}: it was made from other inputs", origin);
@@ -143,7 +178,7 @@ SavedPlan shared_plan(const Path& file, const std::function<SavedPlan()>& make) 
   if (!std::filesystem::exists(file)) {
     // A link, unlike a rename, fails if another shard was first.
     const Path draft = file.parent_path() / (".layerscope-plan-" + std::to_string(std::random_device()()));
-    write_file(draft, dump_json(to_json(make())) + "\n");
+    write_file(draft, stored_json(to_json(make())));
     std::error_code error;
     std::filesystem::create_hard_link(draft, file, error);
     if (error && !std::filesystem::exists(file)) std::filesystem::rename(draft, file);  // A disk without links.

@@ -12,12 +12,13 @@ namespace layerscope {
 // A plan, with what it was made for.
 struct SavedPlan {
   int64_t format = 1;
-  std::vector<std::string> models;  // Each one's hash; for a folder, its kind.
-  std::string first_sample;         // A hash of its values.
+  std::vector<std::string> models;   // Each one's hash; for a folder, its kind.
+  std::vector<std::string> weights;  // The hash of each file of external weights. Earlier releases wrote none.
+  std::string first_sample;          // A hash of its values.
   int64_t samples = 0;
   std::map<std::string, std::string> options;  // Those that shape the figures, where the hashes do not cover them.
   Plan plan;
-  LAYERSCOPE_FIELDS(format, models, first_sample, samples, options, plan);
+  LAYERSCOPE_FIELDS(format, models, weights, first_sample, samples, options, plan);
 };
 
 // The content of `shard.json`.

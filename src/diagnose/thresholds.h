@@ -53,6 +53,9 @@ inline constexpr double cut_off = 0.05;        // Values that reach this far bey
 inline constexpr double wrap_slack = 1.0 / 64;  // For the error of weights that are not known.
 inline constexpr double many_starved = 0.25;    // Of the channels.
 
+// In logits.
+inline constexpr float mask_depth = 10;  // Softmax gives an entry this far below another 1/22,000 of its weight.
+
 // In steps of an encoding.
 inline constexpr double grid_tolerance = 0.03;  // 16-bit codes in float32 are good to 0.01.
 inline constexpr double just_over = 1.01;       // One, with room for float32's rounding.

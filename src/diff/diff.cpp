@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/mapping.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "diff/pair.h"
@@ -185,7 +186,7 @@ DiffResult compare_files(const DiffOptions& given, Progress& progress) {
     return std::filesystem::equivalent(folder / file.name, options.output, ignored);
   });
   result.identical = result.unpaired.empty() && std::ranges::all_of(result.rows, &DiffRow::identical);
-
+  require_unchanged_files();
   return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "files/image.h"
 #include "formats/onnx/onnx_file.h"
 
 namespace layerscope {
@@ -15,9 +16,9 @@ bool is_among(std::string_view extension, std::initializer_list<std::string_view
 }
 
 bool holds_no_tensor(const std::string& extension) {
-  return is_among(extension,
-                  {".json", ".yaml", ".yml", ".md",   ".log", ".html", ".xml", ".py",  ".sh",   ".onnx", ".tflite",
-                   ".dlc",  ".png",  ".jpg", ".jpeg", ".wav", ".zip",  ".gz",  ".pdf", ".xlsx", ".pt",   ".pkl"});
+  return is_image_extension(extension) ||
+         is_among(extension, {".json", ".yaml", ".yml", ".md", ".log", ".html", ".xml", ".py", ".sh", ".onnx",
+                              ".tflite", ".dlc", ".wav", ".zip", ".gz", ".pdf", ".xlsx", ".pt", ".pkl"});
 }
 
 // For a file whose extension says nothing: digits, and no byte that text would not hold.

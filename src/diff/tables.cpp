@@ -15,6 +15,8 @@ std::string first_index_of(const DiffRow& row) {
   return row.first_mismatch ? std::to_string(row.first_mismatch->index) : "";
 }
 
+std::string on_one_line(std::string_view text) { return printable(text, ""); }
+
 // Characters rather than bytes, so that accents do not shift the columns.
 size_t shown_width(const std::string& text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
@@ -47,8 +49,8 @@ Cells table_cells(const DiffRow& row, bool exact) {
   } else if (verdict.empty() && !row.notes.texts().empty()) {
     verdict = "see below";
   }
-  return {row.left,
-          row.right,
+  return {on_one_line(row.left),
+          on_one_line(row.right),
           shown(row.cosine, "{:.6f}"),
           shown(row.relative_euclidean, "{:.4g}"),
           shown(row.max_abs_error, "{:.4g}"),
@@ -94,16 +96,18 @@ std::string diff_csv(const DiffResult& result, bool all_columns) {
 
 std::string diff_table(const DiffResult& result) {
   std::string text = fmt::format("Reference: {} ({}).\n", result.reference, result.reference_reason);
-  for (const std::string& note : result.notes.texts()) text += note + "\n";
+  for (const std::string& note : result.notes.texts()) text += on_one_line(note) + "\n";
   std::vector<Cells> lines = {{"Left", "Right", "Cosine", "Rel. distance", "Max error", "MSE", "SQNR dB", ""}};
   std::string remarks;
   for (const DiffRow& row : result.rows) {
     lines.push_back(table_cells(row, result.exact));
     const bool names_its_file = row.status == diff_status::unreadable;
-    for (const std::string& note : row.notes.texts()) remarks += (names_its_file ? "" : row.left + ": ") + note + "\n";
+    for (const std::string& note : row.notes.texts())
+      remarks += on_one_line((names_its_file ? "" : row.left + ": ") + note) + "\n";
   }
   for (const UnpairedFile& file : result.unpaired) {
-    remarks += fmt::format("Unpaired on the {}: {} ({})\n", file.side, file.name, file.reason);
+    remarks +=
+        fmt::format("Unpaired on the {}: {} ({})\n", file.side, on_one_line(file.name), on_one_line(file.reason));
   }
   return printable(text + "\n" + aligned_lines(lines) + "\n" + remarks + diff_summary(result));
 }

@@ -94,7 +94,7 @@ class Accumulator {
     ordered_pipeline(count, samples_in_flight(), [&](size_t offset) {
       const Sample sample = samples.empty() ? job_->samples->load(first + offset) : samples[offset];
       Observed observed = start(sample);
-      observed.reference = reference_.run(sample.inputs);
+      observed.reference = reference_.run(sample.inputs, sample.name);
       for (const size_t stage : stages_) {
         observed.stages[stage] = ready.empty() || ready[stage].empty() ? run_one(stage, sample) : ready[stage][offset];
       }
@@ -145,7 +145,7 @@ class Accumulator {
       Observed observed = start(sides.front());
       // The calling thread keeps the targets, as some must stay on it.
       for (const size_t stage : stages_) observed.stages[stage] = run_one(stage, sides[stage + 1]);
-      observed.reference = reference_.run(sides.front().inputs);
+      observed.reference = reference_.run(sides.front().inputs, sides.front().name);
       finish(sides.front(), observed)();
       state = next_state(observed);
       comparison_->stream_samples_[index] = std::move(sides);

@@ -187,7 +187,7 @@ std::vector<Sample> Comparison::probe_reference(Probe& probe) {
       if (samples.size() > 1 && !sample.starts_stream)
         sample.inputs[link.input] = probe.reference.back().at(link.output);
     }
-    bytes += bytes_of(probe.reference.emplace_back(session.run(sample.inputs)));
+    bytes += bytes_of(probe.reference.emplace_back(session.run(sample.inputs, sample.name)));
   }
   values_ = describe_values(reference_, probe.reference.front());
   return samples;

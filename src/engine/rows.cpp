@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "model/channels.h"
+#include "model/operators.h"
 #include "model/topology.h"
 #include "stats/pair_stats.h"
 
@@ -36,6 +37,17 @@ void set_pair(TensorRow& row, const Pair& pair, const Figures& figures, int64_t 
   row.inferences = pair.inferences;
   row.permutation = pair.reading.permutation;
   row.encoding = pair.encoding;
+}
+
+// Where the values decide a tensor's size, the two sides may honestly differ in it.
+NameSet sized_by_values(const Graph& graph) {
+  NameSet sized;
+  for (const Node& node : graph.nodes) {
+    const auto is_sized = [&](const std::string& name) { return sized.contains(name); };
+    if (is(node, trait::selects) || nested_node_count(node) > 0 || std::ranges::any_of(node.inputs, is_sized))
+      sized.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return sized;
 }
 
 void count_row(const TensorRow& row, Coverage& coverage) {
@@ -75,6 +87,7 @@ void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& 
   const Topology topology(reference);
   std::unordered_map<std::string, const Pair*> pairs;
   for (const Pair& pair : alignment.pairs) pairs[pair.reference] = &pair;
+  const NameSet may_differ_in_size = sized_by_values(reference);
   const auto make_row = [&](const std::string& name) {
     TensorRow row;
     row.name = name;
@@ -88,6 +101,8 @@ void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& 
     }
     if (pairs.contains(name) && figures.contains(name)) {
       set_pair(row, *pairs.at(name), figures.at(name), result.samples);
+      if (row.shape_mismatches > 0 && !may_differ_in_size.contains(name) && !row.has(Flag::missing_samples))
+        row.flags.push_back(Flag::missing_samples);
       return row;
     }
     Absence absence{Status::unpaired,

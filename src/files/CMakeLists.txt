@@ -1,5 +1,5 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(media REQUIRED IMPORTED_TARGET GLOBAL libjpeg libpng libexif sndfile)
+pkg_check_modules(media REQUIRED IMPORTED_TARGET GLOBAL libjpeg libpng libwebp libwebpdemux libtiff-4 libexif sndfile)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 find_library(SOXR_LIBRARY soxr REQUIRED)
 layerscope_layer(files USES tensor LIBRARIES PkgConfig::media PkgConfig::zip ${SOXR_LIBRARY} FastFloat::fast_float)

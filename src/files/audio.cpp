@@ -3,42 +3,21 @@
 #include <sndfile.h>
 #include <soxr.h>
 
-#include <algorithm>
-#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <mutex>
 #include <numeric>
 
 #include "base/error.h"
+#include "files/byte_cursor.h"
 
 namespace layerscope {
 namespace {
 
-struct AudioBytes {
-  std::string_view bytes;
-  sf_count_t position = 0;
-};
-
-AudioBytes& audio_bytes(void* user) { return *static_cast<AudioBytes*>(user); }
-sf_count_t audio_length(void* user) { return static_cast<sf_count_t>(audio_bytes(user).bytes.size()); }
-sf_count_t audio_tell(void* user) { return audio_bytes(user).position; }
-
-sf_count_t audio_seek(sf_count_t offset, int whence, void* user) {
-  const sf_count_t length = audio_length(user);
-  sf_count_t base = 0;
-  if (whence == SEEK_CUR) base = audio_tell(user);
-  if (whence == SEEK_END) base = length;
-  return audio_bytes(user).position = base + std::clamp(offset, -base, length - base);
-}
-
-sf_count_t audio_read(void* into, sf_count_t count, void* user) {
-  AudioBytes& source = audio_bytes(user);
-  const auto copied = static_cast<sf_count_t>(
-      source.bytes.copy(static_cast<char*>(into), static_cast<size_t>(count), static_cast<size_t>(source.position)));
-  source.position += copied;
-  return copied;
-}
+sf_count_t audio_length(void* user) { return std::ssize(ByteCursor::of(user).bytes); }
+sf_count_t audio_tell(void* user) { return ByteCursor::of(user).position; }
+sf_count_t audio_seek(sf_count_t offset, int whence, void* user) { return ByteCursor::of(user).seek(offset, whence); }
+sf_count_t audio_read(void* into, sf_count_t count, void* user) { return ByteCursor::of(user).read(into, count); }
 
 using SoundFile = std::unique_ptr<SNDFILE, decltype(&sf_close)>;
 
@@ -54,7 +33,7 @@ void check_riff_length(std::string_view bytes, const std::string& origin) {
   }
 }
 
-SoundFile open_sound(AudioBytes& source, SF_INFO& info, const std::string& origin) {
+SoundFile open_sound(ByteCursor& source, SF_INFO& info, const std::string& origin) {
   // libsndfile knows dozens of rarely used formats, which need not see untrusted bytes.
   const auto starts = [&](std::string_view magic) { return source.bytes.starts_with(magic); };
   if (!starts("RIFF") && !starts("RIFX") && !starts("RF64") && !starts("fLaC") && !starts("ID3")) {
@@ -72,7 +51,7 @@ SoundFile open_sound(AudioBytes& source, SF_INFO& info, const std::string& origi
 
 Audio parse_audio(std::string_view bytes, const std::string& origin) {
   check_riff_length(bytes, origin);
-  AudioBytes source{bytes};
+  ByteCursor source{bytes};
   SF_INFO info{};
   const SoundFile file = open_sound(source, info, origin);
   // Read by blocks, so that memory follows the data and not the header's claim.

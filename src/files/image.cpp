@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 
+#include <array>
 #include "base/error.h"
 #include "base/limits.h"
 #include "files/image_codecs.h"
@@ -14,18 +15,22 @@
 namespace layerscope {
 namespace {
 
-// 1 to 8, as EXIF numbers them; 1 is upright, and also the answer for damaged metadata.
-int exif_orientation(const std::string& exif) {
-  const std::string block = std::string(exif_prefix) + exif;
-  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
-      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()), block.size()), exif_data_unref);
-  const ExifEntry* entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
-  const int value = entry && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(data.get())) : 1;
-  return value >= 1 && value <= 8 ? value : 1;
+using ImageDecoder = DecodedImage (*)(std::string_view bytes, const std::string& origin);
+
+ImageDecoder decoder_for(std::string_view head) {
+  using namespace std::string_view_literals;
+  const auto has = [&](size_t at, std::string_view mark) {
+    return head.size() >= at && head.substr(at).starts_with(mark);
+  };
+  if (has(0, "\x89PNG")) return decode_png;
+  if (has(0, "\xff\xd8")) return decode_jpeg;
+  if (has(0, "RIFF") && has(8, "WEBP")) return decode_webp;
+  if (has(0, "II*\0"sv) || has(0, "MM\0*"sv) || has(0, "II+\0"sv) || has(0, "MM\0+"sv)) return decode_tiff;
+  return has(0, "BM") && has(15, "\0\0\0"sv) ? decode_bmp : nullptr;
 }
 
 Tensor turn_upright(const Tensor& image, int orientation) {
-  if (orientation == 1) return image;
+  if (orientation < 2 || orientation > 8) return image;
   const bool swap_axes = orientation >= 5;
   const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
@@ -72,13 +77,28 @@ void check_image_size(int64_t height, int64_t width, const std::string& origin) 
   }
 }
 
+int exif_orientation(std::string_view exif) {
+  const std::string block = std::string(exif.starts_with(exif_prefix) ? "" : exif_prefix).append(exif);
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()), block.size()), exif_data_unref);
+  const ExifEntry* entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  return entry != nullptr && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(data.get())) : 1;
+}
+
+bool is_image_extension(std::string_view extension) {
+  return std::ranges::count(std::array{".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"}, extension) > 0;
+}
+
+bool looks_like_image(std::string_view head) { return decoder_for(head) != nullptr; }
+
 Tensor parse_image(std::string_view bytes, const std::string& origin) {
-  const bool is_png = bytes.starts_with("\x89PNG");
-  if (!is_png && !bytes.starts_with("\xff\xd8")) {
-    fail("{}: {} a PNG or a JPEG. Convert it to one of them", origin, bytes.empty() ? "is empty, not" : "is not");
+  const ImageDecoder decode = decoder_for(bytes);
+  if (decode == nullptr) {
+    fail("{}: {} a PNG, JPEG, WebP, TIFF or BMP file. Convert it to one of them", origin,
+         bytes.empty() ? "is empty, not" : "is not");
   }
-  const DecodedImage image = is_png ? decode_png(bytes, origin) : decode_jpeg(bytes, origin);
-  return turn_upright(image.pixels, exif_orientation(image.exif));
+  const DecodedImage image = decode(bytes, origin);
+  return turn_upright(image.pixels, image.orientation);
 }
 
 Tensor with_channels(const Tensor& image, int64_t channels) {

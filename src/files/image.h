@@ -8,7 +8,10 @@
 // An image is a uint8 or uint16 tensor of height x width x channels: grey, grey and alpha, RGB or RGBA.
 namespace layerscope {
 
-// A PNG or a JPEG, told by content and turned upright by its EXIF orientation. `origin` names the file in messages.
+// In lower case, with its dot.
+bool is_image_extension(std::string_view extension);
+bool looks_like_image(std::string_view head);
+// A PNG, JPEG, WebP, TIFF or BMP file, told by content and turned upright. `origin` names the file in messages.
 Tensor parse_image(std::string_view bytes, const std::string& origin);
 
 // To 1, 3 or 4 channels. Alpha is dropped or made opaque, and grey is ITU-R BT.601 luma.

@@ -53,7 +53,8 @@ class JpegReader {
     });
     check_image_size(jpeg_.image_height, jpeg_.image_width, origin_);
     guarded([&] { jpeg_start_decompress(&jpeg_); });
-    DecodedImage image{Tensor(DType::u8, {jpeg_.output_height, jpeg_.output_width, jpeg_.output_components}), exif()};
+    DecodedImage image{Tensor(DType::u8, {jpeg_.output_height, jpeg_.output_width, jpeg_.output_components}),
+                       orientation()};
     guarded([&] { read_rows(static_cast<JSAMPROW>(image.pixels.mutable_data())); });
     if (jpeg_.out_color_space == JCS_CMYK) image.pixels = rgb_from_inverted_cmyk(image.pixels);
     return image;
@@ -68,12 +69,12 @@ class JpegReader {
     }
   }
 
-  std::string exif() const {
+  int orientation() const {
     for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (data.starts_with(exif_prefix)) return std::string(data.substr(exif_prefix.size()));
+      if (data.starts_with(exif_prefix)) return exif_orientation(data);
     }
-    return {};
+    return 1;
   }
 
   // libjpeg reports errors by longjmp, so `calls` must own nothing that needs destroying.

@@ -45,7 +45,8 @@ class PngReader {
     });
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &size, &exif) != 0) image.exif.assign(exif, exif + size);
+    if (png_get_eXIf_1(png_, info_, &size, &exif) != 0)
+      image.orientation = exif_orientation({reinterpret_cast<const char*>(exif), size});
     return image;
   }
 

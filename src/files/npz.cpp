@@ -112,15 +112,19 @@ NpzArray NpzArchive::open(size_t position) const {
   return {archive_, indices_.at(position), fmt::format("{}: array '{}'", origin_, printable(names_[position]))};
 }
 
-TensorMap read_npz(const Path& path) {
+TensorMap read_npz(const Path& path, const std::function<bool(const std::string&)>& wanted) {
   const NpzArchive archive(path);
+  TensorMap arrays;
+  std::vector<size_t> positions;
   uint64_t total = 0;
   for (size_t i = 0; i < archive.names().size(); ++i) {
+    arrays[archive.names()[i]] = {};
+    if (wanted && !wanted(archive.names()[i])) continue;
+    positions.push_back(i);
     total += archive.open(i).checked_size();
     check_decompressed_size(total, path.string());
   }
-  TensorMap arrays;
-  for (size_t i = 0; i < archive.names().size(); ++i) arrays[archive.names()[i]] = archive.open(i).load();
+  for (const size_t i : positions) arrays[archive.names()[i]] = archive.open(i).load();
   return arrays;
 }
 

@@ -1,6 +1,5 @@
 #include "files/stored_array.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/mapping.h"
 #include "base/progress.h"
 #include "files/number_text.h"
 #include "files/tensor_file.h"
@@ -17,11 +17,6 @@ namespace layerscope {
 namespace {
 
 constexpr size_t most_in_memory = size_t{4} << 20;
-#ifdef MAP_POPULATE
-constexpr int map_at_once = MAP_POPULATE;
-#else
-constexpr int map_at_once = 0;
-#endif
 
 std::shared_ptr<std::FILE> open_stream(const Path& path, const char* mode) {
   std::FILE* file = std::fopen(path.c_str(), mode);
@@ -85,12 +80,7 @@ std::string ByteStore::read(uint64_t offset, size_t most) const {
 }
 
 std::shared_ptr<const void> ByteStore::map(uint64_t offset, size_t length) const {
-  if (!file_) return nullptr;
-  const size_t lead = offset % static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* const address = mmap(nullptr, lead + length, PROT_READ, MAP_SHARED | map_at_once, fileno(file_.get()),
-                             static_cast<off_t>(offset - lead));
-  if (address == MAP_FAILED) return nullptr;
-  return {static_cast<const char*>(address) + lead, [=](const char*) { munmap(address, lead + length); }};
+  return file_ ? map_file(fileno(file_.get()), offset, length, origin_, Paging::at_once) : nullptr;
 }
 
 std::optional<Tensor> StoredArray::map(int64_t first, int64_t count) const {

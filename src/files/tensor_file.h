@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "base/io.h"
 #include "tensor/tensor.h"
 
@@ -13,8 +14,8 @@ namespace layerscope {
 // `origin` names the file in messages. Big-endian and Fortran-order data come back native and row-major.
 Tensor parse_npy(std::string_view bytes, const std::string& origin);
 Tensor read_npy(const Path& path);
-// By array name, without ".npy".
-TensorMap read_npz(const Path& path);
+// By array name, without ".npy". An array that is not `wanted` is not opened, and stands there as a missing tensor.
+TensorMap read_npz(const Path& path, const std::function<bool(const std::string&)>& wanted = nullptr);
 // Headerless and little-endian. Without a shape the tensor is flat.
 Tensor read_raw(const Path& path, DType dtype, const std::optional<Shape>& shape = std::nullopt);
 // Numbers as people and tools save them, as a flat float64 tensor.

@@ -33,8 +33,19 @@ double excess(const Noise& noise, const Goal& goal) {
   return sum;
 }
 
+// Outputs that meet the goal throughout are left out, or many of them would hide any gain in the last one.
 double gain_towards(const Goal& goal, const Noise& before, const Noise& after) {
-  return noise_db(excess(before, goal)) - noise_db(excess(after, goal));
+  const double allowed = goal.allowed_noise();
+  double old_sum = 0;
+  double new_sum = 0;
+  for (size_t i = 0; i < before.size(); ++i) {
+    const double old_noise = std::max(judged_noise(goal, before, i), allowed);
+    const double new_noise = std::max(judged_noise(goal, after, i), allowed);
+    if (old_noise == allowed && new_noise == allowed) continue;
+    old_sum += old_noise;
+    new_sum += new_noise;
+  }
+  return noise_db(old_sum) - noise_db(new_sum);
 }
 
 Goal steering_goal(const Goal& goal, const Accuracy& accuracy) {

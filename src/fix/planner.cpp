@@ -1,6 +1,9 @@
 #include "fix/planner.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
 
 namespace layerscope {
 namespace {
@@ -30,6 +33,29 @@ void fall_back(SearchState& state, const Proposal& earlier) {
     state.gains[site] = state.free_repairs.at(site).gain_db;
   }
 }
+
+// Finds the best of many candidates whose values only fall as others are taken. So few have to be valued again.
+class BestFirst {
+ public:
+  explicit BestFirst(size_t count) : bounds_(count, HUGE_VAL) {}
+
+  // Empty if none is worth more than 0.
+  std::optional<size_t> find(const std::function<double(size_t)>& value_of) {
+    std::vector<bool> is_current(bounds_.size());
+    while (true) {
+      const auto best = std::ranges::max_element(bounds_);
+      if (best == bounds_.end() || !(*best > 0)) return std::nullopt;
+      const auto index = static_cast<size_t>(best - bounds_.begin());
+      if (is_current[index]) return index;
+      *best = value_of(index);
+      is_current[index] = true;
+    }
+  }
+  void may_have_risen(size_t index) { bounds_[index] = HUGE_VAL; }
+
+ private:
+  std::vector<double> bounds_;
+};
 
 }  // namespace
 
@@ -74,24 +100,30 @@ std::vector<Move> Planner::choose_step(std::vector<Move>& moves, double wanted_d
   std::vector<Noise> noise = state_.noise;
   Noise total = total_;
   std::vector<Move> step;
+  std::multimap<size_t, size_t> moves_of_site;
+  for (size_t i = 0; i < moves.size(); ++i) {
+    for (const Proposal& proposal : moves[i]) moves_of_site.emplace(proposal.site, i);
+  }
+  BestFirst candidates(moves.size());
   while (gain_towards(goal_, state_.accuracy.noise, predict(total)) < wanted_db) {
     const double noise_now = excess(predict(total), goal_);
-    auto best = moves.end();
-    double best_value = 0;
-    for (auto move = moves.begin(); move != moves.end(); ++move) {
-      const double removed = noise_now - excess(predict(total_after(total, noise, *move)), goal_);
-      const double value = removed > 0 ? removed / price(edits, *move) : 0;
-      if (value > best_value) std::tie(best, best_value) = std::pair(move, value);
-    }
-    if (best == moves.end()) break;
-    total = total_after(total, noise, *best);
-    for (const Proposal& proposal : *best) {
+    const std::optional<size_t> best = candidates.find([&](size_t i) {
+      const double removed = noise_now - excess(predict(total_after(total, noise, moves[i])), goal_);
+      return removed > 0 && !moves[i].empty() ? removed / price(edits, moves[i]) : 0;
+    });
+    if (!best) break;
+    total = total_after(total, noise, moves[*best]);
+    for (const Proposal& proposal : moves[*best]) {
       edits[proposal.site] = {.precision = proposal.edit.precision};
       noise[proposal.site] = proposal.noise;
+      // The other moves that hold this site have become cheaper.
+      const auto [first, last] = moves_of_site.equal_range(proposal.site);
+      for (auto entry = first; entry != last; ++entry) candidates.may_have_risen(entry->second);
+      moves_of_site.erase(first, last);
     }
-    step.push_back(std::move(*best));
-    moves.erase(best);
+    step.push_back(std::exchange(moves[*best], {}));
   }
+  std::erase_if(moves, [](const Move& move) { return move.empty(); });
   return step;
 }
 
@@ -99,25 +131,27 @@ std::optional<SearchState> Planner::without_surplus(const std::vector<Noise>& un
   std::optional<SearchState> trimmed;
   Noise total = total_;
   const Goal all_outputs{.factors = goal_.factors};
+  BestFirst candidates(model_.sites.size());
   for (size_t dropped = 0; dropped < most; ++dropped) {
     const SearchState& state = trimmed ? *trimmed : state_;
     const double noise_now = excess(predict(total), all_outputs);
-    std::optional<Proposal> best;
-    double best_value = 0;
-    for (const auto& [site, edit] : state.edits) {
-      const Move move = {fallback(model_, state, site, unedited[site])};
+    const std::optional<size_t> site = candidates.find([&](size_t i) -> double {
+      if (!state.edits.contains(i)) return 0;
+      const Move move = {fallback(model_, state, i, unedited[i])};
       const Noise noise = predict(total_after(total, state.noise, move));
-      if (goal_.shortfall_db(noise) > 0 || is_needed_by_weights(model_, state.edits, site, move[0].edit.precision)) {
-        continue;
-      }
-      const double value =
-          price(state.edits, move) / (std::max(excess(noise, all_outputs) - noise_now, 0.0) + no_noise);
-      if (value > best_value) std::tie(best, best_value) = std::pair(move[0], value);
-    }
-    if (!best) break;
-    total = total_after(total, state.noise, {*best});
+      if (goal_.shortfall_db(noise) > 0 || is_needed_by_weights(model_, state.edits, i, move[0].edit.precision))
+        return 0;
+      return price(state.edits, move) / (std::max(excess(noise, all_outputs) - noise_now, 0.0) + no_noise);
+    });
+    if (!site) break;
+    const Proposal earlier = fallback(model_, state, *site, unedited[*site]);
+    total = total_after(total, state.noise, {earlier});
     if (!trimmed) trimmed = state_;
-    fall_back(*trimmed, *best);
+    fall_back(*trimmed, earlier);
+    candidates.may_have_risen(*site);
+    for (const Product& product : model_.products) {
+      if (product.weights.site == site && product.input.site) candidates.may_have_risen(*product.input.site);
+    }
   }
   return trimmed;
 }

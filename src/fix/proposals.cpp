@@ -20,6 +20,10 @@ constexpr double most_error_left = 0.75;
 constexpr double wrong_weights_factor = 100;
 // Sixteen bits can spare one for values beyond those seen.
 constexpr double sixteen_bit_headroom = 2;
+// And another where the starting model's own range says that such values occur.
+constexpr double calibrated_headroom = 4;
+// That range was rounded to 8 bits, which may have cut off its extremes.
+constexpr double calibrated_margin = 1.125;
 
 bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
 
@@ -194,8 +198,11 @@ Edit raised(const EditableModel& model, const Edits& edits, size_t index, Precis
     return edit;
   }
   const auto [lowest, highest] = (earlier != edits.end() ? earlier->second.encoding.value() : site.encoding).range();
-  const ValueRange range = {std::min(lowest, seen.min * sixteen_bit_headroom),
-                            std::max(highest, seen.max * sixteen_bit_headroom)};
+  const auto [first_lowest, first_highest] = site.encoding.range();
+  const double reach = calibrated_headroom * std::max(-seen.min, seen.max);
+  const ValueRange range = {
+      std::min({lowest, seen.min * sixteen_bit_headroom, std::max(first_lowest * calibrated_margin, -reach)}),
+      std::max({highest, seen.max * sixteen_bit_headroom, std::min(first_highest * calibrated_margin, reach)})};
   edit.encoding = encode_like(site, model.scales, range, precision);
   return edit;
 }

@@ -46,6 +46,22 @@ void refuse_work_in_bodies(const Graph& graph, const Deployment& deployment) {
       graph.origin, holder->op, holder->label(), count_of(nested_node_count(*holder), "node"));
 }
 
+// Likewise, as only float32 tensors are rounded.
+void refuse_other_floats(const Graph& graph, const ValueInfos& values) {
+  std::optional<DType> other;
+  for (const Node& node : graph.nodes) {
+    if (!is(node, trait::product | trait::recurrent) || !values.contains(node.outputs.front())) continue;
+    const DType dtype = values.at(node.outputs.front()).dtype;
+    if (dtype == DType::f32) return;
+    if (is_float(dtype)) other = dtype;
+  }
+  if (!other) return;
+  fail(
+      "{}: cannot quantize this model, as it computes in {}. Give the float32 model that it was made from, with this "
+      "one as the target if you want them compared",
+      graph.origin, to_string(*other));
+}
+
 void note_unused_selectors(const Graph& graph, const QuantizeOptions& options, Notes& notes) {
   std::vector<std::string> selectors = options.placement.denied;
   selectors.insert(selectors.end(), options.wide_weights.begin(), options.wide_weights.end());
@@ -154,6 +170,7 @@ QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibr
   const Graph source = fold_constants(reference);
   refuse_quantized_model(source);
   const ValueInfos values = observe_values(source, calibration.source->load(calibration.indices[0]).inputs);
+  refuse_other_floats(source, values);
   const ModelView model(source, values);
   const Partition parts = partition(model, options.profile, options.placement);
 

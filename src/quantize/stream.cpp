@@ -17,7 +17,7 @@ TensorMap StreamRunner::next() {
   Sample sample = stream_.source->load(stream_.indices.at(position_++));
   if (sample.starts_stream) carried_.clear();
   for (const auto& [input, value] : carried_) sample.inputs[input] = value;
-  TensorMap values = session_.run(sample.inputs);
+  TensorMap values = session_.run(sample.inputs, sample.name);
   for (const StateLink& link : stream_.state) carried_[link.input] = values.at(link.output);
   return values;
 }
@@ -26,9 +26,8 @@ void run_stream(const Session& session, const SampleStream& stream,
                 const std::function<void(size_t, const TensorMap&)>& visit) {
   if (stream.state.empty()) {
     ordered_pipeline(stream.indices.size(), static_cast<size_t>(thread_count()), [&](size_t position) {
-      return [&visit, position, values = session.run(stream.source->load(stream.indices[position]).inputs)] {
-        visit(position, values);
-      };
+      const Sample sample = stream.source->load(stream.indices[position]);
+      return [&visit, position, values = session.run(sample.inputs, sample.name)] { visit(position, values); };
     });
     return;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/onnx/onnx_file.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/session.h"
@@ -56,6 +57,7 @@ class ExactRewriter {
       rewrite_bodies(node);
       if (node.op == "MatMulNBits") node.attributes.erase("accuracy_level");
       if (integer_operands.contains(node.op)) make_unsigned(node);
+      if (node.op == "QuantizeLinear") quantize_in_float32(node);
       if (!expand_qlinear(node)) emit_rounding_half(std::move(node));
     }
   }
@@ -92,6 +94,24 @@ class ExactRewriter {
     }
   }
 
+  std::string widened(const std::string& name) {
+    if (!widened_.contains(name)) widened_[name] = cast(name, DType::f32);
+    return widened_.at(name);
+  }
+
+  // A scale stays a constant, from which its encoding is read.
+  std::string widened_scale(const std::string& name) {
+    if (type_of(name) != DType::f16) return name;
+    return constants_.contains(name) ? add_constant(name, convert(constants_.at(name), DType::f32)) : widened(name);
+  }
+
+  // ONNX Runtime's kernel for float16 truncates where it should round.
+  void quantize_in_float32(Node& node) {
+    if (type_of(node.input(0)) != DType::f16 && type_of(node.input(1)) != DType::f16) return;
+    node.inputs[0] = widened(node.input(0));
+    node.inputs.at(1) = widened_scale(node.input(1));
+  }
+
   void emit_rounding_half(Node node) {
     const auto is_half = [&](const std::string& name) { return type_of(name) == DType::f16; };
     if (!round_half_ || keeps_half(node, *graph_) || std::ranges::none_of(node.inputs, is_half)) {
@@ -99,9 +119,7 @@ class ExactRewriter {
       return;
     }
     for (std::string& input : node.inputs) {
-      if (!is_half(input)) continue;
-      if (!widened_.contains(input)) widened_[input] = cast(input, DType::f32);
-      input = widened_.at(input);
+      if (is_half(input)) input = widened(input);
     }
     const std::vector<std::string> outputs = node.outputs;
     for (std::string& output : node.outputs) {
@@ -149,7 +167,7 @@ class ExactRewriter {
 
   void emit_conversion(const std::string& op, const std::string& input, const std::string& scale,
                        const std::string& zero_point, int64_t axis, const std::string& output) {
-    Node& node = emit(op, {input, matched_to(scale, zero_point), matched_to(zero_point, scale)}, output);
+    Node& node = emit(op, {input, matched_to(widened_scale(scale), zero_point), matched_to(zero_point, scale)}, output);
     if (zero_point.empty()) node.inputs.pop_back();
     if (constants_.contains(node.inputs[1]) && constants_.at(node.inputs[1]).size() == 1) return;
     node.attributes["axis"] = axis;
@@ -161,7 +179,16 @@ class ExactRewriter {
   // The real values of the codes in `slot`, whose scale and zero point follow it.
   std::string dequantized(const Node& node, size_t slot, int64_t axis = 1) {
     std::string real = fresh(node.input(slot));
-    emit_conversion("DequantizeLinear", node.input(slot), node.input(slot + 1), node.input(slot + 2), axis, real);
+    const std::string& scale = node.input(slot + 1);
+    const std::string& zero_point = node.input(slot + 2);
+    if (!constants_.contains(scale) || constants_.at(scale).shape().size() < 2) {
+      emit_conversion("DequantizeLinear", node.input(slot), scale, zero_point, axis, real);
+      return real;
+    }
+    // A stack of matrices has scales along several axes, which DequantizeLinear does not take.
+    std::string steps = cast(node.input(slot), DType::f32);
+    if (!zero_point.empty()) steps = emit("Sub", {steps, cast(zero_point, DType::f32)}, fresh(real)).outputs.front();
+    emit("Mul", {steps, widened_scale(scale)}, real);
     return real;
   }
 
@@ -208,7 +235,13 @@ class ExactRewriter {
   bool expand_qlinear(const Node& node) {
     constexpr std::string_view prefix = "QLinear";
     if ((!node.op.starts_with(prefix) && node.op != "QGemm") || is_channels_last(node)) return false;
+    // QLinearSoftmax says itself which opset's meaning its axis has.
+    const bool has_other_meaning =
+        node.op == "QLinearSoftmax" && node.get<int64_t>("axis", -1) != -1 &&
+        (node.get("opset", model_->opset()) < opset_with_axis) != (model_->opset() < opset_with_axis);
+    if (has_other_meaning && model_->opset() < opset_with_axis) return false;
     Node real = node;
+    if (node.op == "QLinearSoftmax") real.attributes.emplace("axis", int64_t{-1});
     real.op = node.op == "QGemm" ? "Gemm" : node.op.substr(prefix.size());
     real.domain.clear();
     real.inputs.clear();
@@ -219,7 +252,9 @@ class ExactRewriter {
     const std::string& output = node.outputs.front();
     const bool requantizes = !node.input(*scale).empty();
     if (requantizes) real.outputs = {fresh(output)};
-    graph_->nodes.push_back(real);
+    const auto fresh_name = [&](const std::string& base) { return fresh(base); };
+    std::ranges::move(has_other_meaning ? over_flattened_axes(real, fresh_name) : std::vector{real},
+                      std::back_inserter(graph_->nodes));
     if (!requantizes) return true;
     std::string zero_point = node.input(*scale + 1);
     if (zero_point.empty() && type_of(output) == DType::i8)
@@ -263,6 +298,12 @@ Graph exact_form(const Graph& graph) {
   ExactRewriter(exact, names, exact, {}, needs_types(graph) ? Session(graph, all_tensors(graph)).tap_types() : Types())
       .rewrite();
   return exact;
+}
+
+bool quantizes_float16(const Graph& exact) {
+  return std::ranges::any_of(exact.nodes, [](const Node& node) {
+    return node.op == "QuantizeLinear" && !is_synthetic(node.name) && is_synthetic(node.input(0));
+  });
 }
 
 bool is_synthetic(const std::string& name) { return name.find(synthetic_mark) != std::string::npos; }

@@ -10,7 +10,7 @@
 #include "formats/onnx/onnx_file.h"
 #include "model/topology.h"
 #include "runtime/provider.h"
-#include "tensor/convert.h"
+#include "runtime/values.h"
 
 namespace layerscope {
 namespace {
@@ -20,12 +20,6 @@ constexpr int64_t newest_opset = 25;
 constexpr int64_t newest_ir_version = 13;
 // Packing speeds up small products, but gives each session its own copy of their weights.
 constexpr size_t most_packed_bytes = size_t{256} << 20;
-
-const Ort::MemoryInfo& cpu_memory() {
-  static const auto* const memory =
-      new Ort::MemoryInfo(Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault));
-  return *memory;
-}
 
 // Never destroyed, as tensors may outlive static objects. All sessions share its arena, so that memory freed by one
 // serves the next.
@@ -37,44 +31,6 @@ Ort::Env& environment() {
     return created;
   }();
   return *shared;
-}
-
-Ort::Value to_value(const std::string& name, const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  const auto type = static_cast<ONNXTensorElementDataType>(tensor.dtype());
-  if (tensor.is_numeric() && bit_width(tensor.dtype()) >= 8 && tensor.size() > 0) {
-    return Ort::Value::CreateTensor(cpu_memory(), const_cast<char*>(tensor.bytes().data()), tensor.bytes().size(),
-                                    shape.data(), shape.size(), type);
-  }
-  if (!tensor.is_numeric() && tensor.dtype() != DType::string) {
-    fail("input '{}' is {}, and cannot be fed", name, tensor.opaque_kind());
-  }
-  Ort::Value value = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size(), type);
-  if (tensor.dtype() == DType::string) {
-    const std::vector<std::string> strings = strings_of(tensor);
-    for (size_t i = 0; i < strings.size(); ++i) value.FillStringTensorElement(strings[i].c_str(), i);
-  } else if (tensor.size() > 0) {
-    std::ranges::copy(pack_nibbles(tensor), static_cast<char*>(value.GetTensorMutableRawData()));
-  }
-  return value;
-}
-
-Tensor from_value(Ort::Value value) {
-  if (value == nullptr || !value.HasValue()) return Tensor::opaque("an empty optional");
-  if (!value.IsTensor()) return Tensor::opaque("a sequence or a map");
-  const auto info = value.GetTensorTypeAndShapeInfo();
-  const auto dtype = static_cast<DType>(info.GetElementType());
-  if (dtype == DType::string) {
-    std::vector<std::string> strings(info.GetElementCount());
-    for (size_t i = 0; i < strings.size(); ++i) strings[i] = value.GetStringTensorElement(i);
-    return string_tensor(info.GetShape(), strings);
-  }
-  if (element_size(dtype) == 0) {
-    return Tensor::opaque("of a type that layerscope does not compute with", dtype, info.GetShape());
-  }
-  const auto* data = static_cast<const char*>(value.GetTensorRawData());
-  if (bit_width(dtype) == 4) return unpack_nibbles(dtype, info.GetShape(), {data, (info.GetElementCount() + 1) / 2});
-  return {dtype, info.GetShape(), data, std::make_shared<Ort::Value>(std::move(value))};
 }
 
 Ort::SessionOptions native_options(const SessionOptions& options) {
@@ -105,11 +61,12 @@ struct LoadedSession {
   std::vector<std::string> computed;  // The taps that nodes make.
   std::vector<std::string> echoed;    // The taps that are inputs.
   TensorMap constant_taps;
-  TensorMap weights;  // ONNX Runtime reads these in place.
+  NameSet finals;              // The graph's outputs that no node reads.
+  std::vector<Tensor> viewed;  // The weights, which ONNX Runtime reads in place.
   std::vector<Ort::Value> weight_values;
   Ort::Session session{nullptr};
 
-  [[noreturn]] void explain(const char* action, const Ort::Exception& error) const {
+  [[noreturn]] void explain(const std::string& action, const Ort::Exception& error) const {
     std::string why(trim(error.what()));
     if (why.ends_with("is not a registered function/op"))
       why += ". For a custom operator, name its library with --custom-ops";
@@ -129,6 +86,11 @@ struct LoadedSession {
       if (part.functions.empty() && std::ranges::none_of(part.nodes, uses)) part.opsets.erase(domain);
     }
     for (const ValueInfo& input : part.inputs) inputs.push_back(input.name);
+    for (const ValueInfo& output : graph.outputs) finals.insert(output.name);
+    for (const Node& node : graph.nodes) {
+      for (const std::string& name : tensors_read(node)) finals.erase(name);
+    }
+    TensorMap weights;
     const std::string model = serialize_without_weights(part, weights);
     try {
       Ort::SessionOptions native = native_options(options);
@@ -138,7 +100,7 @@ struct LoadedSession {
       for (const auto& [name, tensor] : weights) {
         bytes += tensor.bytes().size();
         names.push_back(name);
-        values.push_back(to_value(name, tensor));
+        values.push_back(to_value(name, tensor, viewed));
       }
       if (bytes > most_packed_bytes) {
         if (!options.optimize) native.AddConfigEntry("session.disable_prepacking", "1");
@@ -202,7 +164,7 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-TensorMap Session::run(const TensorMap& inputs) const {
+TensorMap Session::run(const TensorMap& inputs, const std::string& sample) const {
   throw_if_cancelled();
   const auto given = [&](const std::string& name) -> const Tensor& {
     const auto found = inputs.find(name);
@@ -215,17 +177,22 @@ TensorMap Session::run(const TensorMap& inputs) const {
   try {
     std::vector<const char*> input_names;
     std::vector<Ort::Value> values;
+    std::vector<Tensor> viewed;
     for (const std::string& name : state_->inputs) {
+      if (is_empty_optional(given(name))) continue;
       input_names.push_back(name.c_str());
-      values.push_back(to_value(name, given(name)));
+      values.push_back(to_value(name, given(name), viewed));
     }
     std::vector<const char*> output_names;
     for (const std::string& name : state_->computed) output_names.push_back(name.c_str());
     std::vector<Ort::Value> outputs = state_->session.Run(Ort::RunOptions(), input_names.data(), values.data(),
                                                           values.size(), output_names.data(), output_names.size());
-    for (size_t i = 0; i < outputs.size(); ++i) results[state_->computed[i]] = from_value(std::move(outputs[i]));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = state_->computed[i];
+      results[name] = (state_->finals.contains(name) ? from_final_value : from_value)(std::move(outputs[i]));
+    }
   } catch (const Ort::Exception& error) {
-    state_->explain("run it", error);
+    state_->explain(sample.empty() ? "run it" : "run it on the sample '" + sample + "'", error);
   }
   return results;
 }
@@ -235,7 +202,7 @@ std::map<std::string, DType> Session::tap_types() const {
   for (size_t i = 0; i < state_->computed.size(); ++i) {
     const Ort::TypeInfo type = state_->session.GetOutputTypeInfo(i);
     if (type.GetONNXType() != ONNX_TYPE_TENSOR) continue;
-    types[state_->computed[i]] = static_cast<DType>(type.GetTensorTypeAndShapeInfo().GetElementType());
+    types[state_->computed[i]] = dtype_from_runtime(type.GetTensorTypeAndShapeInfo().GetElementType());
   }
   return types;
 }

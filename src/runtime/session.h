@@ -36,8 +36,9 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  // Ignores inputs that the graph does not have. Values without numbers come back opaque.
-  TensorMap run(const TensorMap& inputs) const;
+  // Ignores inputs that the graph does not have. Values without numbers come back opaque, but an output that is a
+  // sequence, and that no node reads, as its tensors' elements in a row. `sample` names the inputs in messages.
+  TensorMap run(const TensorMap& inputs, const std::string& sample = {}) const;
   // The element types of the taps that nodes make, known without running.
   std::map<std::string, DType> tap_types() const;
   // Stops profiling and returns the profile's file.

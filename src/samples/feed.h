@@ -17,6 +17,7 @@ struct SampleContext {
   std::vector<InputSpec> specs;
   SampleOptions options;
   mutable Notes notes;
+  mutable std::atomic<bool> has_read_raw = false;
   mutable std::atomic<bool> has_read_image = false;
   mutable std::atomic<bool> has_read_audio = false;
 };

@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "files/image.h"
+#include "files/npz.h"
 #include "files/tensor_file.h"
 #include "formats/onnx/onnx_file.h"
 #include "samples/feed.h"
@@ -19,13 +21,13 @@ namespace {
 
 enum class FileKind { unknown, npy, npz, raw, text, pb, image, audio };
 
-constexpr const char* known_kinds = ".npy, .npz, .raw, .bin, .pb, PNG, JPEG, WAV or FLAC";
+constexpr const char* known_kinds = ".npy, .npz, .raw, .bin, .pb, PNG, JPEG, WebP, TIFF, BMP, WAV or FLAC";
 
 FileKind kind_by_name(const Path& path) {
   static const std::map<std::string, FileKind> kinds = {
-      {".npy", FileKind::npy},   {".npz", FileKind::npz},   {".raw", FileKind::raw},   {".bin", FileKind::raw},
-      {".pb", FileKind::pb},     {".png", FileKind::image}, {".jpg", FileKind::image}, {".jpeg", FileKind::image},
-      {".wav", FileKind::audio}, {".flac", FileKind::audio}};
+      {".npy", FileKind::npy}, {".npz", FileKind::npz},   {".raw", FileKind::raw},   {".bin", FileKind::raw},
+      {".pb", FileKind::pb},   {".wav", FileKind::audio}, {".flac", FileKind::audio}};
+  if (is_image_extension(extension_of(path))) return FileKind::image;
   const auto found = kinds.find(extension_of(path));
   return found == kinds.end() ? FileKind::unknown : found->second;
 }
@@ -33,9 +35,9 @@ FileKind kind_by_name(const Path& path) {
 // For a file that the user named, whose extension may say nothing.
 FileKind kind_of_named_file(const Path& path) {
   if (const FileKind kind = kind_by_name(path); kind != FileKind::unknown) return kind;
-  const std::string head = read_head(path, 8);
+  const std::string head = read_head(path, 32);
   if (head.starts_with("\x93NUMPY")) return FileKind::npy;
-  if (head.starts_with("\x89PNG") || head.starts_with("\xff\xd8\xff")) return FileKind::image;
+  if (looks_like_image(head)) return FileKind::image;
   if (head.starts_with("fLaC")) return FileKind::audio;
   if (extension_of(path) == ".txt" || extension_of(path) == ".csv") return FileKind::text;
   fail("{}: is not a kind of file that holds inputs. Expected {}", path.string(), known_kinds);
@@ -49,6 +51,7 @@ std::optional<int64_t> numbered_pb(const Path& path, std::string_view prefix) {
 }
 
 DType raw_type(const Path& path, const InputSpec& spec, const SampleContext& context) {
+  context.has_read_raw = true;
   DType dtype = spec.dtype;
   const std::string& wanted = context.options.raw_dtype;
   if (!wanted.empty() && !parse_name(wanted, dtype))
@@ -68,13 +71,19 @@ Tensor shape_raw(const Tensor& flat, const Path& path, const InputSpec& spec, co
   return values;
 }
 
-Tensor read_pb(const Path& path) { return parse_tensor_pb(MappedFile(path).bytes(), path.string()).tensor; }
+Tensor read_pb(const Path& path, const InputSpec& spec) {
+  const MappedFile file(path);
+  if (spec.other_type) return parse_container_pb(file.bytes(), *spec.other_type, path.string());
+  return parse_tensor_pb(file.bytes(), path.string()).tensor;
+}
 
 // The array for one input from an archive, where it need not bear the input's name if it is alone.
-Tensor pick_array(const TensorMap& arrays, const InputSpec& spec, const Path& path) {
-  if (const auto found = arrays.find(spec.name); found != arrays.end()) return found->second;
-  if (arrays.size() == 1) return arrays.begin()->second;
-  fail("{}: holds {}, and none is named after input '{}'", path.string(), count_of(arrays.size(), "array"), spec.name);
+Tensor pick_array(const Path& path, const InputSpec& spec) {
+  const NpzArchive archive(path);
+  const std::vector<std::string>& names = archive.names();
+  const size_t position = names.size() == 1 ? 0 : std::ranges::find(names, spec.name) - names.begin();
+  if (position < names.size()) return archive.open(position).load();
+  fail("{}: holds {}, and none is named after input '{}'", path.string(), count_of(names.size(), "array"), spec.name);
 }
 
 Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const SampleContext& context) {
@@ -82,13 +91,13 @@ Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const 
     case FileKind::npy:
       return read_npy(path);
     case FileKind::npz:
-      return pick_array(read_npz(path), spec, path);
+      return pick_array(path, spec);
     case FileKind::raw:
       return shape_raw(read_raw(path, raw_type(path, spec, context)), path, spec, context);
     case FileKind::text:
       return shape_flat_values(read_text_tensor(path), spec, path.string());
     case FileKind::pb:
-      return read_pb(path);
+      return read_pb(path, spec);
     case FileKind::image:
       return image_input(path, spec, context);
     default:
@@ -96,10 +105,12 @@ Tensor read_array(const Path& path, FileKind kind, const InputSpec& spec, const 
   }
 }
 
+// Arrays that are no inputs may hold anything, such as file names, and are only listed.
 TensorMap read_archive(const Path& path, const SampleContext& context) {
-  TensorMap arrays = read_npz(path);
-  const bool is_anonymous = arrays.size() == 1 && find_spec(context.specs, arrays.begin()->first) == nullptr;
-  if (is_anonymous && unnamed_inputs(context).size() == 1) return {{"", arrays.begin()->second}};
+  const auto is_input = [&](const std::string& name) { return find_spec(context.specs, name) != nullptr; };
+  TensorMap arrays = read_npz(path, is_input);
+  const bool is_anonymous = arrays.size() == 1 && !is_input(arrays.begin()->first);
+  if (is_anonymous && unnamed_inputs(context).size() == 1) return {{"", read_npz(path).begin()->second}};
   return arrays;
 }
 
@@ -172,10 +183,12 @@ class ItemFinder {
       const auto number = numbered_pb(path, "input_");
       const InputSpec* spec = specs.size() > 1 || number ? find_spec(specs, path.stem().string()) : nullptr;
       if (number) {
-        const std::string name = parse_tensor_pb(MappedFile(path).bytes(), path.string()).name;
         const bool in_range = *number >= 0 && std::cmp_less(*number, specs.size());
-        spec = find_spec(specs, name);
-        if (spec == nullptr && in_range) spec = &specs[static_cast<size_t>(*number)];
+        spec = in_range ? &specs[static_cast<size_t>(*number)] : nullptr;
+        if (spec == nullptr || !spec->other_type) {
+          const InputSpec* named = find_spec(specs, parse_tensor_pb(MappedFile(path).bytes(), path.string()).name);
+          if (named != nullptr) spec = named;
+        }
       }
       if (spec == nullptr || !record.emplace(spec, path).second) return {};
     }

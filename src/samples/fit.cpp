@@ -68,6 +68,7 @@ Tensor to_input_type(const Tensor& tensor, const InputSpec& spec, const std::str
 }
 
 Tensor part_of(const Tensor& array, const Shape& piece, size_t index) {
+  if (array.dtype() == DType::undefined) return array;  // A sequence is one sample.
   const auto size = static_cast<size_t>(element_count(piece));
   if (array.dtype() == DType::string) {
     const std::vector<std::string> strings = strings_of(array);
@@ -92,7 +93,7 @@ Tensor repeat_along_batch(const Tensor& single, int64_t copies) {
 
 FittedArray::FittedArray(Tensor array, const InputSpec& spec, bool split_batch, std::string origin, Notes& notes)
     : array_(std::move(array)), spec_(&spec), origin_(std::move(origin)), notes_(&notes), piece_(array_.shape()) {
-  if (!array_.is_numeric() && array_.dtype() != DType::string) {
+  if (!array_.is_numeric() && array_.dtype() != DType::string && !spec.other_type) {
     fail("{}: holds {}, which cannot be fed to input '{}'", origin_, array_.opaque_kind(), spec.name);
   }
   if (!spec.shape || fit_whole(split_batch) || fit_batches() || fit_stack() || fit_into_batch()) return;

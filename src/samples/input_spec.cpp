@@ -125,10 +125,7 @@ std::vector<InputSpec> input_specs(const Graph& model, const SampleOptions& opti
   const std::vector<StateLink> links = state_links(model, options);
   std::vector<InputSpec> specs;
   for (const ValueInfo& input : model.inputs) {
-    if (input.other_type) {
-      fail("{}: input '{}' is a sequence, a map or an optional, and only tensors can be fed", model.origin, input.name);
-    }
-    InputSpec spec{input.name, input.dtype, input.shape, input.dim_names};
+    InputSpec spec{input.name, input.dtype, input.shape, input.dim_names, input.other_type};
     spec.dim_names.resize(spec.shape ? spec.shape->size() : 0);
     spec.is_state = std::ranges::count(links, input.name, &StateLink::input) > 0;
     specs.push_back(std::move(spec));

@@ -14,7 +14,8 @@ struct InputSpec {
   std::string name;
   DType dtype = DType::undefined;
   std::optional<Shape> shape;
-  std::vector<std::string> dim_names;  // One for each axis; may be "".
+  std::vector<std::string> dim_names;    // One for each axis; may be "".
+  std::optional<Serialized> other_type;  // For a sequence or an optional.
   bool is_state = false;
 
   // Whether the axis is dynamic and counts samples, as far as its name and place tell.

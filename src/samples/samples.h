@@ -12,7 +12,7 @@
 
 namespace layerscope {
 
-// How a PNG or JPEG becomes an input: resize, crop, order the channels, then (pixel - mean) * scale / std, with pixels
+// How an image becomes an input: resize, crop, order the channels, then (pixel - mean) * scale / std, with pixels
 // from 0 to 255. A list for channels holds one value, or one for each channel in the model's order.
 struct ImageOptions {
   std::vector<int64_t> resize;  // {shorter side} or {height, width}. Empty: the model's size, or none before a crop.

@@ -86,8 +86,12 @@ Notes JoinedSource::notes() const {
   Notes notes = context_->notes;
   notes.sort_by_text();
   const SampleOptions defaults;
+  const SampleOptions& given = context_->options;
+  if (given.seed != defaults.seed && !given.random) notes.gap("--seed had no effect: it is for --random.");
+  if (!given.raw_dtype.empty() && !context_->has_read_raw)
+    notes.gap("--raw-dtype had no effect: it is for .raw and .bin inputs.");
   if (!context_->has_read_image && context_->options.image.fields() != defaults.image.fields()) {
-    notes.gap("The options for images, such as --mean, had no effect: they apply to PNG and JPEG files only.");
+    notes.gap("The options for images, such as --mean, had no effect: they apply to image files only.");
   }
   if (!context_->has_read_audio && context_->options.audio.fields() != defaults.audio.fields()) {
     notes.gap("The options for audio had no effect: they apply to WAV and FLAC files only.");

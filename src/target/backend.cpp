@@ -1,6 +1,6 @@
 #include "target/backend.h"
 
-#include "base/json.h"
+#include "base/yaml.h"
 #include "result/repair.h"
 
 namespace layerscope {
@@ -9,7 +9,7 @@ std::string precision_export_header(const std::vector<ExportedChange>& changes) 
   std::string left_out;
   for (const ExportedChange& change : changes) {
     if (change.kind == change_kind::sixteen_bits || change.kind == change_kind::to_float) continue;
-    left_out += "#   " + change.kind + ": " + dump_json(change.tensor) + "\n";
+    left_out += "#   " + change.kind + ": " + yaml_string(change.tensor) + "\n";
   }
   return "# From layerscope fix. The gain was measured in simulation, until you rerun it on the device.\n" +
          (left_out.empty() ? ""

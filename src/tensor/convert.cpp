@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "tensor/small_float.h"
 
 namespace layerscope {
 namespace {
@@ -17,6 +18,7 @@ void visit_storage(DType dtype, const Visitor& visitor) {
       return visitor(float{});
     case DType::f64:
       return visitor(double{});
+    case DType::i2:
     case DType::i4:
     case DType::i8:
       return visitor(int8_t{});
@@ -130,6 +132,14 @@ Tensor convert(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == DType::bf16) {
     return convert(map_elements<uint16_t, float>(tensor, DType::f32, bfloat_to_float), dtype);
   }
+  if (is_small_float(tensor.dtype())) {
+    const auto widen = [&format = small_float(tensor.dtype())](uint8_t code) { return format.value(code); };
+    return convert(map_elements<uint8_t, float>(tensor, DType::f32, widen), dtype);
+  }
+  if (is_small_float(dtype)) {
+    const auto narrow = [&format = small_float(dtype)](float value) { return format.code(value); };
+    return map_elements<float, uint8_t>(convert(tensor, DType::f32), dtype, narrow);
+  }
   if (is_half(dtype)) {
     const auto narrow = dtype == DType::f16 ? float_to_half : float_to_bfloat;
     return map_elements<float, uint16_t>(convert(tensor, DType::f32), dtype, narrow);
@@ -149,22 +159,26 @@ std::vector<int64_t> to_int64s(const Tensor& tensor) {
   return {wide.values<int64_t>().begin(), wide.values<int64_t>().end()};
 }
 
-Tensor unpack_nibbles(DType dtype, const Shape& shape, std::string_view packed) {
+Tensor unpack_bits(DType dtype, const Shape& shape, std::string_view packed) {
   Tensor tensor(dtype, shape);
   const std::span<int8_t> values = tensor.mutable_values<int8_t>();
+  const int width = bit_width(dtype);
+  const int sign_bit = is_integer(dtype) && value_range(dtype).first < 0 ? 1 << (width - 1) : 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    const int nibble = (static_cast<uint8_t>(packed[i / 2]) >> (i % 2 * 4)) & 0xF;
-    values[i] = static_cast<int8_t>(dtype == DType::i4 && nibble > 7 ? nibble - 16 : nibble);
+    const int bits = (static_cast<uint8_t>(packed[i * width / 8]) >> (i * width % 8)) & ((1 << width) - 1);
+    values[i] = static_cast<int8_t>((bits ^ sign_bit) - sign_bit);
   }
   return tensor;
 }
 
-std::string pack_nibbles(const Tensor& tensor) {
+Tensor packed_bits(const Tensor& tensor) {
+  const int width = bit_width(tensor.dtype());
+  if (width >= 8) return tensor;
   const std::span<const uint8_t> values = tensor.values<uint8_t>();
-  std::string packed((values.size() + 1) / 2, '\0');
-  for (size_t i = 0; i < values.size(); ++i) {
-    packed[i / 2] = static_cast<char>(packed[i / 2] | ((values[i] & 0xF) << (i % 2 * 4)));
-  }
+  Tensor packed = Tensor::zeros(DType::u8, {(std::ssize(values) * width + 7) / 8});
+  const std::span<uint8_t> bytes = packed.mutable_values<uint8_t>();
+  for (size_t i = 0; i < values.size(); ++i)
+    bytes[i * width / 8] |= (values[i] & ((1 << width) - 1)) << (i * width % 8);
   return packed;
 }
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/text.h"
+#include "tensor/small_float.h"
 
 namespace layerscope {
 namespace {
@@ -18,7 +19,7 @@ struct TypeFacts {
   std::string_view aliases;
 };
 
-constexpr std::array<TypeFacts, 17> type_facts = {{
+constexpr std::array<TypeFacts, 24> type_facts = {{
     {DType::f32, 32, 'f', "float32", "f32 fp32 float"},
     {DType::u8, 8, 'u', "uint8", "u8"},
     {DType::i8, 8, 'i', "int8", "i8 s8"},
@@ -34,6 +35,13 @@ constexpr std::array<TypeFacts, 17> type_facts = {{
     {DType::bf16, 16, 'f', "bfloat16", "bf16"},
     {DType::u4, 4, 'u', "uint4", "u4"},
     {DType::i4, 4, 'i', "int4", "i4 s4"},
+    {DType::u2, 2, 'u', "uint2", "u2"},
+    {DType::i2, 2, 'i', "int2", "i2 s2"},
+    {DType::f8_e4m3fn, 8, 'f', "float8_e4m3fn", "float8e4m3fn e4m3"},
+    {DType::f8_e4m3fnuz, 8, 'f', "float8_e4m3fnuz", "float8e4m3fnuz"},
+    {DType::f8_e5m2, 8, 'f', "float8_e5m2", "float8e5m2 e5m2"},
+    {DType::f8_e5m2fnuz, 8, 'f', "float8_e5m2fnuz", "float8e5m2fnuz"},
+    {DType::f4_e2m1, 4, 'f', "float4_e2m1fn", "float4e2m1 e2m1"},
     {DType::string, 0, 'S', "string", ""},
     {DType::undefined, 0, '?', "unknown", ""},
 }};
@@ -72,10 +80,17 @@ std::pair<double, double> value_range(DType dtype) {
   if (facts.kind == 'b') return {0, 1};
   if (facts.kind == 'u') return {0, std::ldexp(1.0, facts.bits) - 1};
   if (facts.kind == 'i') return {-std::ldexp(1.0, facts.bits - 1), std::ldexp(1.0, facts.bits - 1) - 1};
+  if (is_small_float(dtype)) return {-small_float(dtype).largest(), small_float(dtype).largest()};
   const double largest = dtype == DType::f16   ? 65504.0
                          : dtype == DType::f64 ? std::numeric_limits<double>::max()
                                                : std::numeric_limits<float>::max();
   return {-largest, largest};
+}
+
+DType numpy_type(DType dtype) {
+  if (dtype == DType::bf16 || is_small_float(dtype)) return DType::f32;
+  if (!is_integer(dtype) || bit_width(dtype) >= 8) return dtype;
+  return value_range(dtype).first < 0 ? DType::i8 : DType::u8;
 }
 
 uint16_t float_to_half(float value) { return std::bit_cast<uint16_t>(static_cast<_Float16>(value)); }

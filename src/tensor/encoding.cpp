@@ -31,7 +31,7 @@ void for_each_run(const Tensor& tensor, const Encoding& encoding, const Visitor&
   }
 }
 
-// The codes, as float32 numbers.
+// The codes, as float32 numbers. Those of a float type are still to be rounded.
 Tensor rounded_codes(const Tensor& real, const Encoding& encoding) {
   const Tensor source = convert(real, DType::f32);
   Tensor codes(DType::f32, real.shape());
@@ -39,6 +39,7 @@ Tensor rounded_codes(const Tensor& real, const Encoding& encoding) {
   float* out = codes.mutable_values<float>().data();
   const auto lowest = static_cast<float>(value_range(encoding.dtype).first);
   const auto highest = static_cast<float>(value_range(encoding.dtype).second);
+  const bool to_whole_steps = !is_float(encoding.dtype);
   for_each_run(real, encoding, [&](size_t first, size_t count, size_t index) {
     const auto scale = static_cast<float>(encoding.scale[index]);
     const auto zero = static_cast<float>(encoding.zero_point_at(index));
@@ -46,7 +47,7 @@ Tensor rounded_codes(const Tensor& real, const Encoding& encoding) {
       // Adding 1.5 * 2^23 rounds to even, and vectorises where a call to nearbyint does not.
       constexpr float shift = 12582912.0F;
       const float steps = in[i] / scale;
-      const float rounded = std::abs(steps) < 4194304.0F ? (steps + shift) - shift : steps;
+      const float rounded = to_whole_steps && std::abs(steps) < 4194304.0F ? (steps + shift) - shift : steps;
       out[i] = std::min(std::max(rounded + zero, lowest), highest);
     }
   });
@@ -84,7 +85,9 @@ Tensor dequantize(const Tensor& codes, const Encoding& encoding) {
 }
 
 Tensor round_trip(const Tensor& real, const Encoding& encoding) {
-  return dequantize(encoding.is_affine() ? rounded_codes(real, encoding) : quantize(real, encoding), encoding);
+  return dequantize(
+      encoding.is_affine() && !is_float(encoding.dtype) ? rounded_codes(real, encoding) : quantize(real, encoding),
+      encoding);
 }
 
 }  // namespace layerscope

@@ -66,11 +66,16 @@ def test_every_kind_of_file_decodes_as_in_pillow(tmp_path, photo, channels, mode
     files += [saved(photo.convert(m), tmp_path / f"{m}.JPG") for m in ("L", "RGB", "CMYK")]
     files += [saved(photo, tmp_path / "progressive.jpeg", progressive=True)]
     files += [saved(photo, tmp_path / "really_a_jpeg.png", format="JPEG")]
+    files += [saved(translucent.convert(m), tmp_path / f"{m}.bmp") for m in ("1", "L", "RGB", "RGBA")]
+    files += [saved(photo.quantize(200), tmp_path / f"palette.{suffix}") for suffix in ("BMP", "tif")]
+    files += [saved(translucent.convert(m), tmp_path / f"{m}.tif") for m in ("1", "L", "LA", "RGB", "RGBA", "CMYK")]
+    files += [saved(photo, tmp_path / f"{c}.tiff", compression=c, strip_size=4096) for c in ("tiff_lzw", "jpeg")]
+    files += [saved(photo, tmp_path / "lossy.webp"), saved(translucent, tmp_path / "exact.webp", lossless=True)]
     got = fed(tmp_path, [1, channels, "h", "w"], *(f"--input={path}" for path in files))
     np.testing.assert_allclose(got, [planes(Image.open(path).convert(mode)) for path in files], atol=1)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
 def test_exif_orientation_is_applied(tmp_path, photo, suffix):
     for orientation in range(1, 9):
         exif = Image.Exif()
@@ -88,6 +93,41 @@ def test_sixteen_bits_keep_their_precision(tmp_path):
     np.testing.assert_allclose(
         fed(tmp_path, NCHW, "--input", tmp_path / "deep.png")[0], planes(levels) / 257, atol=1e-4
     )
+
+
+def bmp_bytes(height, width, bits, compression, table, rows):
+    header = struct.pack("<IiiHHI", 40, width, height, 1, bits, compression) + bytes(20)
+    start = 14 + len(header) + len(table)
+    return b"BM" + struct.pack("<III", start + len(rows), 0, start) + header + table + rows
+
+
+def test_bmp_forms_that_pillow_reads_but_does_not_write(tmp_path):
+    noise = np.random.default_rng(2).bytes
+    forms = [
+        bmp_bytes(-3, 5, 24, 0, b"", noise(48)),
+        bmp_bytes(3, 5, 4, 0, noise(64), noise(12)),
+        bmp_bytes(3, 5, 16, 0, b"", noise(36)),
+        bmp_bytes(3, 5, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), noise(36)),
+        bmp_bytes(3, 5, 8, 1, noise(1024), bytes([5, 9, 0, 0, 2, 7, 0, 3, 1, 2, 3, 0, 0, 0, 5, 200, 0, 1])),
+    ]
+    files = [tmp_path / f"{index}.bmp" for index in range(len(forms))]
+    for path, data in zip(files, forms):
+        path.write_bytes(data)
+    got = fed(tmp_path, [1, 3, "h", "w"], *(f"--input={path}" for path in files))
+    np.testing.assert_allclose(got, [planes(Image.open(path).convert("RGB")) for path in files], atol=1)
+
+
+def test_a_tiff_of_sixteen_bits_in_tiles_and_planes(tmp_path):
+    levels = np.random.default_rng(1).integers(0, 65536, (3, 32, 32))
+    tiles = levels.reshape(3, 2, 16, 2, 16).transpose(0, 1, 3, 2, 4).astype(">u2").tobytes()
+    lists = struct.pack(">24I", *range(8, 8 + len(tiles), 512), *[512] * 12)
+    tags = {256: 24, 257: 20, 258: 16, 262: 2, 277: 3, 284: 2, 322: 16, 323: 16}
+    entries = [struct.pack(">HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items()]
+    entries += [struct.pack(">HHII", tag, 4, 12, 8 + len(tiles) + at) for tag, at in ((324, 0), (325, 48))]
+    head = b"MM\0*" + struct.pack(">I", 8 + len(tiles) + len(lists))
+    (tmp_path / "deep.tif").write_bytes(head + tiles + lists + struct.pack(">H", 10) + b"".join(entries) + bytes(4))
+    [got] = fed(tmp_path, NCHW, "--input", tmp_path / "deep.tif")
+    np.testing.assert_allclose(got[0], levels[:, :20, :24] / 257, atol=1e-4)
 
 
 def test_the_usual_classifier_recipe_in_either_layout(tmp_path, photo):
@@ -110,7 +150,7 @@ def test_letterbox(tmp_path, photo, flag, top):
 
 
 def test_bad_images_are_refused_by_name(tmp_path, photo):
-    for suffix in ("png", "jpg"):
+    for suffix in ("png", "jpg", "webp", "tif", "bmp"):
         path = saved(photo, tmp_path / f"cut.{suffix}")
         path.write_bytes(path.read_bytes()[:-700])
         assert f"cut.{suffix}: is not a readable" in refusal(tmp_path, NCHW, "--input", path)

@@ -11,21 +11,32 @@ from support.product import layerscope, load_result
 CASES = sorted(path.parent for path in (Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx"))
 
 
+def read_input(path, declared):
+    for kind, message, to_value in [
+        ("sequence_type", onnx.SequenceProto, numpy_helper.to_list),
+        ("optional_type", onnx.OptionalProto, numpy_helper.to_optional),
+    ]:
+        if declared.type.HasField(kind):
+            return to_value(message.FromString(path.read_bytes()))
+    return numpy_helper.to_array(onnx.load_tensor(path))
+
+
 def stock_runtime_runs(case):
-    """False also for a case with sequences or optionals at its inputs or outputs."""
+    """Also true where it loads a case whose types NumPy lacks, which its Python binding cannot pass."""
     graph = onnx.load(case / "model.onnx").graph
-    if not all(value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
-        return False
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     try:
         session = ort.InferenceSession(case / "model.onnx", options)
-        feeds = {}
-        for index, port in enumerate(session.get_inputs()):
-            tensor = onnx.load_tensor(case / "test_data_set_0" / f"input_{index}.pb")
-            feeds[port.name] = numpy_helper.to_array(tensor)
-        session.run(None, feeds)
+        if any(
+            value.type.tensor_type.elem_type >= onnx.TensorProto.BFLOAT16 for value in [*graph.input, *graph.output]
+        ):
+            return True
+        declared = {value.name: value for value in graph.input}
+        names = [port.name for port in session.get_inputs()]
+        files = (case / "test_data_set_0" / f"input_{index}.pb" for index in range(len(names)))
+        session.run(None, {name: read_input(file, declared[name]) for name, file in zip(names, files)})
     except Exception:
         return False
     return True
@@ -46,7 +57,7 @@ def check(case, out):
     return None
 
 
-def assert_cases_work(cases, tmp_path):
+def assert_cases_work(cases, tmp_path, most_refused):
     faults, refused, runnable = [], {}, 0
     for case in cases:
         stock = stock_runtime_runs(case)
@@ -61,14 +72,14 @@ def assert_cases_work(cases, tmp_path):
     print(f"{len(cases)} cases; {runnable - len(refused)} work of the {runnable} that stock ONNX Runtime runs")
     print(*(f"{name}: {message[-200:]}" for name, message in refused.items()), sep="")
     assert not faults, "\n".join(faults)
-    assert len(refused) <= 0.05 * runnable
+    assert len(refused) <= most_refused * runnable
 
 
 def test_a_spread_of_cases(tmp_path):
     assert len(CASES) > 1000
-    assert_cases_work(CASES[::15], tmp_path)
+    assert_cases_work(CASES[::15], tmp_path, most_refused=0.03)
 
 
 @pytest.mark.optional
 def test_every_case(tmp_path):
-    assert_cases_work(CASES, tmp_path)
+    assert_cases_work(CASES, tmp_path, most_refused=0.01)

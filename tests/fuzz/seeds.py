@@ -104,6 +104,7 @@ def images():
     rotation[0x0112] = 6
     forms = [(mode, "PNG", {"exif": rotation}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
     forms += [(mode, "JPEG", {"exif": rotation, "progressive": mode != "L"}) for mode in ("L", "RGB", "CMYK")]
+    forms += [(mode, kind, {"exif": rotation}) for mode in ("P", "RGBA") for kind in ("BMP", "TIFF", "WEBP")]
     for mode, kind, options in forms:
         buffer = io.BytesIO()
         pixels.convert(mode).save(buffer, kind, **options)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include <set>
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -56,6 +57,14 @@ Encoding covering(Encoding encoding, const Shape& shape) {
   if (encoding.scale.size() < size) encoding.scale.resize(size, 0);
   if (encoding.zero_point.size() > 1) encoding.zero_point.resize(encoding.scale.size(), 0);
   return encoding;
+}
+
+// A file that was cut short would pass for one of a narrower type. So where the reference's tensors have the same
+// shapes in several samples, a first dump that is shorter than the later ones is left out of the pairing.
+void drop_short_first_sample(Dump& dump, const std::vector<size_t>& like_the_first) {
+  std::set<size_t> later_sizes;
+  for (const size_t sample : like_the_first) later_sizes.insert(dump.samples[sample].bytes().size());
+  if (later_sizes.size() == 1 && dump.samples.front().bytes().size() < *later_sizes.begin()) dump.samples.front() = {};
 }
 
 void decode_declared(Dump& dump) {
@@ -116,10 +125,17 @@ void Board::add_slots(const Probe& probe) {
 
 void Board::add_dumps(const std::vector<TargetTensor>& tensors, const Probe& probe) {
   dumps.resize(tensors.size());
+  std::vector<size_t> like_the_first;
+  const auto shape_of = [](const auto& entry) { return entry.second.shape(); };
+  for (size_t i = 1; i < probe.reference.size(); ++i) {
+    if (std::ranges::equal(probe.reference[i], probe.reference.front(), {}, shape_of, shape_of))
+      like_the_first.push_back(i);
+  }
   parallel_for(tensors.size(), [&](size_t i) {
     Dump& dump = dumps[i];
     dump.declared = tensors[i];
     dump.samples = across_samples(probe.target, tensors[i].name, probe.reference.size());
+    drop_short_first_sample(dump, like_the_first);
     decode_declared(dump);
     const auto first = std::ranges::find_if(dump.samples, &Tensor::is_numeric);
     dump.set_aside = first == dump.samples.end();

@@ -41,14 +41,14 @@ void add_measured_times(Deployment& simulated, const Deployment& measured) {
   mark_roofline_outliers(simulated.layers);
 }
 
-// The producer's name is the second field of an ONNX file.
-bool was_saved_by_layerscope(const Path& model) { return read_head(model, 14).ends_with("\x12\nlayerscope"); }
-
 // It has no deployed run: what this computer's fused kernels make of the model says nothing about the device.
 class BuiltinTarget : public Target {
  public:
-  BuiltinTarget(QuantizedModel model, const std::string& name)
-      : model_(std::move(model)), runner_(make_onnx_target(model_.graph, name)), info_(runner_->info()) {
+  BuiltinTarget(QuantizedModel model, const std::string& name, std::shared_ptr<const Graph> reference)
+      : reference_(std::move(reference)),
+        model_(std::move(model)),
+        runner_(make_onnx_target(model_.graph, name)),
+        info_(runner_->info()) {
     info_.kind = "builtin";
     info_.path.clear();
     info_.sha256.reset();
@@ -69,15 +69,12 @@ class BuiltinTarget : public Target {
 
   void save(const Path& folder, FileTransaction& transaction) const override {
     const Path file = folder / "quantized.onnx";
-    // Many people give their own conversion this name.
-    if (std::error_code ignored; std::filesystem::exists(file, ignored) && !was_saved_by_layerscope(file)) {
-      fail("{}: layerscope did not write this file, and would overwrite it; choose another folder with -o",
-           file.string());
-    }
+    require_replaceable(file, *reference_);
     save_onnx(model_.graph, file, transaction);
   }
 
  private:
+  std::shared_ptr<const Graph> reference_;
   QuantizedModel model_;
   std::shared_ptr<Target> runner_;
   TargetInfo info_;
@@ -117,6 +114,12 @@ std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const 
 
   if (std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op == "QuantizeLinear"; })) {
     notes.fact("{}", calibration_note(request, stream, options));
+  } else {
+    namespace option = builtin_option;
+    for (const char* flag : {option::calibration, option::calibration_method, option::calibration_samples,
+                             option::scales, option::weight_scales}) {
+      if (setting(request.settings, flag)) notes.gap("--{} had no effect: no layer is rounded to integers.", flag);
+    }
   }
   if (stream.source != request.samples) {
     const Notes said = request.samples ? request.samples->notes() : Notes();
@@ -125,8 +128,8 @@ std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const 
     }
   }
   model.notes.add_in_front(notes);
-  return std::make_shared<BuiltinTarget>(std::move(model),
-                                         fmt::format("simulated {} {}", options.profile.name, precision));
+  return std::make_shared<BuiltinTarget>(
+      std::move(model), fmt::format("simulated {} {}", options.profile.name, precision), request.reference);
 }
 
 }  // namespace layerscope

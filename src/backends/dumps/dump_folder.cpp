@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "files/image.h"
 #include "files/tensor_file.h"
 #include "formats/onnx/onnx_file.h"
 #include "tensor/convert.h"
@@ -85,9 +86,9 @@ Tensor read_text_dump(const Path& path) {
 bool may_hold_tensor(const Path& path) {
   const std::string extension = extension_of(path);
   if (is_text_extension(extension)) return holds_numbers(path);
-  return !is_among(extension,
-                   ".json .yaml .yml .xml .html .svg .md .log .ini .cfg .py .sh .onnx .tflite .dlc .hbm .so .png .jpg "
-                   ".jpeg .bmp .wav .pdf .zip .gz .tar");
+  return !is_image_extension(extension) && !is_among(extension,
+                                                     ".json .yaml .yml .xml .html .svg .md .log .ini .cfg .py .sh "
+                                                     ".onnx .tflite .dlc .hbm .so .wav .pdf .zip .gz .tar");
 }
 
 // Tensors' names hold dots too, so only a known extension is removed.

@@ -68,6 +68,8 @@ std::vector<std::shared_ptr<Target>> open_dumps(const TargetRequest& request) {
   TargetInfo info{.name = folder_name(root), .kind = "dumps", .path = request.location};
   if (has_manifest(root)) {
     const Manifest manifest = read_manifest(root);
+    if (manifest.unfinished)
+      fail("{}: this dump was interrupted, and may mix old and new files; make it again", request.location);
     info.notes = manifest.notes;
     const std::vector<Path> folders = folders_of_manifest(manifest, root, expected, info.notes);
     const std::vector<DumpFile> files = files_of_manifest(manifest, folders, info.notes);

@@ -160,6 +160,7 @@ std::string manifest_to_json(const Manifest& manifest) {
   const Json json = to_json(manifest);
   std::vector<std::string> members;
   for (const auto& [key, value] : json.items()) {
+    if (value == false) continue;
     members.push_back("  \"" + key + "\": " + (value.is_array() ? entries_to_json(value) : dump_json(value)));
   }
   return "{\n" + join(members, ",\n") + "\n}\n";

@@ -38,11 +38,12 @@ struct Manifest {
   int64_t format = 1;
   std::optional<std::string> model;
   std::optional<std::string> model_sha256;
+  bool unfinished = false;  // While `dump` puts its files in place.
   std::vector<ManifestSample> samples;
   std::vector<ManifestTensor> tensors;
   Notes notes;                              // On what the reader passed over; not stored.
   std::set<std::string> untyped_encodings;  // The tensors whose encoding states no type. Not stored either.
-  LAYERSCOPE_FIELDS(format, model, model_sha256, samples, tensors);
+  LAYERSCOPE_FIELDS(format, model, model_sha256, unfinished, samples, tensors);
 };
 
 // True if the folder has a manifest that is meant for layerscope, even a damaged one.

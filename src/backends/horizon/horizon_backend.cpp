@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/yaml.h"
 #include "result/repair.h"
 #include "target/backend.h"
 
@@ -161,7 +162,7 @@ std::string export_node_info(const std::vector<ExportedChange>& changes) {
   for (const auto& [node, keys] : nodes.items()) {
     if (keys.contains("InputType")) keys.erase("InputType0");
     // JSON is YAML too.
-    entries += "\n    " + dump_json(node) + ": " + replace_all(replace_all(dump_json(keys), ":", ": "), ",", ", ");
+    entries += "\n    " + yaml_string(node) + ": " + replace_all(replace_all(dump_json(keys), ":", ": "), ",", ", ");
   }
   return precision_export_header(changes) + "model_parameters:\n  node_info:" + (entries.empty() ? " {}" : entries) +
          "\n";

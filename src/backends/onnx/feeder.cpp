@@ -14,10 +14,6 @@
 namespace layerscope {
 namespace {
 
-bool shapes_agree(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](int64_t x, int64_t y) { return x == y || x < 0 || y < 0; });
-}
-
 // Moving the channels to the end or to the front, if that makes the shapes agree.
 std::optional<Permutation> channel_move(const Shape& from, const Shape& to) {
   if (from.size() < 3 || shapes_agree(from, to)) return std::nullopt;
@@ -76,7 +72,7 @@ TensorMap Feeder::feed(const TensorMap& sample) const {
       }
       value = value.reshaped(*declared.shape);
     }
-    if (value.is_numeric() && value.dtype() != declared.dtype) {
+    if (value.is_numeric() && value.dtype() != declared.dtype && !declared.other_type) {
       value = encoding && is_float(value.dtype()) ? quantize(value, *encoding) : convert(value, declared.dtype);
     }
     inputs[declared.name] = value;

@@ -113,8 +113,9 @@ class OnnxTarget final : public Target {
  private:
   std::vector<TensorMap> run_all(const auto& session, std::span<const Sample> samples) const {
     std::vector<TensorMap> results(samples.size());
-    parallel_for(samples.size(),
-                 [&](size_t index) { results[index] = session.run(feeder_.feed(samples[index].inputs)); });
+    parallel_for(samples.size(), [&](size_t index) {
+      results[index] = session.run(feeder_.feed(samples[index].inputs), samples[index].name);
+    });
     return results;
   }
 

@@ -58,12 +58,12 @@ ProviderTaps::ProviderTaps(const Graph& model, const Graph& exact, const std::ve
   if (!derived.empty()) on_cpu_.emplace(extract(exact, given, derived), derived);
 }
 
-TensorMap ProviderTaps::run(const TensorMap& inputs) const {
-  TensorMap values = on_provider_ ? on_provider_->run(inputs) : TensorMap{};
+TensorMap ProviderTaps::run(const TensorMap& inputs, const std::string& sample) const {
+  TensorMap values = on_provider_ ? on_provider_->run(inputs, sample) : TensorMap{};
   if (!on_cpu_) return values;
   TensorMap known = values;
   known.insert(inputs.begin(), inputs.end());
-  values.merge(on_cpu_->run(known));
+  values.merge(on_cpu_->run(known, sample));
   return values;
 }
 

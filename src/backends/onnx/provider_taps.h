@@ -17,7 +17,7 @@ class ProviderTaps {
   ProviderTaps(const Graph& model, const Graph& exact, const std::vector<std::string>& tensors,
                const Provider& provider);
 
-  TensorMap run(const TensorMap& inputs) const;
+  TensorMap run(const TensorMap& inputs, const std::string& sample) const;
 
  private:
   std::optional<Session> on_provider_;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/yaml.h"
 #include "model/cost.h"
 #include "result/repair.h"
 #include "target/backend.h"
@@ -253,7 +254,7 @@ std::string export_runtime_options(const std::vector<ExportedChange>& changes) {
         change.layer);
   }
   std::string options;
-  for (const auto& [key, names] : lists) options += "\n    " + key + ": " + dump_json(join(names, ","));
+  for (const auto& [key, names] : lists) options += "\n    " + key + ": " + yaml_string(join(names, ","));
   return precision_export_header(changes) + "session:\n  runtime_options:" + (options.empty() ? " {}" : options) + "\n";
 }
 

@@ -40,10 +40,10 @@ std::map<std::string, double> device_times(const Result& result) {
   return times;
 }
 
-std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start) {
+std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& start, Job& opened) {
   request.encodings_suffice = true;
   if (!request.samples) fail("{}: no inputs were given; add --input PATH", request.reference->origin);
-  const std::vector<std::shared_ptr<Target>> targets = open_targets(request);
+  const std::vector<std::shared_ptr<Target>>& targets = opened.targets = open_targets(request);
   const TargetInfo& info = targets.back()->info();
   if (!request.location.empty())
     start.models.push_back({"target", info.path.empty() ? request.location : info.path, info.sha256});
@@ -73,8 +73,13 @@ StartingPoint open_starting_point(const FixOptions& options, Progress& progress,
                                .samples = options.samples,
                                .settings = options.settings,
                                .timing = false};
-  const auto target = [&](const TargetRequest& request) { return editable_target(request, start); };
+  Job opened;  // For its targets, which may be a device's that the starting model only simulates.
+  const auto target = [&](const TargetRequest& request) { return editable_target(request, start, opened); };
   start.job = open_job(opening, progress, {.samples = hooks.samples, .target = target});
+  opened.targets.push_back(start.job.targets.back());
+  Settings for_targets = options.settings;
+  for_targets.erase(builtin_option::weight_scales);  // It also bounds the repairs.
+  start.notes.add(unused_settings(opened, for_targets));
   start.models.insert(start.models.begin(), {"reference", start.job.reference->origin, start.job.reference->sha256});
   return start;
 }

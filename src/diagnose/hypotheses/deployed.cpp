@@ -2,6 +2,7 @@
 
 #include "diagnose/hypotheses/cutting.h"
 #include "diagnose/words/words.h"
+#include "runtime/exact.h"
 #include "tasks/scorer.h"
 #include "tensor/convert.h"
 
@@ -131,6 +132,10 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
                                 "may not: heed the other findings."
                               : "Probing creates this error, so the other findings may not hold for the deployed "
                                 "model. Probe fewer layers at a time.";
+  } else if (runs.non_finite.empty() && is_graph && quantizes_float16(*subject.info().graph)) {
+    finding.advice =
+        "ONNX Runtime's QuantizeLinear for float16 truncates on a CPU, where ONNX rounds to the nearest code. To "
+        "deploy there, export the model with float32 scales and activations. The other figures here follow ONNX.";
   } else if (runs.non_finite.empty() && is_graph && has_wide_int8_weights(subject)) {
     finding.advice =
         "Fused uint8 x int8 kernels saturate on x86 CPUs without VNNI. To deploy on one, use 7-bit weights "

@@ -3,6 +3,7 @@
 #include "diagnose/hypotheses/application.h"
 #include "diagnose/hypotheses/arithmetic.h"
 #include "diagnose/hypotheses/computation.h"
+#include "diagnose/hypotheses/erased_mask.h"
 #include "diagnose/hypotheses/inputs.h"
 #include "diagnose/hypotheses/mismatch.h"
 #include "diagnose/hypotheses/overflow.h"
@@ -16,9 +17,10 @@ namespace {
 
 // From what is certain to what is only likely. Edits without a free number come before fits.
 const std::vector<Hypothesis> hypotheses = {
-    find_bias_overflow,  find_wrong_encoding,    find_wrong_signedness, find_wraparound,   find_float16_overflow,
-    find_smoothed_input, find_partial_batch,     find_swapped_outputs,  find_sample_order, find_rounding_mode,
-    find_misread_codes,  find_other_computation, find_pattern,          find_other_number, find_table,
+    find_erased_mask,       find_bias_overflow,    find_wrong_encoding, find_wrong_signedness,
+    find_wraparound,        find_float16_overflow, find_smoothed_input, find_partial_batch,
+    find_swapped_outputs,   find_sample_order,     find_rounding_mode,  find_misread_codes,
+    find_other_computation, find_pattern,          find_other_number,   find_table,
     find_mismatch,
 };
 

@@ -1,5 +1,6 @@
 #include "diagnose/hypotheses/overflow.h"
 
+#include "base/text.h"
 #include "diagnose/measure/replay.h"
 #include "diagnose/words/words.h"
 #include "tensor/convert.h"
@@ -180,8 +181,8 @@ std::optional<Finding> find_wraparound(const Workup& workup) {
   if (!finding || wrapped < threshold::most * total) return std::nullopt;
   if (count > 1) finding->evidence += fmt::format(" So did {} more values of the samples examined.", count - 1);
   finding->advice =
-      "Widen this tensor's range so that no value reaches its end. The kernel should saturate: `--reproduce '" +
-      specimen.site.name + "'` writes a small test case for its vendor.";
+      "Widen this tensor's range so that no value reaches its end. The kernel should saturate: `--reproduce " +
+      shell_quote(specimen.site.name) + "` writes a small test case for its vendor.";
   return finding;
 }
 

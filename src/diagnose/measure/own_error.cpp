@@ -104,6 +104,7 @@ Tensor with_own_error(const Site& site, const Triple& triple) {
   const auto replay = triple.replay.values<float>();
   const auto target = triple.target.values<float>();
   for (size_t i = 0; i < values.size(); ++i) {
+    if (is_erased_mask(values[i], replay[i], target[i])) values[i] = target[i];
     if (!is_judged(site, values[i], replay[i]) || !std::isfinite(target[i])) continue;
     const float r = site.kept.clamp(values[i]);
     values[i] = r + scale * inherent_error(site.held, r, site.kept.clamp(replay[i]), site.kept.clamp(target[i]));

@@ -23,6 +23,11 @@ inline bool is_judged(const Site& site, float reference, float replay) {
   return reference > site.mask_below && std::isfinite(reference) && std::isfinite(replay);
 }
 
+// A -Inf that the target turned into a number. It has no size as an error, but it has an impact.
+inline bool is_erased_mask(float reference, float replay, float target) {
+  return std::isinf(reference) && reference < 0 && replay == reference && std::isfinite(target);
+}
+
 // The clipping that is a layer's own fault: as much as both the reference's value and the replayed one would suffer.
 // The rest happens only because an earlier error pushed the value out of range.
 inline float inherent_clipping(const Interval& held, float reference, float replay) {

@@ -12,6 +12,10 @@ bool Span::has(Traits any) const {
 
 Regions::Regions(const Graph& graph, const ValueInfos& values, NameSet cuts)
     : graph_(&graph), values_(&values), topology_(graph), cuts_(std::move(cuts)) {
+  for (const Node& node : graph.nodes) {
+    if (is_random(node, graph)) random_.insert(node.outputs.begin(), node.outputs.end());
+  }
+  random_.merge(downstream(random_));
   for (const ValueInfo& output : graph.outputs) exposed_.insert(output.name);
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (node.outputs.empty() || !exposed_.contains(node.outputs[0])) continue;
@@ -84,7 +88,8 @@ Graph Regions::model_after(const std::string& tensor) const {
   const NameSet changed = downstream({tensor});
   std::vector<std::string> outputs;
   for (const ValueInfo& output : graph_->outputs) {
-    if (changed.contains(output.name) && dtype(output.name) != DType::undefined) outputs.push_back(output.name);
+    if (changed.contains(output.name) && dtype(output.name) != DType::undefined && !random_.contains(output.name))
+      outputs.push_back(output.name);
   }
   // Unchanged tensors are fed rather than computed, unless they cannot be, as a sequence cannot.
   NameSet needed(outputs.begin(), outputs.end());

@@ -49,6 +49,7 @@ class Regions {
   Topology topology_;
   NameSet cuts_;
   NameSet exposed_;
+  NameSet random_;  // These differ in every run, so no error can be measured on them.
 };
 
 }  // namespace layerscope::diagnosis

@@ -12,9 +12,10 @@ namespace {
 
 double own_share(const Suspect& suspect) { return suspect.survey->sums.share(); }
 
-// Where a small own error can do great harm: inputs, and slices that go straight to an output.
+// Where a small own error can do great harm: inputs, lost infinities, and slices that go straight to an output.
 bool is_prominent(const Subject& subject, const Site& site) {
-  return site.node == nullptr || (is(site.node, trait::joins) && subject.regions().is_exposed(site.name));
+  return site.node == nullptr || site.figures->non_finite_mismatches > 0 ||
+         (is(site.node, trait::joins) && subject.regions().is_exposed(site.name));
 }
 
 std::vector<Suspect> list_suspects(const Subject& subject, const Survey& survey) {

@@ -99,6 +99,9 @@ Finding explain_mismatch(const Workup& workup, const std::optional<Match>& match
   }
   finding.evidence += extra_steps_remark(specimen);
   finding.advice = advice_for(match ? match->pattern : "") + vendor_advice(specimen.site.name);
+  const auto is_dumped = [&](const std::string& input) { return specimen.subject.regions().is_cut(input); };
+  if (!match && !specimen.subject.shows_graph() && std::ranges::none_of(specimen.span.inputs, is_dumped))
+    finding.advice = "Check first that both sides got the same samples in the same order. " + finding.advice;
   if (const auto wrong = std::ranges::find(workup.weights, false, &WeightCheck::faithful);
       wrong != workup.weights.end()) {
     finding.evidence = describe_wrong_weight(*wrong) + " " + finding.evidence;

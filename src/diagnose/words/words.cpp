@@ -42,8 +42,8 @@ std::string ops_text(const Span& span) {
 }
 
 std::string vendor_advice(const std::string& tensor) {
-  return fmt::format("More bits will not help. `--reproduce '{}'` writes a small test case for the tool's vendor.",
-                     tensor);
+  return fmt::format("More bits will not help. `--reproduce {}` writes a small test case for the tool's vendor.",
+                     shell_quote(tensor));
 }
 
 std::string proof_text(const Proof& proof) {

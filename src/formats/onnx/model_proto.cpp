@@ -61,7 +61,8 @@ class ModelReader {
     return graph;
   }
 
-  // A function stays serialised, so its tensors are brought inline here, where their paths are checked.
+  // A function that is not inlined stays serialised, so its tensors are brought inline here, where their paths are
+  // checked.
   void inline_weights(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) const {
     for (onnx::NodeProto& node : nodes) {
       for (onnx::AttributeProto& attribute : *node.mutable_attribute()) inline_weights(attribute);
@@ -212,7 +213,7 @@ void write_graph(const Graph& graph, onnx::GraphProto& proto, const WeightSink& 
     }
   }
   for (const auto& [name, tensor] : graph.constants) {
-    const bool can_leave = sink && tensor.is_numeric() && bit_width(tensor.dtype()) >= 8;
+    const bool can_leave = sink && tensor.is_numeric();
     onnx::TensorProto& constant = *proto.add_initializer();
     tensor_to_proto(tensor, constant, can_leave ? sink(name, tensor) : std::nullopt);
     constant.set_name(name);

@@ -9,6 +9,9 @@
 #include "base/io.h"
 #include "model/graph.h"
 
+namespace google::protobuf {
+class MessageLite;
+}
 namespace onnx {
 class ModelProto;
 class TensorProto;
@@ -52,6 +55,11 @@ Tensor tensor_from_proto(onnx::TensorProto& proto, ExternalWeights& external);
 Graph graph_from_proto(onnx::ModelProto& proto, const std::string& origin, ExternalWeights& external);
 ValueInfo value_from_proto(const onnx::ValueInfoProto& proto);
 
+// Replaces calls of the model's own functions by their bodies. Returns how many functions that removed.
+size_t inline_functions(onnx::ModelProto& proto, const std::string& origin);
+
+// Fails where protobuf would give an empty string.
+std::string serialized(const google::protobuf::MessageLite& message, const std::string& origin);
 void tensor_to_proto(const Tensor& tensor, onnx::TensorProto& proto, const std::optional<ExternalPlace>& place = {});
 void graph_to_proto(const Graph& graph, onnx::ModelProto& proto, const WeightSink& sink);
 

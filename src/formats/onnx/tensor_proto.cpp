@@ -2,6 +2,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -25,7 +26,7 @@ Tensor from_stored(DType dtype, const Shape& shape, std::string_view bytes, std:
     fail("found {} bytes, but {} {} needs {}", bytes.size(), to_string(dtype), to_string(shape),
          stored_size(dtype, shape));
   }
-  if (bit_width(dtype) == 4) return unpack_nibbles(dtype, shape, bytes);
+  if (bit_width(dtype) < 8) return unpack_bits(dtype, shape, bytes);
   if (!owner || reinterpret_cast<uintptr_t>(bytes.data()) % element_size(dtype) != 0) {
     return Tensor::from_bytes(dtype, shape, bytes);
   }
@@ -122,7 +123,7 @@ Tensor tensor_from_proto(onnx::TensorProto& proto, ExternalWeights& external) {
 void tensor_to_proto(const Tensor& tensor, onnx::TensorProto& proto, const std::optional<ExternalPlace>& place) {
   if (!tensor.is_numeric() && tensor.dtype() != DType::string) {
     const auto* bytes = static_cast<const std::string*>(tensor.owner().get());
-    if (bytes == nullptr || !proto.ParseFromString(*bytes))
+    if (bytes == nullptr || tensor.dtype() == DType::undefined || !proto.ParseFromString(*bytes))
       fail("cannot store a value that is {}", tensor.opaque_kind());
     return;
   }
@@ -132,20 +133,31 @@ void tensor_to_proto(const Tensor& tensor, onnx::TensorProto& proto, const std::
     for (const std::string& text : strings_of(tensor)) proto.add_string_data(text);
   } else if (place) {
     proto.set_data_location(onnx::TensorProto::EXTERNAL);
-    const std::map<std::string, std::string> entries = {{"location", place->location},
-                                                        {"offset", std::to_string(place->offset)},
-                                                        {"length", std::to_string(tensor.bytes().size())}};
+    const std::map<std::string, std::string> entries = {
+        {"location", place->location},
+        {"offset", std::to_string(place->offset)},
+        {"length", std::to_string(stored_size(tensor.dtype(), tensor.shape()))}};
     for (const auto& [key, value] : entries) {
       onnx::StringStringEntryProto& entry = *proto.add_external_data();
       entry.set_key(key);
       entry.set_value(value);
     }
   } else {
-    proto.set_raw_data(bit_width(tensor.dtype()) == 4 ? pack_nibbles(tensor) : std::string(tensor.bytes()));
+    proto.set_raw_data(packed_bits(tensor).bytes());
   }
 }
 
+std::string serialized(const google::protobuf::MessageLite& message, const std::string& origin) {
+  std::string bytes;
+  // Asking first keeps protobuf from logging a complaint of its own.
+  if (message.ByteSizeLong() > limits::protobuf_bytes || !message.SerializeToString(&bytes)) {
+    fail("{}: what must be stored in one piece passes protobuf's limit of 2 GB", origin);
+  }
+  return bytes;
+}
+
 NamedTensor parse_tensor_pb(std::string_view bytes, const std::string& origin) {
+  if (bytes.size() > limits::protobuf_bytes) fail("{}: larger than protobuf's limit of 2 GB; save it as .npy", origin);
   onnx::TensorProto proto;
   if (!proto.ParseFromString(bytes) || proto.data_type() == 0) {
     fail("{}: expected an ONNX TensorProto, but this is damaged or holds something else", origin);
@@ -172,8 +184,10 @@ std::optional<RawTensorPlace> find_raw_tensor(std::string_view head, uint64_t fi
   const RawTensorPlace place{static_cast<DType>(proto.data_type()),
                              {proto.dims().begin(), proto.dims().end()},
                              static_cast<uint64_t>(stream.CurrentPosition())};
-  const bool is_plain = bit_width(place.dtype) >= 8 && place.shape.size() <= limits::rank &&
-                        length == file_size - place.offset && length == stored_size(place.dtype, place.shape);
+  const double elements = std::accumulate(place.shape.begin(), place.shape.end(), 1.0, std::multiplies());
+  const bool is_plain = is_fixed(place.shape) && elements <= limits::elements && bit_width(place.dtype) >= 8 &&
+                        place.shape.size() <= limits::rank && length == file_size - place.offset &&
+                        length == stored_size(place.dtype, place.shape);
   return is_plain ? std::optional(place) : std::nullopt;
 }
 
@@ -181,7 +195,7 @@ std::string serialize_tensor_pb(const std::string& name, const Tensor& tensor) {
   onnx::TensorProto proto;
   tensor_to_proto(tensor, proto);
   proto.set_name(name);
-  return proto.SerializeAsString();
+  return serialized(proto, "tensor '" + name + "'");
 }
 
 std::vector<std::string> strings_of(const Tensor& tensor) {

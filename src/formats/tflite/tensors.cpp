@@ -146,7 +146,7 @@ std::optional<Tensor> stored_constant(const schema::Tensor& tensor, const schema
   const size_t size = bit_width(dtype) == 4 ? (needed + 1) / 2 : needed * element_size(dtype);
   if (bytes.size() < size)
     fail("it has {} bytes, but {} {} needs {}", bytes.size(), to_string(dtype), to_string(shape), size);
-  return bit_width(dtype) == 4 ? unpack_nibbles(dtype, shape, bytes)
+  return bit_width(dtype) == 4 ? unpack_bits(dtype, shape, bytes)
                                : Tensor::from_bytes(dtype, shape, bytes.substr(0, size));
 }
 
