@@ -18,6 +18,7 @@
 #include "model/topology.h"
 #include "quantize/stream.h"
 #include "runtime/exact.h"
+#include "runtime/steady_branches.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -156,9 +157,10 @@ class DumpWriter {
 
 DumpResult dump(const DumpOptions& options, Progress& progress, std::shared_ptr<const SampleSource> samples) {
   if (options.output.empty()) fail("no output folder was given; add -o DIR");
-  const Graph model = load_reference(options.model, HybridLayers::as_litert);
+  const Graph file = load_reference(options.model, HybridLayers::as_litert);
+  if (!samples) samples = open_samples(file, options.samples);
+  const Graph model = with_steady_branches(file, *samples, state_links(file, options.samples));
   const Graph exact = exact_form(model);
-  if (!samples) samples = open_samples(model, options.samples);
   Manifest manifest{.model = Path(options.model).filename().string(),
                     .model_sha256 = model.sha256,
                     .tensors = describe_tensors(model, exact)};

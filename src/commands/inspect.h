@@ -44,6 +44,7 @@ struct InspectHooks {
   SampleObserver on_sample;
   // Last changes before the result is written, such as notes.
   std::function<void(Result&)> amend;
+  Branches branches = Branches::inlined;
 };
 
 // If a device fails after some samples, this writes and returns a result with `run.partial` and `run.failure` set.

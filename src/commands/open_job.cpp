@@ -12,6 +12,7 @@
 #include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/provider.h"
+#include "runtime/steady_branches.h"
 
 namespace layerscope {
 namespace {
@@ -77,6 +78,12 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
     job.state = request.state = state_links(*job.reference, options.samples);
     request.location = locations.back();
     job.samples = request.samples = hooks.samples ? hooks.samples : samples_for(options, request);
+    // A provider is asked about the model as it stands.
+    if (job.samples && hooks.branches == Branches::inlined && !setting(options.settings, "provider-library")) {
+      request.branches = Branches::inlined;
+      job.reference = request.reference =
+          std::make_shared<const Graph>(with_steady_branches(*job.reference, *job.samples, job.state));
+    }
     request.open_samples = [reference = job.reference, like = options.samples](const std::vector<std::string>& paths) {
       SampleOptions other = like;
       other.inputs = paths;

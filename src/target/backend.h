@@ -12,6 +12,9 @@
 
 namespace layerscope {
 
+// What becomes of an If that goes the same way for every sample.
+enum class Branches : uint8_t { kept, inlined };
+
 struct TargetRequest {
   std::string location;                    // As the user typed it: a path or a URL. Empty when no target was named.
   std::vector<std::string> all_locations;  // Of every target of the run, as one may describe another.
@@ -21,8 +24,9 @@ struct TargetRequest {
   std::function<std::shared_ptr<const SampleSource>(const std::vector<std::string>& paths)> open_samples;
   std::vector<StateLink> state;
   Settings settings;
-  bool encodings_suffice = false;  // A target that cannot run here may open without values.
-  Progress* progress = nullptr;    // Never null.
+  bool encodings_suffice = false;      // A target that cannot run here may open without values.
+  Branches branches = Branches::kept;  // As was done with the reference.
+  Progress* progress = nullptr;        // Never null.
 };
 
 // One change that `fix` made, in the names of the reference.

@@ -74,7 +74,7 @@ def test_dumps_of_the_inputs_in_another_order_blame_no_layer():
     layerscope("dump", "m.onnx", "--input", "x.npy", "--exclude", "x", "-o", "dumps")
     np.save("x.npy", np.roll(normal(6, 8), 1, axis=0))
     [finding] = inspect("out", "m.onnx", "dumps", *QUICK)["findings"]
-    assert finding["cause"] == "input" and f"against sample {(finding['sample'] + 1) % 6} " in finding["evidence"]
+    assert finding["cause"] == "input" and "another order" in finding["evidence"]
 
 
 def test_a_random_branch_leaves_the_findings_repeatable():

@@ -12,10 +12,12 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "formats/onnx/onnx_file.h"
+#include "model/branches.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
+#include "runtime/steady_branches.h"
 
 namespace layerscope {
 namespace {
@@ -32,6 +34,14 @@ std::optional<Provider> provider_from(const Settings& settings) {
     provider.options[option.substr(0, equals)] = option.substr(equals + 1);
   }
   return provider;
+}
+
+Graph load_target(const TargetRequest& request) {
+  Graph model = load_onnx(request.location);
+  if (request.branches == Branches::kept || std::ranges::none_of(model.nodes, can_inline)) return model;
+  const Feeder feeder(model, request.reference->inputs);
+  return with_steady_branches(model, *request.samples, request.state,
+                              [&](const TensorMap& inputs) { return feeder.feed(inputs); });
 }
 
 class OnnxTarget final : public Target {
@@ -157,8 +167,8 @@ Backend onnx_backend() {
       .open =
           [](const TargetRequest& request) {
             if (!request.reference) fail("{}: an ONNX target needs a reference model before it", request.location);
-            return std::vector{make_onnx_target(load_onnx(request.location), model_target_name(request),
-                                                request.settings, request.reference->inputs)};
+            return std::vector{make_onnx_target(load_target(request), model_target_name(request), request.settings,
+                                                request.reference->inputs)};
           },
   };
 }

@@ -75,7 +75,8 @@ StartingPoint open_starting_point(const FixOptions& options, Progress& progress,
                                .timing = false};
   Job opened;  // For its targets, which may be a device's that the starting model only simulates.
   const auto target = [&](const TargetRequest& request) { return editable_target(request, start, opened); };
-  start.job = open_job(opening, progress, {.samples = hooks.samples, .target = target});
+  // The fixed model must still have all its branches.
+  start.job = open_job(opening, progress, {.samples = hooks.samples, .target = target, .branches = Branches::kept});
   opened.targets.push_back(start.job.targets.back());
   Settings for_targets = options.settings;
   for_targets.erase(builtin_option::weight_scales);  // It also bounds the repairs.

@@ -111,7 +111,7 @@ std::vector<Remedy> remedies_for(const Workup& workup, const Finding& finding) {
   const std::optional<ValueRange>& range = finding.suggested_range;
   if (finding.pattern == pattern::calibration)
     return {new_range(workup, range.value(), "calibrate again on inputs like these")};
-  if (finding.pattern == pattern::mask) {
+  if (finding.pattern == pattern::mask && range) {
     const double enough = std::floor(range.value().min - reference_range(workup.specimen).min + 0.5);
     return {new_range(workup, *range, fmt::format("use a smaller mask: {} is enough before a Softmax", number(enough))),
             {.words = "keep this tensor in float", .mended = {site}}};

@@ -1,0 +1,105 @@
+#include "runtime/steady_branches.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "model/branches.h"
+#include "model/topology.h"
+#include "runtime/exact.h"
+#include "runtime/session.h"
+
+namespace layerscope {
+namespace {
+
+// An If, and the way that it goes for the first sample.
+struct Choice {
+  std::string node;
+  std::string condition;
+  bool taken = false;
+};
+
+bool is_true(const Tensor& condition) { return condition.size() == 1 && condition.bytes().front() != 0; }
+
+// Inlining a branch brings the Ifs inside it to the top, so this goes round until none is left but the `varying` ones.
+std::vector<Choice> follow_sample(Graph& graph, const TensorMap& inputs, const NameSet& varying) {
+  std::vector<Choice> choices;
+  while (true) {
+    const size_t known = choices.size();
+    std::vector<std::string> conditions;
+    for (const Node& node : graph.nodes) {
+      if (!can_inline(node) || varying.contains(node.name)) continue;
+      choices.push_back({node.name, node.input(0)});
+      conditions.push_back(node.input(0));
+    }
+    if (conditions.empty()) return choices;
+    const TensorMap values = Session(exact_form(graph), conditions).run(inputs);
+    for (Choice& choice : std::span(choices).subspan(known)) {
+      choice.taken = is_true(values.at(choice.condition));
+      inline_branch(graph, choice.node, choice.taken);
+    }
+  }
+}
+
+// Of the choices that some sample makes differently, the first: those after it may only follow from it.
+std::optional<size_t> first_varying(const Graph& graph, const std::vector<Choice>& choices, const SampleSource& samples,
+                                    const std::vector<StateLink>& state,
+                                    const std::function<TensorMap(const TensorMap&)>& feed) {
+  std::vector<std::string> taps;
+  for (const Choice& choice : choices) taps.push_back(choice.condition);
+  for (const StateLink& link : state) taps.push_back(link.output);
+  const Session session(exact_form(graph), taps);
+  std::mutex mutex;
+  size_t first = choices.size();
+  TensorMap carried;
+  const auto check = [&](size_t index) {
+    const Sample sample = samples.load(index);
+    TensorMap inputs = feed(sample.inputs);
+    if (!sample.starts_stream) {
+      for (const auto& [name, value] : carried) inputs[name] = value;
+    }
+    const TensorMap values = session.run(inputs);
+    for (const StateLink& link : state) carried[link.input] = values.at(link.output);
+    const auto differs = [&](const Choice& choice) { return is_true(values.at(choice.condition)) != choice.taken; };
+    const std::scoped_lock lock(mutex);
+    first = std::min<size_t>(first, std::ranges::find_if(choices, differs) - choices.begin());
+  };
+  if (state.empty()) parallel_for(samples.size(), check);
+  for (size_t index = 0; !state.empty() && index < samples.size(); ++index) check(index);
+  return first < choices.size() ? std::optional(first) : std::nullopt;
+}
+
+}  // namespace
+
+Graph with_steady_branches(const Graph& model, const SampleSource& samples, const std::vector<StateLink>& state,
+                           const std::function<TensorMap(const TensorMap&)>& feed) {
+  if (!feed) return with_steady_branches(model, samples, state, [](const TensorMap& inputs) { return inputs; });
+  if (std::ranges::none_of(model.nodes, can_inline)) return model;
+  const TensorMap first_inputs = feed(samples.load(0).inputs);
+  try {
+    for (NameSet varying;;) {
+      Graph graph = model;
+      const std::vector<Choice> choices = follow_sample(graph, first_inputs, varying);
+      if (choices.empty()) return model;
+      if (const auto index = first_varying(graph, choices, samples, state, feed)) {
+        varying.insert(choices[*index].node);
+        continue;
+      }
+      prune_keeping_inputs(graph);
+      graph.notes.fact(
+          "{}: {} went the same way for every sample, so the branch taken was examined in place of each. The figures, "
+          "and any model saved, are for those branches alone.",
+          model.origin, count_of(choices.size(), "If node"));
+      return graph;
+    }
+  } catch (const Error&) {
+    // A sample that needs another branch may well fail in this one. If it fails anyway, the run itself will say so.
+    throw_if_cancelled();
+    return model;
+  }
+}
+
+}  // namespace layerscope
