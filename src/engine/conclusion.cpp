@@ -216,7 +216,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
     result.stages.push_back(summarize_stage(info, reference_, scorer_, stage.against_reference,
                                             has_previous ? &stage.against_previous : nullptr));
     result.run.models.push_back({"target", info.path.empty() ? info.name : info.path, info.sha256});
-    result.run.simulated = result.run.simulated || info.simulated;
+    if (index == last) result.run.simulated = info.simulated;
   }
   if (job_->reference) {
     add_tensor_rows(*job_, values(), plan.stages[last].alignment, stages[last].against_reference, result);

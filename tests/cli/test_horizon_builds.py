@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 
@@ -78,7 +79,7 @@ def test_a_build_folder_describes_its_dumps(tmp_path, name):
     folder = case(name)
     facts = json.loads((folder / "case.json").read_text())
     zoo = shared(f"data/zoo/{facts['model']}")
-    inputs = ["--input", zoo / "inputs", "--limit", facts["samples"], "--no-diagnose"]
+    inputs = ["--input", zoo / "inputs", "--limit", facts["samples"]]
     result = inspect(tmp_path, zoo / "float.onnx", folder / "model_output", folder / "dumps", *inputs)
     assert {row["name"]: row["sqnr_db"] for row in result["outputs"]} == pytest.approx(facts["output_sqnr_db"], abs=0.2)
     compared = {name: row for name, row in rows(result).items() if name in facts["pairs"]}
@@ -103,6 +104,17 @@ def test_a_build_folder_describes_its_dumps(tmp_path, name):
         len(e["layer details"]) - 1 for e in estimates
     )
     assert ("takes NV12" in " ".join(result["notes"])) == name.endswith("nv12")
+
+    findings = result["findings"]
+    assert {finding["cause"] for finding in findings} <= {
+        "accumulation",
+        "clipping",
+        "resolution",
+        *facts.get("allowed", []),
+    }
+    if "finding" in facts:
+        assert any(re.search(facts["finding"]["says"], f"{one['cause']} {one['evidence']}") for one in findings[:2])
+    assert not result["run"]["simulated"]
 
 
 def test_a_build_folder_alone(tmp_path):
@@ -144,6 +156,8 @@ def test_a_log_from_another_build_is_left_out(tmp_path):
 def test_damaged_files(tmp_path, text):
     (tmp_path / "m_quant_info.json").write_text(text)
     assert "m_quant_info.json" in layerscope("inspect", tmp_path, "-o", tmp_path / "out", status=2).stderr
+    shutil.copy(case("unet-featuremap") / "hb_mapper_makertbin.log", tmp_path)
+    assert "m_quant_info.json" in " ".join(inspect(tmp_path / "out", tmp_path)["notes"])
     shutil.copyfile(case("unet-featuremap") / "model_output/unet_quant_info.json", tmp_path / "m_quant_info.json")
     (tmp_path / "g_subgraph_0.json").write_text(text)
     assert "g_subgraph_0.json" in " ".join(inspect(tmp_path / "out", tmp_path)["notes"])

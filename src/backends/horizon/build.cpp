@@ -142,13 +142,17 @@ Build read_build(const Path& location, const BuildPaths& paths) {
   require_one_model(location, paths.quant_info);
   Build build;
   for (const Path& path : paths.model_info) build.model_info = parse_model_info(read_text(path), path.string());
-  if (paths.quant_info.empty()) {
-    read_log(location, paths.logs, build);
-    return build;
+  for (const Path& path : paths.quant_info) {
+    try {
+      build.nodes = parse_quant_info(read_file(path), path.string());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::input || paths.logs.empty()) throw;
+      build.notes.gap("Left out {}.", error.what());
+    }
   }
-  const Path& file = paths.quant_info.front();
-  build.nodes = parse_quant_info(read_file(file), file.string());
   read_log(location, paths.logs, build);
+  if (build.nodes.empty()) return build;
+  const Path& file = paths.quant_info.front();
   // hb_mapper writes its log where it was started, which is usually above its working folder.
   for (const Path& folder : {folder_of(file), folder_of(file) / ".."}) {
     if (paths.logs.empty() && build.log.nodes.empty()) read_log(location, find_logs(folder).logs, build);

@@ -62,10 +62,10 @@ bool holds_dumps(const Path& location) {
 
 // Dumps say nothing of their build, so they take it from another target: its folder, its log or one of its models.
 std::optional<Path> build_among_targets(const TargetRequest& request) {
-  for (const Path other : request.all_locations) {
+  for (Path other : request.all_locations) {
     if (other == request.location) continue;
     if (!find_build(other).empty() && !holds_dumps(other)) return other;
-    const Path quant_info = replace_all(other.string(), calibrated_ending, quant_info_ending);
+    Path quant_info = replace_all(other.string(), calibrated_ending, quant_info_ending);
     if (quant_info != other && !find_build(quant_info).empty()) return quant_info;
   }
   return std::nullopt;
