@@ -98,7 +98,9 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
     assert (result["acceleration"]["accelerated_nodes"], result["acceleration"]["nodes"]) == (4, 5)
     assert rows(result, "layers")["head"]["times"][0]["time_us"] > 0
     assert not {finding["cause"] for finding in result["findings"]} & {"mismatch", "overflow", "input"}
-    assert inspect(tmp_path / "alone", tmp_path / "m.onnx", tmp_path / "work", *data)["samples"] == 0
+    # Without dumps the values are the calibrated model's: the compiled m.bin is not taken for a dump.
+    alone = inspect(tmp_path / "alone", tmp_path / "m.onnx", tmp_path / "work", *data)
+    assert alone["run"]["simulated"] and [stage["sqnr_db"] is None for stage in alone["stages"]] == [False, True]
 
     sides = ["original_float", "quantized"]
     for side in sides:  # The real tool renames the files that it is given.
