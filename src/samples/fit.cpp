@@ -96,7 +96,19 @@ FittedArray::FittedArray(Tensor array, const InputSpec& spec, bool split_batch, 
   if (!array_.is_numeric() && array_.dtype() != DType::string && !spec.other_type) {
     fail("{}: holds {}, which cannot be fed to input '{}'", origin_, array_.opaque_kind(), spec.name);
   }
-  if (!spec.shape || fit_whole(split_batch) || fit_batches() || fit_stack() || fit_into_batch()) return;
+  const auto fits = [&] { return fit_whole(split_batch) || fit_batches() || fit_stack() || fit_into_batch(); };
+  if (!spec.shape || fits()) return;
+  // Where the model says which axis is which, the samples of its ONNX form will do.
+  const Permutation to_last = {0, 2, 3, 1};
+  if (spec.dim_names.size() == 4 && spec.dim_names.back() == "channels" && array_.is_numeric() &&
+      array_.shape().size() == 4 &&
+      shape_fits(after_first_axis(permuted(array_.shape(), to_last)), after_first_axis(*spec.shape))) {
+    notes.guess("The arrays for input '{}' were taken as NCHW, and transposed to its NHWC.", spec.name);
+    array_ = transpose(array_, to_last);
+    piece_ = array_.shape();
+    copies_ = 1;
+    if (fits()) return;
+  }
   fail("{}: found {} {}, but input '{}' takes {}. {}", origin_, to_string(array_.dtype()), to_string(array_.shape()),
        spec.name, spec.describe(), shape_advice(array_.shape(), *spec.shape));
 }

@@ -47,11 +47,10 @@ def test_a_float_file_computes_what_its_onnx_form_does(resnet, tmp_path):
 
 
 def test_either_form_of_the_reference_gives_the_same_figures(resnet, tmp_path):
-    samples = load_samples(resnet / "inputs")
-    np.save(tmp_path / "x.npy", np.concatenate([sample["input_1"] for sample in samples]).transpose(0, 2, 3, 1))
     target = resnet / "pretrainedResnet_quant.tflite"
     by_onnx = inspect(tmp_path / "a", resnet / "pretrainedResnet.onnx", target, "--input", resnet / "inputs")
-    by_tflite = inspect(tmp_path / "b", resnet / "pretrainedResnet.tflite", target, "--input", tmp_path / "x.npy")
+    by_tflite = inspect(tmp_path / "b", resnet / "pretrainedResnet.tflite", target, "--input", resnet / "inputs")
+    assert any("taken as NCHW" in note for note in by_tflite["notes"])
     assert by_onnx["outputs"][0]["sqnr_db"] == pytest.approx(by_tflite["outputs"][0]["sqnr_db"], abs=0.01)
     for result in (by_onnx, by_tflite):
         assert not causes(result) & ALARMS

@@ -91,6 +91,9 @@ Network Builder::finish() && {
     renamed[name] = original;
   }
   for (Node& node : graph.nodes) rename_reads(node, renamed);
+  for (ValueInfo& input : graph.inputs) {
+    if (transposes_.contains({input.name, to_channels_first})) input.dim_names = {"", "", "", "channels"};
+  }
   const Topology topology(graph);
   const auto is_gone = [&](const auto& entry) {
     return topology.producer(entry.first) == nullptr && graph.find_input(entry.first) == nullptr;
