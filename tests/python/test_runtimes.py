@@ -125,7 +125,8 @@ def test_pytorch_exported_with_a_rounding_and_two_inputs(tmp_path):
         rounds = False
 
         def forward(self, z, a):
-            h, ops, encoding = torch.relu(z + 2 * a), torch.ops.quantized_decomposed, (0.005, -128, -128, 127, torch.int8)
+            h, ops = torch.relu(z + 2 * a), torch.ops.quantized_decomposed
+            encoding = (0.005, -128, -128, 127, torch.int8)
             if self.rounds:
                 h = ops.dequantize_per_tensor.default(ops.quantize_per_tensor.default(h, *encoding), *encoding)
             return super().forward(h)
