@@ -62,3 +62,4 @@ dependencies:
       # Stock builds, which the tests use as oracles.
       - onnx==1.21.*
       - onnxruntime==1.24.2
+      - pycocotools==2.0.*

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <functional>
 #include "base/c_locale.h"
 #include "base/json.h"
 #include "bridge/host_target.h"
@@ -47,6 +48,12 @@ class Call {
     };
   }
 
+  InspectHooks with_metric(InspectHooks hooks) const {
+    hooks.metric_name = get<std::string>("metric");
+    if (!hooks.metric_name.empty()) hooks.metric = std::bind_front(&Host::run_metric, host_);
+    return hooks;
+  }
+
  private:
   Json request_;
   Host* host_;
@@ -55,12 +62,13 @@ class Call {
 std::string call_inspect(const Call& call) {
   const auto options = call.get<InspectOptions>("options");
   const InspectHooks hooks{.samples = call.samples(options.model, options.samples), .target = call.target_hook()};
-  return result_to_json(inspect(options, call.host(), hooks));
+  return result_to_json(inspect(options, call.host(), call.with_metric(hooks)));
 }
 
 std::string call_fix(const Call& call) {
   const auto options = call.get<FixOptions>("options");
-  return result_to_json(fix(options, call.host(), {.samples = call.samples(options.model, options.samples)}));
+  return result_to_json(
+      fix(options, call.host(), call.with_metric({.samples = call.samples(options.model, options.samples)})));
 }
 
 std::string call_merge(const Call& call) {

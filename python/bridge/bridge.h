@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "tensor/tensor.h"
+#include "tensor/sample.h"
 
 // The library's commands for a host language: options and results cross as JSON, and arrays as tensors.
 namespace layerscope::bridge {
@@ -33,9 +33,13 @@ class Host : public Progress {
   virtual std::vector<HostTensor> run_deployed(const std::string& location, const TensorMap& inputs) = 0;
   // JSON with `layers` and `totals` as in a Deployment, but with the target's own tensors as each layer's `nodes`.
   virtual std::string time_target(const std::string& location, const TensorMap& inputs) = 0;
+  // The user's own metric of one side's outputs; see MetricFunction.
+  virtual double run_metric(const TensorMap& outputs, const Sample& sample, const TensorMap& reference,
+                            std::optional<int64_t> label) = 0;
 };
 
-// `request` holds `options`, and may hold `data` ("arrays" or "stream") and `callables` (the host's targets).
+// `request` holds `options`, and may hold `data` ("arrays" or "stream"), `callables` (the host's targets) and `metric`
+// (its name).
 std::string run_command(const std::string& command, const std::string& request, Host& host, Session& session);
 // The command's options with their defaults, and the backends' options.
 std::string describe_options(const std::string& command);

@@ -9,10 +9,11 @@ from layerscope._arrays import Quantized
 from layerscope._commands import diff, dump, fix, inspect, load, merge
 from layerscope._errors import CancelledError, DeviceError, Error, InputError
 from layerscope._litert import LiteRT
+from layerscope._metric import Sample
 from layerscope._openvino import OpenVINO
 from layerscope._progress import Progress
 from layerscope._pytorch import PyTorch
-from layerscope._result import Diff, Finding, Layer, Record, Result, Tensor
+from layerscope._result import Diff, Finding, Layer, Record, Result, Task, Tensor
 from layerscope._rvc4 import RVC4Analyzer
 
 __version__ = _core.version
@@ -32,6 +33,8 @@ __all__ = [
     "RVC4Analyzer",
     "Record",
     "Result",
+    "Sample",
+    "Task",
     "Tensor",
     "diff",
     "dump",

@@ -14,6 +14,7 @@ from typing import Any
 
 from layerscope._errors import InputError
 from layerscope._host import Host
+from layerscope._metric import Metric
 from layerscope._options import build_options
 from layerscope._result import whole_result
 
@@ -27,6 +28,7 @@ _PLANNING_SHARD = f"1/{2**62}"
 class Job:
     options: str  # As JSON.
     callables: dict[str, Callable[..., Any]]
+    metric: Metric | None
     folder: str  # The caller's temporary folder, which `options` and `plan` may name.
     files: dict[Path, bytes]  # Its content.
     plan: str  # As JSON.
@@ -48,6 +50,7 @@ def _work(job: Job, shard: str) -> str:
     """Returns its totals, with paths that are valid for the caller."""
     with Host() as host:
         host.callables = job.callables
+        host.metric = job.metric
         for name, content in job.files.items():
             (host.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (host.folder / name).write_bytes(content)
@@ -63,7 +66,7 @@ def _plan(host: Host, options: dict[str, Any]) -> tuple[Job, int]:
     path = host.scratch("plan.json")
     _run_shard(host, options, _PLANNING_SHARD, path)
     plan = path.read_text(encoding="utf-8")
-    job = Job(json.dumps(options, ensure_ascii=False), host.callables, str(host.folder), files, plan)
+    job = Job(json.dumps(options, ensure_ascii=False), host.callables, host.metric, str(host.folder), files, plan)
     return job, json.loads(plan)["samples"]
 
 

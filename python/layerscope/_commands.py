@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from layerscope._arrays import save_arrays
 from layerscope._cluster import inspect_on_cluster
 from layerscope._host import Host, Inputs, Model, PathLike, Target, is_path
+from layerscope._metric import Metric
 from layerscope._progress import Progress
 from layerscope._result import Diff, Record, Result, parse_result, whole_result
 
@@ -24,6 +25,7 @@ def inspect(
     output: PathLike | None = None,
     calibration: Inputs | None = None,
     labels: PathLike | ArrayLike | None = None,
+    metric: Metric | None = None,
     diagnose: bool = True,
     timing: bool = True,
     client: Any = None,
@@ -40,7 +42,9 @@ def inspect(
             arrays or dicts. An iterable is read once, and kept on disk during the call.
         output: A folder for `result.json`, `layers.csv` and `report.html`. By default nothing is written.
         calibration: Data for the built-in quantizer, in any form that `inputs` takes. By default, the inputs.
-        labels: One class for each sample, or a file of them.
+        labels: One class for each sample; or a file of them, COCO's JSON, or a folder of masks.
+        metric: Your own function of `(outputs, sample)`: one side's outputs by name, and a `Sample`. It returns a
+            number, of which more is better, and its mean over the samples is what `max_drop` judges.
         diagnose: Whether to measure own error and impact, and name causes.
         timing: Whether to time the layers.
         client: A `distributed.Client`, to spread the samples over a Dask cluster.
@@ -53,6 +57,7 @@ def inspect(
         DeviceError: A device or an outside tool failed.
     """
     with Host(progress) as host:
+        host.metric = metric
         keywords = {
             "model": host.model_path(model),
             "targets": [host.target_location(target) for target in targets],
@@ -74,6 +79,9 @@ def fix(
     *,
     inputs: Inputs | None = None,
     min_sqnr: float | None = None,
+    max_drop: float | None = None,
+    labels: PathLike | ArrayLike | None = None,
+    metric: Metric | None = None,
     output: PathLike | None = None,
     calibration: Inputs | None = None,
     progress: Progress | bool | None = None,
@@ -87,17 +95,21 @@ def fix(
     Args:
         target: A quantized model, or a vendor's encodings or artifacts. By default, the built-in quantizer's model.
         min_sqnr: The goal in dB, for every output.
+        max_drop: The goal: the most that any task's metric, or your own `metric`, may lose.
         output: A folder for the fixed model and the result. Without it the model is not kept.
         options: Any other flag of `layerscope fix`, with underscores: `min_agreement=0.99`, `budget="90s"`.
 
     The other arguments are as for `inspect`.
     """
     with Host(progress) as host:
+        host.metric = metric
         keywords = {
             "model": host.model_path(model),
             "target": None if target is None else host.model_path(target, "target"),
             "inputs": host.input_paths(inputs),
             "min_sqnr": min_sqnr,
+            "max_drop": max_drop,
+            "labels": host.as_array_file(labels, "labels"),
             "output": output,
             "calibration": host.as_files(calibration),
         }

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from layerscope import _core
+from layerscope import _core, _metric
 from layerscope._arrays import Packed, Quantized, pack, save_arrays, to_array, unpack
 from layerscope._errors import InputError
 from layerscope._options import build_options
@@ -80,6 +80,7 @@ class Host:
         self._session = session or _core.Session()
         self.progress = choose_progress(progress)
         self.callables: dict[str, Callable[..., Any]] = {}
+        self.metric: _metric.Metric | None = None
         self._samples: Iterator[Any] = iter(())
         self._data = "files"
         self._folder: tempfile.TemporaryDirectory[str] | None = None
@@ -149,7 +150,8 @@ class Host:
         return self.run_with(command, build_options(command, keywords))
 
     def run_with(self, command: str, options: dict[str, Any]) -> str:
-        return self.call(command, options=options, data=self._data, callables=list(self.callables))
+        metric = _metric.metric_name(self.metric)
+        return self.call(command, options=options, data=self._data, callables=list(self.callables), metric=metric)
 
     def next_sample(self) -> list[Packed] | None:
         for sample in self._samples:
@@ -173,3 +175,16 @@ class Host:
         target = self.callables[location]
         untimed: dict[str, Any] = {"layers": [], "totals": []}
         return json.dumps(target._times(dict(map(unpack, inputs))) if isinstance(target, Runtime) else untimed)
+
+    def run_metric(
+        self,
+        outputs: list[Packed],
+        index: int,
+        name: str,
+        inputs: list[Packed],
+        reference: list[Packed],
+        label: int | None,
+    ) -> float:
+        assert self.metric is not None
+        sample = _metric.Sample(index, name, dict(map(unpack, inputs)), dict(map(unpack, reference)), label)
+        return _metric.call_metric(self.metric, dict(map(unpack, outputs)), sample)

@@ -42,6 +42,23 @@ class Finding(Record):
     proof: Record | None
 
 
+class Task(Record):
+    """What some outputs mean, and how the two sides do by its metric."""
+
+    kind: str
+    outputs: list[str]
+    metric: str
+    labelled: bool
+    reference: float | None
+    target: float | None
+    drop: float | None
+
+    def __repr__(self) -> str:
+        return (
+            f"Task(kind={self.kind!r}, metric={self.metric!r}, reference={self.reference}, target={self.target}, ...)"
+        )
+
+
 class Tensor(Record):
     """One tensor of the reference, and how far the target is from it over all samples."""
 
@@ -74,7 +91,9 @@ class Layer(Record):
     times: list[Record]
 
 
-_ROW_TYPES = {"findings": Finding, "layers": Layer} | dict.fromkeys(["inputs", "outputs", "tensors", "weights"], Tensor)
+_ROW_TYPES = {"tasks": Task, "findings": Finding, "layers": Layer} | dict.fromkeys(
+    ["inputs", "outputs", "tensors", "weights"], Tensor
+)
 # These feed the report's charts, and would swamp a table.
 _CHARTS = ("histogram", "scatter", "by_channel", "by_sample")
 
@@ -107,6 +126,7 @@ class Result(_Printed):
     run: Record
     samples: int
     notes: list[str]
+    tasks: list[Task]
     findings: list[Finding]
     """Most harmful first."""
     rewrites: list[Record]

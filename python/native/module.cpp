@@ -78,6 +78,17 @@ class PythonHost final : public Host {
     return times;
   }
 
+  double run_metric(const TensorMap& outputs, const Sample& sample, const TensorMap& reference,
+                    std::optional<int64_t> label) override {
+    double value = 0;
+    caller_.call([&] {
+      value = nb::cast<double>(host_.attr("run_metric")(pack(outputs), sample.index, decode(sample.name),
+                                                        pack(sample.inputs), pack(reference),
+                                                        label ? nb::cast(*label) : nb::none()));
+    });
+    return value;
+  }
+
   void start(std::string_view label, size_t total) override {
     caller_.notify([this, text = std::string(label), total] { progress("start")(decode(text), total); });
   }

@@ -102,6 +102,9 @@ void from_json(const Json& json, T& value, const std::string& where) {
     };
     std::apply([&](auto&... field) { (read(field), ...); }, value.fields());
     if constexpr (requires { typename T::Extends; }) layerscope::from_json<typename T::Extends>(json, value, where);
+  } else if constexpr (requires { keep_name("", value); }) {
+    expect(json.is_string(), json, where, "a name");
+    keep_name(json.get<std::string>(), value);
   } else if constexpr (Enum<T>) {
     expect(json.is_string() && parse_name(json.get<std::string>(), value), json, where, "a known name");
   } else if constexpr (std::is_same_v<T, Notes>) {

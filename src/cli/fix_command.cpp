@@ -31,6 +31,11 @@ Action define_fix(Flags& flags) {
   flags.option("--min-sqnr", options->min_sqnr, "DB", "The goal: every output reaches this SQNR");
   flags.option("--min-agreement", options->min_agreement, "SHARE",
                "The goal: this share (0 to 1) of top-1 classes agree");
+  flags.option("--max-drop", options->max_drop, "POINTS", "The goal: no task's metric loses more than this");
+  flags.option("--labels", options->labels, "PATH", "The truth: a file of classes, COCO's JSON, or a folder of masks");
+  flags.option("--task", options->task, "[OUTPUT=]KIND",
+               "classify, detect, segment, embed, tokens, signal or ignore (default: inferred)");
+  flags.toggle("!--no-sample-data", options->sample_data, "Keep pictures and values of the inputs out of the result");
   flags.option("--budget", options->budget, "N|TIME",
                "Stop after N evaluations (default 200), or a time such as 90s or 5m");
   flags.option("--max-bits", options->max_bits, "8|16|float", "Raise layers to this precision at most (default float)");

@@ -21,7 +21,10 @@ Action define_inspect(Flags& flags) {
                "For result.json, layers.csv and report.html (default layerscope-out)");
   flags.toggle("!--no-diagnose", options->diagnose, "Give only the figures");
   flags.toggle("!--no-timing", options->timing, "Do not time the layers");
-  flags.option("--labels", options->labels, "FILE", "Each sample's class, for top-1 accuracy");
+  flags.option("--labels", options->labels, "PATH", "The truth: a file of classes, COCO's JSON, or a folder of masks");
+  flags.option("--task", options->task, "[OUTPUT=]KIND",
+               "classify, detect, segment, embed, tokens, signal or ignore (default: inferred)");
+  flags.toggle("!--no-sample-data", options->sample_data, "Keep pictures and values of the inputs out of the result");
   flags.option("--map", options->map, "FILE", "Your own pairs: 'reference,target' on each line");
   flags.option("--include", options->include, "PATTERN",
                "Compare only tensors or nodes that match (* and ?), and the outputs");

@@ -17,6 +17,7 @@
 #include "commands/fix/starting_point.h"
 #include "commands/picked_samples.h"
 #include "commands/run_record.h"
+#include "commands/task_gates.h"
 #include "engine/comparison.h"
 #include "fix/exports.h"
 #include "fix/repair_model.h"
@@ -36,13 +37,15 @@ constexpr const char* fixed_name = "fixed.onnx";
 constexpr const char* seven_bit_name = "fixed_7bit.onnx";
 
 Goal goal_of(const FixOptions& options) {
-  if (!options.min_sqnr && !options.min_agreement)
-    fail("fix needs a goal: --min-sqnr DB, --min-agreement SHARE, or both");
+  if (!options.min_sqnr && !options.min_agreement && !options.max_drop)
+    fail("fix needs a goal: --max-drop POINTS, --min-sqnr DB, --min-agreement SHARE, or several");
   if (!std::isfinite(options.min_sqnr.value_or(0))) fail("--min-sqnr: expected a finite number of decibels");
   if (const double share = options.min_agreement.value_or(1); !(share > 0 && share <= 1)) {
     fail("--min-agreement: found {}, expected a share above 0 and up to 1, such as 0.99", share);
   }
-  return {options.min_sqnr, options.min_agreement};
+  if (const double drop = options.max_drop.value_or(0); !(drop >= 0 && std::isfinite(drop)))
+    fail("--max-drop: found {}, expected a number from 0 up", drop);
+  return {options.min_sqnr, options.min_agreement, options.max_drop};
 }
 
 Budget budget_of(const std::string& text) {
@@ -70,16 +73,23 @@ SearchOptions search_options(const FixOptions& options, const QuantizeOptions& r
   return search;
 }
 
-std::vector<Pair> output_pairs(const Graph& reference, const Alignment& alignment, const std::string& target_name) {
+// The outputs whose error is measured, and then the others that a task reads.
+std::vector<Pair> output_pairs(const Graph& reference, const Scorer& scorer, const Alignment& alignment,
+                               const std::string& target_name) {
+  std::vector<std::string> names = scorer.outputs();
+  if (names.empty()) fail("{}: found no output with numbers to compare", reference.origin);
+  for (const Task& task : scorer.tasks()) {
+    std::ranges::copy_if(task.outputs, std::back_inserter(names), [&](const std::string& name) {
+      return task.kind != TaskKind::ignore && std::ranges::count(names, name) == 0;
+    });
+  }
   std::vector<Pair> pairs;
-  const Scorer scorer(reference);
-  for (const std::string& name : scorer.outputs()) {
+  for (const std::string& name : names) {
     const auto pair = std::ranges::find(alignment.pairs, name, &Pair::reference);
     if (pair == alignment.pairs.end())
       fail("{}: found no partner for the output '{}', so a goal for it cannot be checked", target_name, name);
     pairs.push_back(*pair);
   }
-  if (pairs.empty()) fail("{}: found no output with numbers to compare", reference.origin);
   return pairs;
 }
 
@@ -90,9 +100,11 @@ void read_true_outputs(std::vector<Pair>& pairs, const Graph& target) {
   }
 }
 
-Judge judge_of_all(const Job& job, const Graph& reference, const Alignment& alignment) {
+Judge judge_of_all(const Job& job, const Graph& reference, const Plan& plan, const Goal& goal) {
+  // The other goals mean what the gates of their names do, so they know neither tasks nor padding.
+  const Scorer scorer = goal.max_drop ? Scorer(reference, plan.outputs, job.tasks, job.state) : Scorer(reference);
   const TargetInfo& target = job.targets.back()->info();
-  std::vector<Pair> outputs = output_pairs(reference, alignment, target.name);
+  std::vector<Pair> outputs = output_pairs(reference, scorer, plan.stages.back().alignment, target.name);
   read_true_outputs(outputs, *target.graph);
   std::vector<StateLink> state = job.state;
   for (StateLink& link : state) {
@@ -102,13 +114,28 @@ Judge judge_of_all(const Job& job, const Graph& reference, const Alignment& alig
   }
   const auto fed = std::make_shared<FedSamples>(job.samples, Feeder(*target.graph, reference.inputs));
   const size_t count = job.samples->size();
-  return {reference, std::move(outputs), first_samples(job.samples, count, job.state),
+  return {reference,
+          scorer,
+          goal.max_drop && !goal.min_sqnr_db ? Guide::tasks : Guide::outputs,
+          std::move(outputs),
+          first_samples(job.samples, count, job.state),
           first_samples(fed, count, state)};
 }
 
 Result inspect_on(Job job, const std::vector<size_t>& samples, bool diagnose) {
   job.samples = std::make_shared<PickedSamples>(job.samples, samples);
   job.diagnose = diagnose;
+  std::vector<Truth>& truths = job.tasks.labels.samples;
+  const std::vector<Truth> all_truths = std::exchange(truths, {});
+  for (size_t i = 0; i < samples.size() && !all_truths.empty(); ++i) truths.push_back(all_truths.at(samples[i]));
+  if (job.tasks.metric) {
+    // The user's function knows the samples by their places among all.
+    job.tasks.metric = [&samples, metric = job.tasks.metric](const TensorMap& outputs, Sample sample,
+                                                             const auto&... rest) {
+      sample.index = samples.at(sample.index);
+      return metric(outputs, sample, rest...);
+    };
+  }
   return run_job(job);
 }
 
@@ -143,7 +170,9 @@ void describe_run(const FixOptions& options, const StartingPoint& start, Result&
   result.run.simulated = start.job.targets.back()->info().simulated;
   result.run.options = changed_options(to_json(options), to_json(FixOptions()));
   const Repair& repair = result.repair.value();
-  result.gates = {{"goal", repair.goal_met, repair.verdict}};
+  const Gate goal{"goal", repair.goal_met, repair.verdict};
+  result.gates = {options.max_drop ? goal : with_caveat(goal, result)};
+  result.repair->verdict = result.gates.front().detail;
   result.float_mac_share.reset();
 }
 
@@ -177,13 +206,15 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   }
   const TargetInfo& info = job.targets.back()->info();
   const Graph reference = fold_constants(exact_form(*job.reference));
-  const Alignment alignment = Comparison(job).make_plan().stages.back().alignment;
+  const Plan plan = Comparison(job).make_plan();
+  const Alignment& alignment = plan.stages.back().alignment;
 
-  const Judge all = judge_of_all(job, reference, alignment);
+  const Judge all = judge_of_all(job, reference, plan, request.goal);
   const EditableModel model =
       find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
                  pair_weights(reference, *info.graph, alignment, info.computed_constants));
   const Accuracy before = all.measure(model.folded);
+  if (request.goal.max_drop && worst_task(before.tasks) == nullptr) fail("--max-drop: {}", why_no_drop(before.tasks));
   const bool needs_more = request.goal.min_agreement || !job.state.empty();
   const SampleSplit split =
       split_samples(model, all, before, needs_more ? most_search_samples_where_needed : most_search_samples);

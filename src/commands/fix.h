@@ -15,14 +15,19 @@ struct FixOptions {
   Settings settings;  // The backends' options.
   std::optional<double> min_sqnr;
   std::optional<double> min_agreement;
+  std::optional<double> max_drop;
+  std::string labels;  // These three are as for `inspect`.
+  std::vector<std::string> task;
+  bool sample_data = true;
   std::string budget = "200";      // Evaluations, or a time such as "90s", "5m" or "1h".
   std::string max_bits = "float";  // The widest precision to raise layers to: "8", "16" or "float".
   int threads = 0;
-  LAYERSCOPE_FIELDS(model, target, output, samples, settings, min_sqnr, min_agreement, budget, max_bits, threads);
+  LAYERSCOPE_FIELDS(model, target, output, samples, settings, min_sqnr, min_agreement, max_drop, labels, task,
+                    sample_data, budget, max_bits, threads);
 };
 
 // Compares the fixed model with the reference on the held-out samples, with `repair` set. A missed goal is not an
-// error: see `repair->goal_met`. Of the hooks, `samples` and `amend` apply.
+// error: see `repair->goal_met`. Of the hooks, `samples`, `amend` and the metric apply.
 Result fix(const FixOptions& options, Progress& progress, const InspectHooks& hooks = {});
 
 }  // namespace layerscope

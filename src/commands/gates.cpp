@@ -10,21 +10,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "commands/task_gates.h"
 
 namespace layerscope {
 namespace {
 
 constexpr double default_sqnr_tolerance = 1;
 constexpr double default_time_tolerance = 25;
-
-Gate gate_from(const std::string& name, const std::vector<std::string>& failures, const std::string& success) {
-  constexpr size_t most_named = 8;
-  if (failures.empty()) return {name, true, success};
-  const auto shown = static_cast<ptrdiff_t>(std::min(failures.size(), most_named));
-  const std::string rest =
-      failures.size() > most_named ? fmt::format("; and {} more", failures.size() - most_named) : "";
-  return {name, false, join({failures.begin(), failures.begin() + shown}, "; ") + rest};
-}
 
 bool simulates_nothing(const Result& result) {
   const auto is_untouched = [](const TensorRow& row) { return !row.encoding && row.status != Status::compared; };
@@ -156,7 +148,16 @@ std::optional<Gate> time_gate(const Result& result, const Result& baseline, doub
 
 }  // namespace
 
-Gates::Gates(GateOptions options) : options_(std::move(options)) {
+Gate gate_from(const std::string& name, const std::vector<std::string>& failures, const std::string& success) {
+  constexpr size_t most_named = 8;
+  if (failures.empty()) return {name, true, success};
+  const auto shown = static_cast<ptrdiff_t>(std::min(failures.size(), most_named));
+  const std::string rest =
+      failures.size() > most_named ? fmt::format("; and {} more", failures.size() - most_named) : "";
+  return {name, false, join({failures.begin(), failures.begin() + shown}, "; ") + rest};
+}
+
+Gates::Gates(GateOptions options) : options_(std::move(options)), causes_(parse_causes(options_.fail_on)) {
   const auto require = [](const char* flag, std::optional<double> value, double low, double high) {
     if (value && !(*value >= low && *value <= high))
       fail("{}: found {}, expected a number from {} to {}", flag, *value, low, high);
@@ -164,24 +165,32 @@ Gates::Gates(GateOptions options) : options_(std::move(options)) {
   require("--min-sqnr", options_.min_sqnr, -1000, 1000);
   require("--min-cosine", options_.min_cosine, -1, 1);
   require("--min-coverage", options_.min_coverage, 0, 1);
+  require("--max-drop", options_.max_drop, 0, 1e9);
+  require("--metric-tolerance", options_.metric_tolerance, 0, 1e9);
   require("--sqnr-tolerance", options_.sqnr_tolerance, 0, 1000);
   require("--time-tolerance", options_.time_tolerance, 0, 1e6);
   if (!options_.baseline.empty()) baseline_ = load_result(options_.baseline);
 }
 
 std::vector<Gate> Gates::check(const Result& result) const {
-  if (!options_.min_sqnr && !options_.min_cosine && !options_.min_coverage && !baseline_ && options_.junit.empty())
+  if (!options_.min_sqnr && !options_.min_cosine && !options_.min_coverage && !options_.max_drop && causes_.empty() &&
+      !baseline_ && options_.junit.empty())
     return {};
   std::vector<Gate> gates = {whole_run_gate(result)};
   if (options_.min_sqnr)
-    gates.push_back(minimum_gate(result, "min-sqnr", &Figures::sqnr_db, *options_.min_sqnr, " dB"));
+    gates.push_back(
+        with_caveat(minimum_gate(result, "min-sqnr", &Figures::sqnr_db, *options_.min_sqnr, " dB"), result));
   if (options_.min_cosine)
-    gates.push_back(minimum_gate(result, "min-cosine", &Figures::cosine, *options_.min_cosine, ""));
+    gates.push_back(
+        with_caveat(minimum_gate(result, "min-cosine", &Figures::cosine, *options_.min_cosine, ""), result));
   if (options_.min_coverage) gates.push_back(coverage_gate(result, *options_.min_coverage));
+  if (options_.max_drop) gates.push_back(drop_gate(result, *options_.max_drop));
+  if (!causes_.empty()) gates.push_back(cause_gate(result, causes_));
   if (!baseline_) return gates;
   gates.push_back(accuracy_gate(result, *baseline_, options_.sqnr_tolerance.value_or(default_sqnr_tolerance)));
   const double time_tolerance = options_.time_tolerance.value_or(default_time_tolerance);
-  for (const auto& gate : {placement_gate(result, *baseline_), time_gate(result, *baseline_, time_tolerance)}) {
+  for (const auto& gate : {baseline_metric_gate(result, *baseline_, options_.metric_tolerance),
+                           placement_gate(result, *baseline_), time_gate(result, *baseline_, time_tolerance)}) {
     if (gate) gates.push_back(*gate);
   }
   return gates;

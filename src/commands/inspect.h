@@ -23,6 +23,8 @@ struct InspectOptions {
   Settings settings;  // The backends' options.
   std::string map;
   std::string labels;
+  std::vector<std::string> task;  // Each "KIND" or "OUTPUT=KIND".
+  bool sample_data = true;        // Whether the result may show some of the samples.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   bool diagnose = true;
@@ -32,8 +34,8 @@ struct InspectOptions {
   GateOptions gates;
   std::string shard;  // "K/N", with K from 1: compare only that part of the samples, and save it for `merge`.
   std::string plan;   // The file of the plan that shards share. It is made if it does not exist.
-  LAYERSCOPE_FIELDS(model, targets, output, samples, settings, map, labels, include, exclude, diagnose, timing,
-                    diagnosis, threads, gates, shard, plan);
+  LAYERSCOPE_FIELDS(model, targets, output, samples, settings, map, labels, task, sample_data, include, exclude,
+                    diagnose, timing, diagnosis, threads, gates, shard, plan);
 };
 
 // What a caller in the same process can supply in place of files.
@@ -45,6 +47,9 @@ struct InspectHooks {
   // Last changes before the result is written, such as notes.
   std::function<void(Result&)> amend;
   Branches branches = Branches::inlined;
+  // The user's own metric. Merging needs neither.
+  std::string metric_name;
+  MetricFunction metric;
 };
 
 // If a device fails after some samples, this writes and returns a result with `run.partial` and `run.failure` set.

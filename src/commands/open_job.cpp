@@ -56,6 +56,12 @@ void require_inputs(const Job& job) {
 Job open_job(const InspectOptions& options, Progress& progress, const InspectHooks& hooks) {
   Job job{.include = options.include,
           .exclude = options.exclude,
+          .tasks = {.named = options.task,
+                    .labels = {.image = options.samples.image},
+                    .metric_name = hooks.metric_name,
+                    .metric = hooks.metric,
+                    .previews = options.sample_data,
+                    .gated = options.gates.max_drop.has_value()},
           .diagnose = options.diagnose,
           .timing = options.timing,
           .diagnosis = options.diagnosis,
@@ -64,6 +70,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
           .progress = &progress};
   if (!options.diagnose && !options.diagnosis.reproduce.empty())
     fail("--reproduce needs the diagnosis; drop --no-diagnose");
+  if (!options.diagnose && !options.gates.fail_on.empty()) fail("--fail-on needs the diagnosis; drop --no-diagnose");
   for (const std::string& library : setting_list(options.settings, "custom-ops")) load_custom_operators(library);
   TargetRequest request{.all_locations = options.targets, .settings = options.settings, .progress = &progress};
   std::vector<std::string> locations = options.targets;
@@ -91,7 +98,8 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
       return open_samples(*reference, other);
     };
   }
-  if (job.samples && !options.labels.empty()) job.labels = read_labels(options.labels, *job.samples);
+  if (job.samples && !options.labels.empty())
+    job.tasks.labels = open_labels(options.labels, *job.samples, options.samples.image);
   if (job.reference && !options.map.empty()) {
     const std::vector<std::string> tensors = all_tensors(*job.reference);
     const NameSet known(tensors.begin(), tensors.end());

@@ -73,6 +73,8 @@ std::map<std::string, std::string> shaping_options(const InspectOptions& given, 
   InspectOptions kept{.samples = given.samples,
                       .settings = given.settings,
                       .labels = given.labels,
+                      .task = given.task,
+                      .sample_data = given.sample_data,
                       .include = given.include,
                       .exclude = given.exclude};
   kept.samples.inputs.clear();

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "diagnose/hypotheses/deployed.h"
 #include "diagnose/hypotheses/overflow.h"
+#include "diagnose/rank/by_metric.h"
 #include "diagnose/reproduce.h"
 #include "diagnose/words/verdict.h"
 #include "diagnose/words/words.h"
@@ -189,6 +190,7 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
   std::ranges::stable_sort(findings, std::greater(), [](const RankedFinding& ranked) {
     return std::tuple(ranked.finding.cause == cause::input, ranked.finding.cause != cause::accumulation, ranked.harm);
   });
+  rank_by_metric(result.tasks, subjects.back().info().name, findings);
   // This computer's kernels matter less than a fault that goes to the device.
   const auto is_of_this_computer = [&](const RankedFinding& ranked) {
     return ranked.finding.cause == cause::runtime && std::ranges::any_of(subjects, [&](const Subject& subject) {

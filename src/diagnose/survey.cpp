@@ -23,6 +23,8 @@ SiteSurvey survey_site(const Subject& subject, const Site& site, const Observati
 
 Observation outputs_alone(const Subject& subject, const Observation& seen) {
   Observation kept{.position = seen.position, .index = seen.index};
+  const std::string& mask = subject.evidence().scorer->padding().mask;
+  if (seen.reference.contains(mask)) kept.reference[mask] = seen.reference.at(mask);
   for (const ValueInfo& output : subject.regions().graph().outputs) {
     if (seen.reference.contains(output.name)) kept.reference[output.name] = seen.reference.at(output.name);
     if (seen.target.contains(output.name)) kept.target[output.name] = seen.target.at(output.name);

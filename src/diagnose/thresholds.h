@@ -13,6 +13,7 @@ inline constexpr double worth_explaining = 1e-8;  // At the outputs.
 inline constexpr double approximation = 1e-5;     // Approximate kernels and float16 sums stay under this.
 inline constexpr double negligible = 1e-4;        // 1% of the amplitude. Honest errors under it are not listed.
 inline constexpr double gross = 1e-2;             // Usable quantization stays under it, in a layer and at the outputs.
+inline constexpr double task_harm = 1e-3;         // Of a task's stand-in: boxes or scores that move by 3%.
 inline constexpr double total_loss = 1;           // What NaN counts as, and the most that clipping lets an error be.
 inline constexpr double unrelated = 0.75;         // No usable rounding leaves a layer a squared correlation under this.
 

@@ -33,6 +33,15 @@ class Accumulator {
     while (first < last) first += run_batch(first, std::min(batch, last - first));
   }
 
+  void add_previews() {
+    for (size_t task = 0; task < totals.tasks.size(); ++task) {
+      for (ChangedSample& sample : totals.tasks[task].changed) {
+        if (changed_.contains(sample.index))
+          sample.preview = comparison_->scorer_.preview(task, changed_.at(sample.index));
+      }
+    }
+  }
+
   Totals totals;
 
  private:
@@ -55,8 +64,9 @@ class Accumulator {
   }
 
   Observed start(const Sample& sample) const {
-    Observed observed{.index = sample.index, .stages = std::vector<TensorMap>(plan_->stages.size())};
-    if (sample.index < job_->labels.size()) observed.label = job_->labels[sample.index];
+    Observed observed{.sample = sample, .stages = std::vector<TensorMap>(plan_->stages.size())};
+    const Labels& labels = job_->tasks.labels;
+    if (labels.kind == LabelKind::classes) observed.label = labels.samples.at(sample.index).label;
     return observed;
   }
 
@@ -71,6 +81,19 @@ class Accumulator {
     return values;
   }
 
+  // Drawing is slow, so it waits until it is known which samples changed most.
+  void keep_if_changed(const Answers& answers) {
+    changed_[static_cast<int64_t>(answers.sample.index)] = answers;
+    std::erase_if(changed_, [&](const auto& kept) {
+      for (size_t task = 0; task < totals.tasks.size(); ++task) {
+        if (comparison_->scorer_.has_previews(task) &&
+            std::ranges::count(totals.tasks[task].changed, kept.first, &ChangedSample::index) > 0)
+          return false;
+      }
+      return true;
+    });
+  }
+
   // Compares now, and returns what must happen in the samples' order.
   std::function<void()> finish(const Sample& sample, const Observed& observed) {
     std::function<void()> notify;
@@ -82,8 +105,10 @@ class Accumulator {
       }
       notify = [this, sample, reference = observed.reference, target] { job_->on_sample(sample, reference, target); };
     }
-    return [this, notify, more = compare_sample(*plan_, job_->reference->outputs, observed)] {
+    const Answers answers = answers_of(*plan_, job_->reference->outputs, observed);
+    return [this, notify, answers, more = compare_sample(*plan_, comparison_->scorer_, observed, answers)] {
       totals.merge(more);
+      keep_if_changed(answers);
       if (notify) notify();
       job_->progress->advance(1);
     };
@@ -161,6 +186,7 @@ class Accumulator {
   const Plan* plan_;
   Session reference_;
   std::vector<size_t> stages_;  // Those with values.
+  std::map<int64_t, Answers> changed_;
 };
 
 std::vector<size_t> spread_indices(size_t count) {
@@ -179,6 +205,7 @@ std::vector<size_t> spread_indices(size_t count) {
 Totals Comparison::accumulate(const Plan& plan, size_t first, size_t last) {
   if (first >= last) return {};
   if (!prepared_) prepare_targets(std::vector{job_->samples->load(0)});
+  adopt(plan);
   Accumulator accumulator(*this, plan);
   job_->progress->start("Comparing", last - first);
   try {
@@ -187,6 +214,7 @@ Totals Comparison::accumulate(const Plan& plan, size_t first, size_t last) {
     if (error.kind() != ErrorKind::device || accumulator.totals.samples == 0) throw;
     failure_ = error.what();
   }
+  accumulator.add_previews();
   job_->progress->finish();
   return std::move(accumulator.totals);
 }

@@ -37,7 +37,8 @@ class Comparison {
   friend class Accumulator;
 
   void prepare_targets(std::span<const Sample> first_samples);
-  std::vector<Sample> probe_reference(Probe& probe);
+  std::vector<Sample> probe_reference(Probe& probe, TaskPlan& outputs);
+  void adopt(const Plan& plan) { scorer_ = Scorer(reference_, plan.outputs, job_->tasks, job_->state); }
   const ValueInfos& values();
   SampleSides sample_for_diagnosis(size_t index) const;
   void add_deployment(const Plan& plan, bool timing, Result& result);

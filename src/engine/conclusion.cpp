@@ -9,6 +9,7 @@
 #include "engine/comparison.h"
 #include "engine/model_graph.h"
 #include "engine/rows.h"
+#include "engine/task_steps.h"
 
 namespace layerscope {
 namespace {
@@ -53,34 +54,6 @@ std::vector<size_t> unusual_samples(const Plan& plan, const std::vector<StageCas
     if (indices.size() < most && std::ranges::count(indices, index) == 0) indices.push_back(index);
   }
   return indices;
-}
-
-// Usually, the labels count from 1.
-void note_impossible_labels(std::span<const int64_t> labels, const TensorRow& row, Notes& notes) {
-  const Shape sizes = without_ones(row.shape.value_or(Shape()));
-  if (sizes.empty()) return;
-  const auto count = std::ranges::count_if(labels, [&](int64_t label) { return label >= sizes.back(); });
-  if (count == 0) return;
-  notes.gap("'{}' has the classes 0 to {}, so {} beyond them counted as wrong. Do they count from 1?", row.name,
-            sizes.back() - 1, count_of(static_cast<size_t>(count), "label"));
-}
-
-void add_class_figures(const Totals& totals, std::span<const int64_t> labels, Result& result) {
-  const auto share = [](int64_t part, int64_t whole) {
-    return whole > 0 ? Figure(static_cast<double>(part) / static_cast<double>(whole)) : std::nullopt;
-  };
-  bool labels_used = false;
-  for (TensorRow& row : result.outputs) {
-    if (!totals.classes.contains(row.name)) continue;
-    const ClassCounts& counts = totals.classes.at(row.name);
-    row.top1_agreement = share(counts.agreed, counts.rows);
-    if (counts.labelled == 0 || std::exchange(labels_used, true)) continue;
-    row.reference_top1 = share(counts.reference_right, counts.labelled);
-    row.target_top1 = share(counts.target_right, counts.labelled);
-    note_impossible_labels(labels, row, result.notes);
-  }
-  if (!labels.empty() && totals.samples > 0 && !labels_used)
-    result.notes.gap("the labels were not used: no output is one vector of class scores");
 }
 
 void fill_time_shares(std::vector<Layer>& layers) {
@@ -189,6 +162,7 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
 
 Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth) {
   if (!prepared_ && totals.samples > 0) prepare_targets(std::vector{job_->samples->load(0)});
+  adopt(plan);
   Result result{.run = {.version = version()}, .samples = totals.samples};
   const size_t count = job_->targets.size();
   std::vector<StageCase> stages(count);
@@ -220,7 +194,8 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
   }
   if (job_->reference) {
     add_tensor_rows(*job_, values(), plan.stages[last].alignment, stages[last].against_reference, result);
-    add_class_figures(totals, job_->labels, result);
+    if (totals.samples > 0) add_task_results(*job_, scorer_, totals, result);
+    if (!job_->tasks.previews) drop_sample_data(result);
     result.weights = weight_rows(reference_, weights[last]);
     result.unpaired_targets = plan.stages[last].alignment.unpaired_targets;
     result.graph = describe_graph(*job_->reference, values());
@@ -245,6 +220,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
 
   Notes notes = job_->samples ? job_->samples->notes() : Notes();
   notes.add(notes_);
+  notes.add(plan.outputs.notes);
   for (size_t index = 0; index < count; ++index) {
     notes.add(job_->targets[index]->info().notes);
     notes.add(plan.stages[index].alignment.notes);

@@ -24,7 +24,7 @@ struct Job {
   PairOverrides overrides;  // For the last target.
   std::vector<std::string> include;
   std::vector<std::string> exclude;
-  std::vector<int64_t> labels;  // Empty, or one class for each sample.
+  TaskRequest tasks;
   bool diagnose = true;
   bool timing = true;
   DiagnoseOptions diagnosis;

@@ -7,6 +7,7 @@
 #include "align/alignment.h"
 #include "stats/pair_stats.h"
 #include "tasks/class_counts.h"
+#include "tasks/scorer.h"
 
 namespace layerscope {
 
@@ -20,7 +21,8 @@ struct StagePlan {
 struct Plan {
   std::vector<StagePlan> stages;  // One for each target; without pairs if it has no values.
   int64_t sample_bytes = 0;       // Of one sample's tensors on all sides.
-  LAYERSCOPE_FIELDS(stages, sample_bytes);
+  TaskPlan outputs;
+  LAYERSCOPE_FIELDS(stages, sample_bytes, outputs);
 };
 
 struct StageTotals {
@@ -41,7 +43,10 @@ struct Totals {
   std::vector<StageTotals> stages;
   std::map<std::string, ClassCounts> classes;  // By output, for the last stage.
   std::vector<BadSample> worst;                // The few worst, worst first.
-  LAYERSCOPE_FIELDS(samples, stages, classes, worst);
+  std::vector<TaskTally> tasks;                // For the last stage.
+  OutputScore unpadded;                        // Likewise, where the inputs mark padding.
+  int64_t padded_samples = 0;
+  LAYERSCOPE_FIELDS(samples, stages, classes, worst, tasks, unpadded, padded_samples);
 
   // Takes in the totals of other samples under the same plan.
   void merge(const Totals& other);

@@ -9,6 +9,7 @@
 #include "diagnose/rewrites/rewrites.h"
 #include "engine/comparison.h"
 #include "engine/sample_totals.h"
+#include "engine/task_steps.h"
 #include "formats/onnx/onnx_file.h"
 #include "model/channels.h"
 #include "model/topology.h"
@@ -67,8 +68,9 @@ void require_pairs(const Graph& reference, const TargetInfo& target, const Probe
       const std::optional<Tensor> theirs = read_pair(pair, probe.reference[sample], probe.target[sample]);
       if (theirs && theirs->shape() == probe.reference[sample].at(pair.reference).shape()) return true;
     }
-    // A tensor that was named outright is worth a row even if its size is wrong.
-    return pair.paired_by == PairedBy::name || pair.paired_by == PairedBy::user;
+    // A tensor that was named outright is worth a row even if its size is wrong, as a list of boxes often is.
+    return (reference.is_output(pair.reference) && pair.target == pair.reference) || pair.paired_by == PairedBy::name ||
+           pair.paired_by == PairedBy::user;
   };
   if (std::ranges::any_of(alignment.pairs, gives_figures)) return;
   const std::string& output = reference.outputs.front().name;
@@ -153,7 +155,7 @@ bool Job::selects(const std::string& tensor, const Node* producer) const {
 Comparison::Comparison(const Job& job) : job_(&job) {
   if (!job.reference) return;
   reference_ = fold_constants(exact_form(*job.reference));
-  scorer_ = Scorer(reference_);
+
   notes_ = job.reference->notes;
   if (!job.samples) return;
   sample_count_ = job.samples->size();
@@ -174,7 +176,7 @@ void Comparison::prepare_targets(std::span<const Sample> first_samples) {
   for (const auto& target : job_->targets) target->prepare(first_samples);
 }
 
-std::vector<Sample> Comparison::probe_reference(Probe& probe) {
+std::vector<Sample> Comparison::probe_reference(Probe& probe, TaskPlan& outputs) {
   const bool all_graphs =
       std::ranges::all_of(job_->targets, [](const auto& target) { return target->info().form() == TargetForm::graph; });
   const Session session(reference_, observable_tensors(reference_));
@@ -190,6 +192,7 @@ std::vector<Sample> Comparison::probe_reference(Probe& probe) {
     bytes += bytes_of(probe.reference.emplace_back(session.run(sample.inputs, sample.name)));
   }
   values_ = describe_values(reference_, probe.reference.front());
+  outputs = plan_tasks(*job_, session, probe.reference, sample_count_);
   return samples;
 }
 
@@ -198,7 +201,7 @@ Plan Comparison::make_plan() {
   if (sample_count_ == 0) return plan;
   job_->progress->start("Pairing tensors", 0);
   Probe probe;
-  std::vector<Sample> samples = probe_reference(probe);
+  std::vector<Sample> samples = probe_reference(probe, plan.outputs);
   check_overrides(reference_, job_->overrides, probe.reference.front());
   prepare_targets(samples);
   const std::map<std::string, int64_t> axes = channel_axes(reference_, *values_);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "formats/onnx/onnx_file.h"
+#include "model/topology.h"
 #include "tasks/scorer.h"
 
 namespace layerscope {
@@ -47,26 +48,33 @@ void add_values(PairStats& stats, const Tensor& reference, const Tensor& target,
 // A float vector, or a matrix with one row for each item.
 bool holds_class_scores(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
-  return is_float(tensor.dtype()) && (without_ones(shape).size() == 1 || (shape.size() == 2 && shape.back() > 1));
+  const bool is_one_for_each_anchor = shape.size() == 3 && shape.back() == 1;
+  return is_float(tensor.dtype()) && !is_one_for_each_anchor &&
+         (without_ones(shape).size() == 1 || (shape.size() == 2 && shape.back() > 1));
 }
 
-void score_outputs(const StagePlan& stage, const StageTotals& compared, const std::vector<ValueInfo>& outputs,
-                   const Observed& observed, const TensorMap& values, Totals& totals) {
-  double noise = 0;
-  for (const ValueInfo& output : outputs) {
-    const auto& pairs = stage.alignment.pairs;
-    const auto pair =
-        std::find_if(pairs.rbegin(), pairs.rend(), [&](const Pair& p) { return p.reference == output.name; });
-    if (pair == pairs.rend()) continue;
-    noise += OutputSums::of(compared.against_reference[pairs.rend() - pair - 1].figures()).noise();
-    const Tensor& ours = observed.reference.at(output.name);
-    const std::optional<Tensor> theirs =
-        holds_class_scores(ours) ? read_pair(*pair, observed.reference, values) : std::nullopt;
-    if (theirs && theirs->is_numeric() && theirs->shape() == ours.shape()) {
-      totals.classes[output.name] = ClassCounts::of(ours, *theirs, observed.label);
-    }
+void score_outputs(const StagePlan& stage, const StageTotals& compared, const Scorer& scorer, const Observed& observed,
+                   const Answers& answers, Totals& totals) {
+  std::map<std::string, OutputSums> errors;
+  for (size_t index = 0; index < stage.alignment.pairs.size(); ++index) {
+    const std::string& name = stage.alignment.pairs[index].reference;
+    if (!answers.target.contains(name)) continue;
+    errors[name] = OutputSums::of(compared.against_reference[index].figures());
+    const Tensor& ours = answers.reference.at(name);
+    const Tensor& theirs = answers.target.at(name);
+    if (!theirs.is_numeric() || theirs.shape() != ours.shape()) continue;
+    if (holds_class_scores(ours)) totals.classes[name] = ClassCounts::of(ours, theirs, observed.label);
+    if (!scorer.padding().axes.contains(name)) continue;
+    const auto unpadded = [&](const Tensor& side) {
+      return scorer.padding().zeroed(name, side, answers.sample.inputs);
+    };
+    errors[name] = totals.unpadded.outputs[name] = OutputSums::of(unpadded(ours), unpadded(theirs));
   }
-  totals.worst = {{static_cast<int64_t>(observed.index), noise}};
+  double noise = 0;
+  for (const auto& [name, sums] : errors) noise += sums.noise();
+  totals.worst = {{static_cast<int64_t>(observed.sample.index), noise}};
+  totals.tasks = scorer.tally(answers);
+  totals.padded_samples = scorer.padding().occurs_in(answers.sample.inputs) ? 1 : 0;
 }
 
 }  // namespace
@@ -84,6 +92,9 @@ void Totals::merge(const Totals& other) {
     merge_each(stages[stage].against_previous, other.stages[stage].against_previous);
   }
   for (const auto& [output, counts] : other.classes) classes[output].merge(counts);
+  merge_tallies(tasks, other.tasks);
+  unpadded.merge(other.unpadded);
+  padded_samples += other.padded_samples;
   worst.insert(worst.end(), other.worst.begin(), other.worst.end());
   std::ranges::sort(worst, {}, [](const BadSample& sample) { return std::pair(-sample.noise, sample.index); });
   worst.resize(std::min(worst.size(), worst_samples_kept));
@@ -100,7 +111,22 @@ std::vector<TensorMap> run_some(Target& target, std::span<const Sample> samples)
   return values;
 }
 
-Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed) {
+Answers answers_of(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed) {
+  size_t stage = plan.stages.size() - 1;
+  while (stage > 0 && plan.stages[stage].alignment.pairs.empty()) --stage;
+  NameSet names;
+  for (const ValueInfo& output : outputs) names.insert(output.name);
+  Answers answers{observed.sample};
+  for (const Pair& pair : plan.stages[stage].alignment.pairs) {
+    if (!names.contains(pair.reference)) continue;
+    answers.reference[pair.reference] = observed.reference.at(pair.reference);
+    if (auto theirs = read_pair(pair, observed.reference, observed.stages[stage]))
+      answers.target[pair.reference] = *theirs;
+  }
+  return answers;
+}
+
+Totals compare_sample(const Plan& plan, const Scorer& scorer, const Observed& observed, const Answers& answers) {
   Totals totals{.samples = 1, .stages = std::vector<StageTotals>(plan.stages.size())};
   std::optional<size_t> previous;
   for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
@@ -119,19 +145,16 @@ Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, c
       const std::optional<Tensor> theirs = read_as_held(pair, observed.reference, observed.stages[stage]);
       if (!theirs) return;
       add_values(compared.against_reference[index], rescaled(observed.reference.at(pair.reference), pair.rescaling),
-                 *theirs, stats_plan, observed.index);
+                 *theirs, stats_plan, observed.sample.index);
       if (!earlier.contains(pair.reference)) return;
       if (const auto before = read_pair(*earlier.at(pair.reference), observed.reference, observed.stages[*previous])) {
         add_values(compared.against_previous[index], rescaled(*before, pair.rescaling), *theirs,
-                   {stats_plan.channel_axis, stats_plan.encoding}, observed.index);
+                   {stats_plan.channel_axis, stats_plan.encoding}, observed.sample.index);
       }
     });
     previous = stage;
   }
-  if (previous) {
-    score_outputs(plan.stages[*previous], totals.stages[*previous], outputs, observed, observed.stages[*previous],
-                  totals);
-  }
+  if (previous) score_outputs(plan.stages[*previous], totals.stages[*previous], scorer, observed, answers, totals);
   return totals;
 }
 

@@ -9,7 +9,7 @@ namespace layerscope {
 
 // One sample's tensors.
 struct Observed {
-  size_t index = 0;
+  Sample sample;
   std::optional<int64_t> label;
   TensorMap reference;
   std::vector<TensorMap> stages;  // As the targets returned them.
@@ -21,7 +21,10 @@ std::optional<Tensor> read_pair(const Pair& pair, const TensorMap& reference, co
 // A failing device may deliver fewer samples than asked, but never none.
 std::vector<TensorMap> run_some(Target& target, std::span<const Sample> samples);
 
-// Compares every pair of one sample.
-Totals compare_sample(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed);
+// The outputs of the last stage that has values, beside the reference's.
+Answers answers_of(const Plan& plan, const std::vector<ValueInfo>& outputs, const Observed& observed);
+
+// Compares every pair of one sample, and scores its answers.
+Totals compare_sample(const Plan& plan, const Scorer& scorer, const Observed& observed, const Answers& answers);
 
 }  // namespace layerscope

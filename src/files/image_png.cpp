@@ -23,13 +23,14 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  DecodedImage read() {
+  // `widen` says how values of fewer than 8 bits, and a palette, become bytes.
+  DecodedImage read(void (*widen)(png_structrp)) {
     guarded([&] { png_read_info(png_, info_); });
     const int64_t height = png_get_image_height(png_, info_);
     const int64_t width = png_get_image_width(png_, info_);
     check_image_size(height, width, origin_);
     guarded([&] {
-      png_set_expand(png_);
+      widen(png_);
       png_set_swap(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
@@ -81,6 +82,12 @@ class PngReader {
 
 }  // namespace
 
-DecodedImage decode_png(std::string_view bytes, const std::string& origin) { return PngReader(bytes, origin).read(); }
+DecodedImage decode_png(std::string_view bytes, const std::string& origin) {
+  return PngReader(bytes, origin).read(png_set_expand);
+}
+
+Tensor parse_png_levels(std::string_view bytes, const std::string& origin) {
+  return PngReader(bytes, origin).read(png_set_packing).pixels;
+}
 
 }  // namespace layerscope

@@ -9,25 +9,49 @@ namespace {
 
 constexpr size_t most_kept_bytes = size_t{256} << 20;
 
-Accuracy accuracy_of(std::vector<std::vector<OutputTally>> samples) {
-  Accuracy accuracy{.samples = std::move(samples)};
-  accuracy.sample_shares.resize(accuracy.samples.size());
-  for (size_t output = 0; output < accuracy.samples.front().size(); ++output) {
+using SampleAccuracies = std::vector<std::shared_ptr<const SampleAccuracy>>;
+
+void add_output_figures(Accuracy& accuracy) {
+  for (size_t output = 0; output < accuracy.samples.front()->outputs.size(); ++output) {
     OutputTally total;
-    for (const std::vector<OutputTally>& sample : accuracy.samples) {
-      total.sums.merge(sample[output].sums);
-      total.classes.merge(sample[output].classes);
+    for (const auto& sample : accuracy.samples) {
+      total.sums.merge(sample->outputs[output].sums);
+      total.classes.merge(sample->outputs[output].classes);
     }
-    accuracy.noise.push_back(total.sums.noise());
-    const double agreement = total.sums.non_finite ? 0 : 1.0 * total.classes.agreed / total.classes.rows;
-    if (total.classes.rows > 0) accuracy.agreement = std::min(accuracy.agreement.value_or(1), agreement);
+    accuracy.output_noise = std::max(accuracy.output_noise, total.sums.noise());
+    if (total.classes.rows == 0) continue;
+    const double agreed = total.sums.non_finite ? 0 : static_cast<double>(total.classes.agreed);
+    accuracy.agreement = std::min(accuracy.agreement.value_or(1), agreed / static_cast<double>(total.classes.rows));
+  }
+}
+
+Accuracy accuracy_of(const Scorer& scorer, SampleAccuracies samples) {
+  Accuracy accuracy{scorer, std::move(samples)};
+  add_output_figures(accuracy);
+  accuracy.sample_shares.resize(accuracy.samples.size());
+  for (size_t guide = 0; guide < accuracy.samples.front()->guides.size(); ++guide) {
+    OutputSums total;
+    for (const auto& sample : accuracy.samples) total.merge(sample->guides[guide]);
+    accuracy.noise.push_back(total.noise());
     for (size_t at = 0; at < accuracy.samples.size(); ++at) {
-      OutputSums part = accuracy.samples[at][output].sums;
-      part.signal = total.sums.signal;
+      OutputSums part = accuracy.samples[at]->guides[guide];
+      part.signal = total.signal;
       accuracy.sample_shares[at] += part.noise();
     }
   }
+  std::vector<TaskTally> tallies;
+  for (const auto& sample : accuracy.samples) merge_tallies(tallies, sample->tasks);
+  accuracy.tasks = scorer.results(tallies);
   return accuracy;
+}
+
+// A task needs only the shape of a picture, so a large input gives up its values.
+Sample outline_of(Sample sample) {
+  constexpr size_t most_input_bytes = size_t{1} << 16;
+  for (auto& [name, input] : sample.inputs) {
+    if (input.bytes().size() > most_input_bytes) input = Tensor::opaque("not kept", input.dtype(), input.shape());
+  }
+  return sample;
 }
 
 }  // namespace
@@ -40,28 +64,40 @@ Noise sum_of(const std::vector<Noise>& parts) {
 
 double Accuracy::worst_noise() const { return std::ranges::max(noise); }
 
-Figure Accuracy::sqnr_db() const { return worst_noise() < broken_noise ? share_to_db(worst_noise()) : std::nullopt; }
+Figure Accuracy::sqnr_db() const { return output_noise < broken_noise ? share_to_db(output_noise) : std::nullopt; }
+
+Figure Accuracy::drop() const {
+  const TaskResult* task = worst_task(tasks);
+  return task != nullptr ? task->drop : std::nullopt;
+}
 
 Accuracy part_of(const Accuracy& accuracy, const std::vector<size_t>& positions) {
-  std::vector<std::vector<OutputTally>> samples;
+  SampleAccuracies samples;
   samples.reserve(positions.size());
   for (const size_t position : positions) samples.push_back(accuracy.samples.at(position));
-  return accuracy_of(std::move(samples));
+  return accuracy_of(accuracy.scorer, std::move(samples));
 }
 
 Accuracy pooled(const Accuracy& first, const Accuracy& second) {
-  std::vector<std::vector<OutputTally>> samples = first.samples;
+  SampleAccuracies samples = first.samples;
   samples.insert(samples.end(), second.samples.begin(), second.samples.end());
-  return accuracy_of(std::move(samples));
+  return accuracy_of(first.scorer, std::move(samples));
 }
 
-Judge::Judge(const Graph& reference, std::vector<Pair> outputs, SampleStream reference_stream,
-             SampleStream target_stream)
+Judge::Judge(const Graph& reference, Scorer scorer, Guide guide, std::vector<Pair> outputs,
+             SampleStream reference_stream, SampleStream target_stream)
     : reference_(std::make_shared<Session>(reference)),
+      scorer_(std::move(scorer)),
+      guide_(guide),
       outputs_(std::move(outputs)),
       reference_stream_(std::move(reference_stream)),
       target_stream_(std::move(target_stream)) {
   keep_expected();
+  // The user's own function may read the inputs.
+  if (scorer_.tasks().empty() || std::ranges::count(scorer_.tasks(), TaskKind::custom, &Task::kind) > 0) return;
+  outlines_ = std::make_shared<std::map<size_t, Sample>>();
+  for (const size_t index : reference_stream_.indices)
+    (*outlines_)[index] = outline_of(reference_stream_.source->load(index));
 }
 
 void Judge::keep_expected() {
@@ -97,7 +133,9 @@ std::vector<std::string> Judge::target_names() const {
 }
 
 size_t Judge::smallest_output() const {
-  size_t least = std::numeric_limits<size_t>::max();
+  // A stand-in may rest on a handful of boxes, however large the output.
+  constexpr size_t stand_in_values = 32;
+  size_t least = guide_ == Guide::tasks ? stand_in_values : std::numeric_limits<size_t>::max();
   for (const Pair& pair : outputs_) least = std::min(least, expected_.front().at(pair.reference).size());
   return least;
 }
@@ -110,22 +148,67 @@ Accuracy Judge::measure(const Graph& target, const SessionOptions& options) cons
   return measure(session_for(target, options));
 }
 
+Sample Judge::sample_at(size_t position) const {
+  const size_t index = reference_stream_.indices[position];
+  if (scorer_.tasks().empty()) return {.index = index};
+  return outlines_ ? outlines_->at(index) : reference_stream_.source->load(index);
+}
+
+std::vector<OutputSums> Judge::guide_sums(const Answers& answers) const {
+  TensorMap reference = answers.reference;
+  reference.insert(answers.sample.inputs.begin(), answers.sample.inputs.end());
+  const OutputScore score = scorer_.score(reference, answers.target);
+  std::vector<OutputSums> sums = score.stand_ins;
+  for (const auto& [name, of_output] : score.outputs) {
+    if (score.stand_ins.empty()) sums.push_back(of_output);
+  }
+  return sums;
+}
+
+std::vector<OutputSums> Judge::guide_sums(const TensorMap& expected, const TensorMap& actual) const {
+  Answers answers;
+  std::vector<OutputSums> sums;
+  for (const Pair& pair : outputs_) {
+    const Tensor& before = expected.at(pair.target);
+    const Tensor& after = actual.contains(pair.target) ? actual.at(pair.target) : before;
+    if (guide_ == Guide::tasks) {
+      const Shape& shape = expected_.front().at(pair.reference).shape();
+      answers.reference[pair.reference] = apply_reading(pair.reading, before, shape);
+      answers.target[pair.reference] = apply_reading(pair.reading, after, shape);
+    } else if (sums.size() < scorer_.outputs().size()) {
+      sums.push_back(OutputSums::of(before, after));
+    }
+  }
+  if (expected.contains(mask())) answers.sample.inputs[mask()] = expected.at(mask());
+  return guide_ == Guide::tasks ? guide_sums(answers) : sums;
+}
+
+SampleAccuracy Judge::score(const Answers& answers) const {
+  SampleAccuracy sample{.tasks = scorer_.tally(answers)};
+  for (const std::string& name : scorer_.outputs()) {
+    const Tensor& expected = answers.reference.at(name);
+    OutputTally& output = sample.outputs.emplace_back(OutputSums::of(expected, answers.target.at(name)));
+    // Recurrent state holds no classes.
+    if (std::ranges::count(reference_stream_.state, name, &StateLink::output) == 0)
+      output.classes = ClassCounts::of(expected, answers.target.at(name));
+    if (guide_ == Guide::outputs) sample.guides.push_back(output.sums);
+  }
+  if (guide_ == Guide::tasks) sample.guides = guide_sums(answers);
+  return sample;
+}
+
 Accuracy Judge::measure(const Session& target) const {
-  std::vector<std::vector<OutputTally>> samples;
+  SampleAccuracies samples;
   StreamRunner runner(*reference_, reference_stream_);
   run_stream(target, target_stream_, [&](size_t position, const TensorMap& values) {
-    const TensorMap reference = expected_.size() == target_stream_.indices.size() ? expected_[position] : runner.next();
-    std::vector<OutputTally>& sums = samples.emplace_back(outputs_.size());
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      const Tensor& expected = reference.at(outputs_[i].reference);
-      const Tensor actual = apply_reading(outputs_[i].reading, values.at(outputs_[i].target), expected.shape());
-      sums[i].sums = OutputSums::of(expected, actual);
-      // Recurrent state holds no classes.
-      if (std::ranges::count(reference_stream_.state, outputs_[i].reference, &StateLink::output) == 0)
-        sums[i].classes = ClassCounts::of(expected, actual);
-    }
+    Answers answers{sample_at(position),
+                    expected_.size() == target_stream_.indices.size() ? expected_[position] : runner.next()};
+    for (const Pair& pair : outputs_)
+      answers.target[pair.reference] =
+          apply_reading(pair.reading, values.at(pair.target), answers.reference.at(pair.reference).shape());
+    samples.push_back(std::make_shared<const SampleAccuracy>(score(answers)));
   });
-  return accuracy_of(std::move(samples));
+  return accuracy_of(scorer_, std::move(samples));
 }
 
 }  // namespace layerscope

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "tasks/verdict.h"
 
 namespace layerscope {
 namespace {
@@ -21,6 +22,10 @@ double Goal::shortfall_db(const Noise& noise) const {
 }
 
 bool Goal::is_met_by(const Accuracy& accuracy) const {
+  const TaskResult* task = worst_task(accuracy.tasks);
+  if (max_drop &&
+      (task == nullptr || task->drop > *max_drop + metric_rounding || accuracy.output_noise >= broken_noise))
+    return false;
   return (!min_sqnr_db || shortfall_db(accuracy.noise) <= 0) && (!min_agreement || accuracy.agreement >= min_agreement);
 }
 

@@ -10,10 +10,11 @@ inline constexpr double no_noise = 1e-30;
 struct Goal {
   Figure min_sqnr_db;
   Figure min_agreement;
+  Figure max_drop;
   // Where some samples stand for all: for each output, its noise on all over its noise on those. May be empty.
   Noise factors;
 
-  // The most noise that an output may have; 0 if only agreement counts.
+  // The most noise that an output may have; 0 if only agreement or a metric counts.
   double allowed_noise() const;
   // By how many decibels the worst output misses the SQNR. Negative if it has some to spare.
   double shortfall_db(const Noise& noise) const;
@@ -25,7 +26,8 @@ double noise_db(double noise);
 double excess(const Noise& noise, const Goal& goal = {});
 // In decibels.
 double gain_towards(const Goal& goal, const Noise& before, const Noise& after);
-// The goal to rank edits by. With the SQNR reached and only agreement missing, every output's noise counts again.
+// The goal to rank edits by. With the SQNR reached and only agreement or a metric missing, every output's noise counts
+// again.
 Goal steering_goal(const Goal& goal, const Accuracy& accuracy);
 
 }  // namespace layerscope

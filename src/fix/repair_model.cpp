@@ -17,18 +17,24 @@ constexpr double near_db = 1.5;
 constexpr int most_steps_unchecked = 3;
 // A step must gain this much to be worth its cost in a search that misses its goal.
 constexpr double least_progress_db = 0.25;
-// Agreement tells nothing of how much accuracy there is to spare, so this much is tried.
+// Agreement, or a metric, tells nothing of how much accuracy there is to spare, so this much is tried.
 constexpr double agreement_surplus_db = 1.5;
 constexpr int most_trims = 5;
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
 
-std::string figure_text(const RepairPoint& point, const Goal& goal) {
-  std::string text = point.sqnr_db     ? fmt::format("{:.1f} dB", *point.sqnr_db)
-                     : point.identical ? "no error"
-                                       : "NaN or Inf";
-  if (goal.min_agreement && point.agreement)
-    text += fmt::format(" with {:.1f}% top-1 agreement", 100 * *point.agreement);
+std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
+  const Figure sqnr_db = accuracy.sqnr_db();
+  std::string text =
+      sqnr_db ? fmt::format("{:.1f} dB", *sqnr_db) : (accuracy.output_noise == 0 ? "no error" : "NaN or Inf");
+  if (const TaskResult* task = worst_task(accuracy.tasks); task != nullptr && accuracy.output_noise < broken_noise) {
+    const std::string drop = task->reference
+                                 ? fmt::format("{} {}", task->metric, metric_text(*task, *task->target))
+                                 : fmt::format("{}% of the decisions flipped", metric_text(*task, *task->drop));
+    text = goal.min_sqnr_db ? text + " with " + drop : drop;
+  }
+  if (goal.min_agreement && accuracy.agreement)
+    text += fmt::format(" with {:.1f}% top-1 agreement", 100 * *accuracy.agreement);
   return text;
 }
 
@@ -40,12 +46,13 @@ class Repairer {
         costs_(model_, *request.profile, request.known_us),
         search_(model_, *request.search, request.search_start, costs_, request.options, *request.progress),
         held_out_(request.held_out_start),
-        all_before_(repair_point("", all(), costs_, {})) {}
+        all_before_(all()) {}
 
   RepairedModel run() && {
     Repair& repair = result_.repair;
     repair = {.min_sqnr_db = request_.goal.min_sqnr_db,
               .min_agreement = request_.goal.min_agreement,
+              .max_drop = request_.goal.max_drop,
               .cost_unit = "% of the starting model's estimated time",
               .before = repair_point("before", held_out_, costs_, {}),
               .findings = request_.options.proposals.findings};
@@ -61,6 +68,7 @@ class Repairer {
     repair.budget_spent = search_.budget_spent();
     repair.verdict = obstacle ? *obstacle : verdict();
     if (repair.goal_met && !request_.goal.is_met_by(held_out_)) note_held_out_shortfall();
+    if (repair.max_drop) note_metric();
     check_default_run();
     return std::move(result_);
   }
@@ -107,8 +115,7 @@ class Repairer {
     const Session session = request_.search->session_for(graph);
     Ceiling& found = ceiling_.emplace(pooled(request_.held_out->measure(session), request_.search->measure(session)));
     if (!request_.goal.is_met_by(found.accuracy))
-      found.obstacle =
-          obstacle_beyond_sites(graph, figure_text(repair_point("", found.accuracy, costs_, {}), request_.goal));
+      found.obstacle = obstacle_beyond_sites(graph, figure_text(found.accuracy, request_.goal));
     return found;
   }
 
@@ -161,7 +168,7 @@ class Repairer {
     for (int tries = 0; tries < most_trims; ++tries) {
       const Checkpoint before = checkpoint();
       Goal lower{.min_sqnr_db = request_.goal.min_sqnr_db, .factors = aim().factors};
-      if (request_.goal.min_agreement)
+      if (request_.goal.min_agreement || request_.goal.max_drop)
         lower.min_sqnr_db = std::max(lower.min_sqnr_db, Figure(-noise_db(all().worst_noise()) - agreement_surplus_db));
       if (!search_.trim(lower, most)) return;
       measure_held_out();
@@ -173,14 +180,13 @@ class Repairer {
 
   std::string verdict() {
     const Repair& repair = result_.repair;
-    const auto progress = [&](const RepairPoint& from, const RepairPoint& to) {
+    const auto progress = [&](const Accuracy& from, const Accuracy& to) {
       const std::string reached = figure_text(to, request_.goal);
       return repair.changes.empty() ? reached : fmt::format("from {} to {}", figure_text(from, request_.goal), reached);
     };
     const std::string change = fmt::format("{} changed: {} on all samples, and {} on the held-out ones",
                                            count_of(static_cast<size_t>(repair.layers_changed), "layer"),
-                                           progress(all_before_, repair_point("", all(), costs_, result_.edits)),
-                                           progress(repair.before, repair.after));
+                                           progress(all_before_, all()), progress(request_.held_out_start, held_out_));
     if (repair.goal_met) return fmt::format("The goal is met with {}.", change);
     const std::vector<Precision>& wider = request_.options.wider_precisions;
     std::string why = "No further change gains, short of the float model itself.";
@@ -194,7 +200,16 @@ class Repairer {
     result_.notes.gap(
         "The goal holds on all samples together, but not on the {} held out, with {}. New data may fall short too; "
         "to be safer, give more samples or a higher goal.",
-        held_out_.samples.size(), figure_text(result_.repair.after, request_.goal));
+        held_out_.samples.size(), figure_text(held_out_, request_.goal));
+  }
+
+  void note_metric() {
+    const Accuracy accuracy = all();
+    if (const TaskResult* task = worst_task(accuracy.tasks))
+      result_.notes.fact("With the fixed model, on all samples, {}.", describe_task(*task));
+    if (!request_.goal.min_sqnr_db && !result_.repair.changes.empty())
+      result_.notes.fact(
+          "The gains in decibels are those of a smooth stand-in for the metric, which guided the search.");
   }
 
   void check_default_run() {
@@ -226,7 +241,7 @@ class Repairer {
     result_.notes.gap(
         "This CPU's fused 8-bit kernels saturate. If the model is to run on such a CPU, use "
         "fixed_7bit.onnx, whose 7-bit weights give {} in the default run.",
-        figure_text(repair_point("", narrowed, costs_, edits), request_.goal));
+        figure_text(narrowed, request_.goal));
   }
 
   const RepairRequest& request_;
@@ -235,7 +250,7 @@ class Repairer {
   Search search_;
   Accuracy held_out_;
   Edits measured_edits_;  // Those that `held_out_` is of.
-  RepairPoint all_before_;
+  Accuracy all_before_;
   std::optional<Ceiling> ceiling_;
   RepairedModel result_;
 };

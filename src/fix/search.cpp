@@ -33,8 +33,8 @@ Goal beyond(Goal goal, const Noise& noise) {
 }  // namespace
 
 RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const Edits& edits) {
-  return {std::move(label),   costs.cost(edits),           accuracy.sqnr_db(),
-          accuracy.agreement, accuracy.worst_noise() == 0, costs.int8_mac_share(edits)};
+  return {std::move(label),           costs.cost(edits),           accuracy.sqnr_db(), accuracy.agreement,
+          accuracy.output_noise == 0, costs.int8_mac_share(edits), accuracy.drop()};
 }
 
 Search::Search(const EditableModel& model, const Judge& judge, Accuracy start, const CostModel& costs,
@@ -76,7 +76,9 @@ std::string Search::name_of(const std::vector<size_t>& sites) const {
 void Search::record(const std::string& label) {
   const RepairPoint& point = curve_.emplace_back(repair_point(label, state_.accuracy, costs_, state_.edits));
   const std::string limit = options_.budget.evaluations ? fmt::format(" of {}", *options_.budget.evaluations) : "";
-  const std::string figure = point.sqnr_db     ? fmt::format("{:.1f} dB", *point.sqnr_db)
+  const TaskResult* task = worst_task(state_.accuracy.tasks);
+  const std::string figure = task != nullptr   ? task->metric + " drop of " + drop_text(*task, *task->drop)
+                             : point.sqnr_db   ? fmt::format("{:.1f} dB", *point.sqnr_db)
                              : point.identical ? "identical"
                                                : "not finite";
   progress_.message(fmt::format("Evaluation {}{}: {}, {} at {:.0f}% of the time", evaluations_, limit, printable(label),

@@ -83,6 +83,7 @@ Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const A
   std::vector<std::string> taps =
       pieces_.emplace(graph_, inputs, with_state_outputs(judge.target_names(), judge.stream())).tensors_needed();
   for (const Port& port : ports_) taps.push_back(port.value);
+  if (graph_.find_input(judge.mask()) != nullptr) taps.push_back(judge.mask());
   tapped_.emplace(graph_, taps);
   keep_samples(accuracy);
   pieces_->adapt_to(samples_.front());
@@ -158,11 +159,10 @@ void Sensitivity::keep_samples(const Accuracy& accuracy) {
     if (position >= lead_in) samples_.push_back(values);
   });
   signal_.clear();
-  for (const Pair& output : judge_.outputs()) {
-    OutputSums sums;
-    for (const TensorMap& sample : samples_)
-      sums.merge(OutputSums::of(sample.at(output.target), sample.at(output.target)));
-    signal_.push_back(sums.signal);
+  for (const TensorMap& sample : samples_) {
+    const std::vector<OutputSums> sums = judge_.guide_sums(sample, {});
+    signal_.resize(sums.size());
+    for (size_t i = 0; i < sums.size(); ++i) signal_[i] += sums[i].signal;
   }
   weights_.assign(samples_.size(), Noise(signal_.size(), 1));
 }
@@ -210,19 +210,18 @@ void Sensitivity::carry_state(const TensorMap& results, const TensorMap& sample,
 std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits) const {
   const Site& site = model_.sites[index];
   const Port& port = ports_[index];
-  const std::vector<Pair>& outputs = judge_.outputs();
-  std::vector<Noise> noise(samples_.size(), Noise(outputs.size()));
+
+  std::vector<Noise> noise(samples_.size(), Noise(signal_.size()));
   if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return noise;
   TensorMap inputs = site.weight ? weight_inputs(index, edits) : TensorMap{};
   for (size_t s = 0; s < samples_.size(); ++s) {
     if (site.activation) inputs[port.input] = rounding_error(index, edits, samples_[s]);
     const TensorMap results = pieces_.value().run(samples_[s], inputs);
     if (s + 1 < samples_.size()) carry_state(results, samples_[s], samples_[s + 1], inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string& name = outputs[i].target;
-      OutputSums sums = results.contains(name) ? OutputSums::of(samples_[s].at(name), results.at(name)) : OutputSums();
-      sums.signal = signal_[i];
-      noise[s][i] = sums.lost ? broken_noise : sums.share();
+    std::vector<OutputSums> sums = judge_.guide_sums(samples_[s], results);
+    for (size_t i = 0; i < sums.size(); ++i) {
+      sums[i].signal = signal_[i];
+      noise[s][i] = sums[i].lost ? broken_noise : sums[i].share();
     }
   }
   return noise;

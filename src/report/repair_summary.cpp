@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/task_summary.h"
 #include "report/terminal_text.h"
 
 namespace layerscope {
@@ -14,11 +15,16 @@ constexpr size_t most_changes_listed = 20;
 
 std::string share_cell(const Figure& share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "-"; }
 
-std::string point_line(const RepairPoint& point) {
+// The second column is the goal's own figure, or else the agreement of outputs that hold classes.
+enum class GoalColumn { drop, agreement, none };
+
+std::string point_line(const RepairPoint& point, GoalColumn column) {
+  const std::string figure = column == GoalColumn::agreement ? share_cell(point.agreement)
+                                                             : (point.drop ? fmt::format("{:.3g}", *point.drop) : "");
   const std::string sqnr = point.sqnr_db     ? fmt::format("{:.1f} dB", *point.sqnr_db)
                            : point.identical ? "identical"
                                              : "not finite";
-  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%\n", point.label, sqnr, share_cell(point.agreement),
+  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%\n", point.label, sqnr, figure,
                      share_cell(point.int8_mac_share), point.cost);
 }
 
@@ -40,12 +46,18 @@ std::string change_lines(const std::vector<Change>& changes, const ShortNames& n
 std::string format_repair_summary(const Result& result) {
   const Repair& repair = result.repair.value();
   const ShortNames names(result);
+  const bool has_classes = repair.min_agreement || std::ranges::any_of(result.outputs, [](const TensorRow& row) {
+                             return row.top1_agreement.has_value();
+                           });
+  const GoalColumn column =
+      repair.max_drop ? GoalColumn::drop : (has_classes ? GoalColumn::agreement : GoalColumn::none);
+  const char* titles[] = {"drop", "top-1", ""};
   std::string text = result.run.simulated ? simulation_banner : "";
-  text +=
-      fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>14}\n", "", "worst output", "top-1", "MACs in 8 bits", "est. time");
-  text += point_line(repair.before) + point_line(repair.after);
-  if (repair.default_run) text += point_line(*repair.default_run);
-  text += change_lines(repair.changes, names) + "\nNotes\n";
+  text += fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>14}\n", "", "worst output", titles[static_cast<int>(column)],
+                      "MACs in 8 bits", "est. time");
+  text += point_line(repair.before, column) + point_line(repair.after, column);
+  if (repair.default_run) text += point_line(*repair.default_run, column);
+  text += change_lines(repair.changes, names) + format_task_readings(result, names) + "\nNotes\n";
   for (const Note& note : result.notes) text += wrapped("  - ", names.within(note.text));
   const std::string spent = count_of(static_cast<size_t>(repair.evaluations), "evaluation");
   return printable(text + "\n" + wrapped("", fmt::format("{} ({})", names.within(repair.verdict), spent)));

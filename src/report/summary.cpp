@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/task_summary.h"
 #include "report/terminal_text.h"
 
 namespace layerscope {
@@ -50,6 +51,7 @@ std::string remark(const TensorRow& row) {
   if (row.status == Status::identical) return "identical";
   if (row.reason) return replace_all(to_string(row.status), "_", " ") + ": " + *row.reason;
   if (row.non_finite_mismatches > 0) return count_of(row.non_finite_mismatches, "value") + " NaN or Inf on one side";
+  if (row.unpadded_sqnr_db) return decibels(row.unpadded_sqnr_db) + " without padding";
   if (row.has(Flag::not_float)) return fmt::format("{} of {} differ", row.mismatches, row.elements);
   return fmt::format("{}", fmt::join(row.flags, ", "));
 }
@@ -70,14 +72,16 @@ std::string heading(const Result& result) {
 std::string outputs_section(const Result& result, const ShortNames& names) {
   if (result.samples == 0) return "";
   std::vector<const TensorRow*> shown;
-  for (const TensorRow& row : result.outputs) shown.push_back(&row);
+  for (const TensorRow& row : result.outputs) {
+    if (!is_ignored(result.tasks, row.name) || result.outputs.size() <= most_outputs) shown.push_back(&row);
+  }
+  const size_t judged = shown.size();
   if (shown.size() > most_outputs) {
     std::ranges::stable_sort(shown, {}, [](const TensorRow* row) { return std::pair(row->identical(), row->sqnr_db); });
     shown.resize(most_outputs);
   }
-  Table table = {
-      {shown.size() < result.outputs.size() ? fmt::format("Worst of {} outputs", result.outputs.size()) : "Output",
-       "SQNR", "Cosine", "Top-1 agreement", "Top-1 accuracy", "Note"}};
+  Table table = {{shown.size() < judged ? fmt::format("Worst of {} outputs", judged) : "Output", "SQNR", "Cosine",
+                  "Top-1 agreement", "Top-1 accuracy", "Note"}};
   for (const TensorRow* row : shown) {
     table.push_back({names.of(row->name), decibels(row->sqnr_db),
                      row->cosine ? fmt::format("{:.6f}", *row->cosine) : "", percent(row->top1_agreement),
@@ -217,6 +221,9 @@ std::string findings_section(const Result& result, const ShortNames& names) {
     if (finding.cost_db) text += "  costs the output " + decibels(finding.cost_db);
     if (result.stages.size() > 1) text += "  in " + finding.stage;
     text += "\n" + wrapped("   ", names.within(finding.evidence));
+    if (const TaskResult* task = worst_task(result.tasks); task != nullptr && finding.metric_cost)
+      text += wrapped("   ", fmt::format("It makes about {} of the drop in {}.", drop_text(*task, *finding.metric_cost),
+                                         task->metric));
     if (!finding.consequences.empty())
       text += wrapped("   ", "It also pushes " + names.within(list_some(finding.consequences, 3)) + " out of range.");
     text += wrapped("   ", names.within(finding.advice));
@@ -237,10 +244,10 @@ std::string gates_section(const Result& result, const ShortNames& names) {
 
 std::string format_summary(const Result& result) {
   const ShortNames names(result);
-  return printable(heading(result) + outputs_section(result, names) + stages_section(result) +
-                   tensors_section(result, names) + placement_section(result, names) + time_section(result, names) +
-                   notes_section(result, names) + rewrites_section(result) + findings_section(result, names) +
-                   gates_section(result, names));
+  return printable(heading(result) + outputs_section(result, names) + format_tasks(result, names) +
+                   stages_section(result) + tensors_section(result, names) + placement_section(result, names) +
+                   time_section(result, names) + notes_section(result, names) + rewrites_section(result) +
+                   findings_section(result, names) + gates_section(result, names));
 }
 
 }  // namespace layerscope

@@ -85,6 +85,7 @@ struct Finding {
   std::vector<std::string> consequences;  // Healthy tensors that this fault pushed out of their range.
 
   // The facts behind the words. Each is empty where it does not apply.
+  Figure metric_cost;              // An estimate of its part in the drop of the task that lost most.
   Figure impact_db;                // The outputs' SQNR if only this error existed.
   std::vector<std::string> nodes;  // The reference's nodes back to the nearest paired tensors, in graph order.
   std::optional<std::string> pattern;
@@ -97,8 +98,8 @@ struct Finding {
   std::optional<int64_t> sample;
   std::vector<TriedChange> tried;
   std::optional<Proof> proof;
-  LAYERSCOPE_FIELDS(cause, tensor, node, stage, evidence, advice, cost_db, consequences, impact_db, nodes, pattern,
-                    suggested_range, weight, gain, offset, slice, channel, sample, tried, proof);
+  LAYERSCOPE_FIELDS(cause, tensor, node, stage, evidence, advice, cost_db, consequences, metric_cost, impact_db, nodes,
+                    pattern, suggested_range, weight, gain, offset, slice, channel, sample, tried, proof);
 };
 
 // Kept as text, like the causes.

@@ -37,7 +37,8 @@ struct RepairPoint {
   Figure agreement;
   bool identical = false;
   Figure int8_mac_share;  // Of the MACs, those whose operands both have 8 bits or fewer.
-  LAYERSCOPE_FIELDS(label, cost, sqnr_db, agreement, identical, int8_mac_share);
+  Figure drop;            // With `Repair::max_drop`: of the task that lost most.
+  LAYERSCOPE_FIELDS(label, cost, sqnr_db, agreement, identical, int8_mac_share, drop);
 };
 
 // What `fix` changed, and what that gained.
@@ -46,6 +47,7 @@ struct Repair {
   std::string verdict;
   Figure min_sqnr_db;
   Figure min_agreement;
+  Figure max_drop;
   std::string cost_unit;
   RepairPoint before;  // These three are measured on the held-out samples.
   RepairPoint after;
@@ -58,8 +60,8 @@ struct Repair {
   int64_t evaluations = 0;
   bool budget_spent = false;
   std::vector<std::string> files;  // What was written beside the result.
-  LAYERSCOPE_FIELDS(goal_met, verdict, min_sqnr_db, min_agreement, cost_unit, before, after, default_run, changes,
-                    layers_changed, curve, findings, search_samples, evaluations, budget_spent, files);
+  LAYERSCOPE_FIELDS(goal_met, verdict, min_sqnr_db, min_agreement, max_drop, cost_unit, before, after, default_run,
+                    changes, layers_changed, curve, findings, search_samples, evaluations, budget_spent, files);
 };
 
 }  // namespace layerscope

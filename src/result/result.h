@@ -10,6 +10,7 @@
 #include "result/deployment.h"
 #include "result/finding.h"
 #include "result/repair.h"
+#include "result/task.h"
 
 namespace layerscope {
 
@@ -31,14 +32,15 @@ struct TensorRow : Figures {
   std::optional<DType> dtype;
   std::optional<Shape> shape;        // In the first sample.
   std::optional<Encoding> encoding;  // The target's.
+  Figure unpadded_sqnr_db;           // Of an output with padding, which its other figures take in.
   Figure own_sqnr_db;
   Figure impact_db;
   Figure top1_agreement;  // These three are for outputs that look like class scores.
   Figure reference_top1;  // Accuracy against the user's labels.
   Figure target_top1;
   LAYERSCOPE_FIELDS_AFTER(Figures, name, node, op, status, reason, target, paired_by, confidence, inferences,
-                          permutation, dtype, shape, encoding, own_sqnr_db, impact_db, top1_agreement, reference_top1,
-                          target_top1);
+                          permutation, dtype, shape, encoding, unpadded_sqnr_db, own_sqnr_db, impact_db, top1_agreement,
+                          reference_top1, target_top1);
 };
 
 struct ModelFile {
@@ -124,6 +126,7 @@ struct Result {
   Run run;
   int64_t samples = 0;
   Notes notes;  // Doubts and guesses that concern the whole run.
+  std::vector<TaskResult> tasks;
   std::optional<Diagnosis> diagnosis;
   std::vector<Finding> findings;
   std::vector<Rewrite> rewrites;
@@ -146,9 +149,9 @@ struct Result {
   std::vector<Subgraph> subgraphs;
   std::vector<Layer> layers;
   std::vector<Timing> total_times;
-  LAYERSCOPE_FIELDS(format, run, samples, notes, diagnosis, findings, rewrites, gates, repair, coverage, stages, inputs,
-                    outputs, tensors, weights, unpaired_targets, sample_names, graph, device, compiler, declared_task,
-                    acceleration, float_mac_share, subgraphs, layers, total_times);
+  LAYERSCOPE_FIELDS(format, run, samples, notes, tasks, diagnosis, findings, rewrites, gates, repair, coverage, stages,
+                    inputs, outputs, tensors, weights, unpaired_targets, sample_names, graph, device, compiler,
+                    declared_task, acceleration, float_mac_share, subgraphs, layers, total_times);
 };
 
 // The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.

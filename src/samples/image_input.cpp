@@ -223,6 +223,13 @@ void check_image_options(const ImageOptions& options) {
   if (std::ranges::count(options.std, 0.0) > 0) fail("--std: cannot divide by 0");
 }
 
+PictureFrame picture_frame(int64_t height, int64_t width, int64_t input_height, int64_t input_width,
+                           const ImageOptions& options) {
+  const ImagePlacement placement = place_image({height, width}, {input_height, input_width}, options);
+  return {side_ratio(placement.resized.width, width), side_ratio(placement.resized.height, height),
+          static_cast<double>(placement.left), static_cast<double>(placement.top)};
+}
+
 Tensor image_input(const Path& path, const InputSpec& spec, const SampleContext& context) {
   const ImageOptions& options = context.options.image;
   context.has_read_image = true;

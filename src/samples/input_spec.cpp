@@ -50,11 +50,28 @@ void apply_dim(std::vector<InputSpec>& specs, const std::string& text) {
   }
 }
 
-StateLink parse_state_link(const Graph& model, const std::string& text) {
+// The links that "present.*=past.*" stands for: the output's wildcard and the input's match the same text.
+std::vector<StateLink> wildcard_links(const Graph& model, const StateLink& pattern) {
+  const std::vector<std::string_view> ends = split(pattern.output, '*');
+  if (ends.size() != 2 || std::ranges::count(pattern.input, '*') != 1) return {};
+  std::vector<StateLink> links;
+  for (const ValueInfo& output : model.outputs) {
+    const std::string& name = output.name;
+    if (name.size() < ends[0].size() + ends[1].size() || !name.starts_with(ends[0]) || !name.ends_with(ends[1]))
+      continue;
+    const std::string input =
+        replace_all(pattern.input, "*", name.substr(ends[0].size(), name.size() - ends[0].size() - ends[1].size()));
+    if (model.find_input(input) != nullptr) links.push_back({name, input});
+  }
+  return links;
+}
+
+std::vector<StateLink> parse_state_links(const Graph& model, const std::string& text) {
   // Either name may itself hold "=".
   for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
     StateLink link{text.substr(0, at), text.substr(at + 1)};
-    if (model.is_output(link.output) && model.find_input(link.input) != nullptr) return link;
+    if (model.is_output(link.output) && model.find_input(link.input) != nullptr) return {link};
+    if (std::vector<StateLink> links = wildcard_links(model, link); !links.empty()) return links;
   }
   const auto names = [](const std::vector<ValueInfo>& values) {
     std::vector<std::string> list;
@@ -62,8 +79,10 @@ StateLink parse_state_link(const Graph& model, const std::string& text) {
     for (const ValueInfo& value : values) list.push_back(value.name);
     return list_some(list, 12);
   };
-  fail("--state {}: expected OUTPUT=INPUT. The outputs of {} are {}, and its inputs are {}", text, model.origin,
-       names(model.outputs), names(model.inputs));
+  fail(
+      "--state {}: expected OUTPUT=INPUT, in which one * on each side may stand for the same text. The outputs of {} "
+      "are {}, and its inputs are {}",
+      text, model.origin, names(model.outputs), names(model.inputs));
 }
 
 void check_state_link(const Graph& model, const StateLink& link) {
@@ -108,12 +127,13 @@ std::string InputSpec::dim_flag(size_t axis) const {
 std::vector<StateLink> state_links(const Graph& model, const SampleOptions& options) {
   std::vector<StateLink> links;
   for (const std::string& text : options.state) {
-    StateLink link = parse_state_link(model, text);
-    check_state_link(model, link);
-    if (std::ranges::count(links, link.input, &StateLink::input) > 0) {
-      fail("--state {}: input '{}' is already fed by another output", text, link.input);
+    for (StateLink& link : parse_state_links(model, text)) {
+      check_state_link(model, link);
+      if (std::ranges::count(links, link.input, &StateLink::input) > 0) {
+        fail("--state {}: input '{}' is already fed by another output", text, link.input);
+      }
+      links.push_back(std::move(link));
     }
-    links.push_back(std::move(link));
   }
   for (const auto& [input, output] : model.own_state) {
     if (std::ranges::count(links, input, &StateLink::input) == 0) links.push_back({output, input});

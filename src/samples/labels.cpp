@@ -216,15 +216,6 @@ std::vector<LabelRow> text_labels(const Path& path, Notes& notes) {
   return rows;
 }
 
-// From the most to the least specific: the path, its ends, and the bare stem.
-std::vector<std::string> file_keys(const std::string& file) {
-  std::vector<std::string> keys{replace_all(composed(file), "\\", "/")};
-  for (size_t slash = 0; (slash = keys.back().find('/')) != std::string::npos;)
-    keys.push_back(keys.back().substr(slash + 1));
-  keys.push_back(Path(keys.back()).stem().string());
-  return keys;
-}
-
 using ClassesByKey = std::map<std::string, std::set<std::optional<int64_t>>>;
 
 ClassesByKey classes_by_key(const std::vector<LabelRow>& rows, size_t column) {
@@ -277,17 +268,28 @@ std::vector<int64_t> labels_by_file(const Path& path, const std::vector<LabelRow
 
 }  // namespace
 
+std::vector<std::string> file_keys(const std::string& file) {
+  std::vector<std::string> keys{replace_all(composed(file), "\\", "/")};
+  for (size_t slash = 0; (slash = keys.back().find('/')) != std::string::npos;)
+    keys.push_back(keys.back().substr(slash + 1));
+  keys.push_back(Path(keys.back()).stem().string());
+  return keys;
+}
+
+std::vector<std::string> sample_names(const SampleSource& samples) {
+  const auto* joined = dynamic_cast<const JoinedSource*>(&samples);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < samples.size(); ++i)
+    names.push_back(joined != nullptr ? joined->name(i) : samples.load(i).name);
+  return names;
+}
+
 std::vector<int64_t> read_labels(const Path& path, const SampleSource& samples) {
   Notes notes;
   const std::vector<LabelRow> rows = extension_of(path) == ".npy" ? array_labels(path) : text_labels(path, notes);
   const auto* joined = dynamic_cast<const JoinedSource*>(&samples);
   if (joined != nullptr) joined->add_notes(notes);
-  if (!rows.empty() && !rows.front().texts.empty()) {
-    std::vector<std::string> names;
-    for (size_t i = 0; i < samples.size(); ++i)
-      names.push_back(joined != nullptr ? joined->name(i) : samples.load(i).name);
-    return labels_by_file(path, rows, names);
-  }
+  if (!rows.empty() && !rows.front().texts.empty()) return labels_by_file(path, rows, sample_names(samples));
   const bool may_have_more = joined == nullptr || joined->is_limited();
   if (rows.size() < samples.size() || (rows.size() > samples.size() && !may_have_more)) {
     fail("{}: holds {} for {}; expected one for each", path.string(), count_of(rows.size(), "label"),

@@ -32,6 +32,17 @@ struct ImageOptions {
                     channel_order, layout);
 };
 
+// Where a picture's point (x, y) lies on the input that the options make of it: (x * x_scale + left, y * y_scale +
+// top).
+struct PictureFrame {
+  double x_scale = 1;
+  double y_scale = 1;
+  double left = 0;
+  double top = 0;
+};
+PictureFrame picture_frame(int64_t height, int64_t width, int64_t input_height, int64_t input_width,
+                           const ImageOptions& options);
+
 // How a WAV or FLAC file becomes inputs. What is not set comes from the front end.
 struct AudioOptions {
   std::string front_end;  // "waveform", "gtcrn", "gcrn", "vggish11" or "yamnet". Empty: from the model's shape.
@@ -51,7 +62,7 @@ struct SampleOptions {
   std::optional<int64_t> random;
   int64_t seed = 0;
   std::vector<std::string> dims;   // Each "NAME=N" or "INPUT:AXIS=N".
-  std::vector<std::string> state;  // Each "OUTPUT=INPUT".
+  std::vector<std::string> state;  // Each "OUTPUT=INPUT", where a `*` on both sides stands for the same text.
   std::string raw_dtype;           // The type in headerless files. Empty: the input's own.
   ImageOptions image;
   AudioOptions audio;
@@ -72,6 +83,11 @@ std::shared_ptr<const SampleSource> spool_samples(const Graph& model, const Samp
 
 // `options.state`, checked against the model.
 std::vector<StateLink> state_links(const Graph& model, const SampleOptions& options);
+
+// Without reading the samples, where that can be done.
+std::vector<std::string> sample_names(const SampleSource& samples);
+// What a label may call a file, from the most to the least specific: the path, its ends, and the bare stem.
+std::vector<std::string> file_keys(const std::string& file);
 
 // One class for each sample, from a .npy file, a list of classes, or rows that hold a file's name and its class.
 std::vector<int64_t> read_labels(const Path& path, const SampleSource& samples);

@@ -5,28 +5,36 @@
 #include "tensor/convert.h"
 
 namespace layerscope {
-namespace {
 
-// A row with NaN picks -1.
-std::vector<int64_t> top_classes(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  if (without_ones(shape).empty() || tensor.size() == 0) return {};
-  const AxisSplit one_row{.size = static_cast<int64_t>(tensor.size())};
-  const auto [outer, size, inner] =
-      without_ones(shape).size() == 1 ? one_row : split_at(shape, shape.size() == 4 && shape[1] > 1 ? 1 : -1);
-  const Tensor floats = convert(tensor, DType::f32);
-  std::vector<int64_t> tops(size > 1 ? outer * inner : 0);
-  for (int64_t row = 0; row < std::ssize(tops); ++row) {
-    const float* scores = floats.values<float>().data() + row / inner * size * inner + row % inner;
-    for (int64_t c = 0; c < size && tops[row] >= 0; ++c) {
-      if (scores[c * inner] > scores[tops[row] * inner]) tops[row] = c;
-      if (std::isnan(scores[c * inner])) tops[row] = -1;
-    }
+int64_t top_class(std::span<const float> scores) {
+  int64_t top = 0;
+  float best = scores.front();
+  for (int64_t label = 0; label < std::ssize(scores); ++label) {
+    if (scores[label] <= best) continue;
+    if (std::isnan(scores[label])) return -1;
+    std::tie(top, best) = std::pair(label, scores[label]);
   }
+  return top;
+}
+
+std::vector<int64_t> top_classes_along(const Tensor& scores, int64_t axis) {
+  if (scores.size() == 0) return {};
+  const auto [outer, size, inner] = split_at(scores.shape(), axis);
+  const Tensor floats = convert(scores, DType::f32).reshaped({outer, size, inner});
+  const Tensor rows = inner == 1 ? floats : transpose(floats, {0, 2, 1});
+  std::vector<int64_t> tops(outer * inner);
+  for (size_t row = 0; row < tops.size(); ++row) tops[row] = top_class(rows.values<float>().subspan(row * size, size));
   return tops;
 }
 
-}  // namespace
+std::vector<int64_t> top_classes(const Tensor& scores) {
+  const Shape& shape = scores.shape();
+  const Shape sizes = without_ones(shape);
+  if (sizes.size() == 1) return top_classes_along(scores.reshaped(sizes), 0);
+  const bool is_image = shape.size() == 4 && shape[1] > 1;
+  return sizes.empty() || (!is_image && shape.back() == 1) ? std::vector<int64_t>()
+                                                           : top_classes_along(scores, is_image ? 1 : -1);
+}
 
 ClassCounts ClassCounts::of(const Tensor& reference, const Tensor& target, std::optional<int64_t> label) {
   const auto pick = is_float(reference.dtype()) ? top_classes : to_int64s;

@@ -1,65 +1,76 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "model/graph.h"
-#include "stats/figures.h"
+#include "tasks/metric.h"
 
 namespace layerscope {
-
-// The noise of an output with NaN or Inf: worse than any finite one, yet fit for arithmetic.
-inline constexpr double broken_noise = 1e12;
-
-// The sums behind one output's error. As in the tensor's own row, a mask in the reference is left out.
-struct OutputSums {
-  double signal = 0;
-  double error = 0;
-  double squared_error = 0;
-  bool lost = false;        // The target has NaN or Inf where the reference has a number.
-  bool non_finite = false;  // The target has NaN or Inf anywhere but in a mask.
-  bool reshaped = false;    // The two sides differed in shape. Missing values counted as zeros.
-  LAYERSCOPE_FIELDS(signal, error, squared_error, lost, non_finite, reshaped);
-
-  static OutputSums of(const Tensor& reference, const Tensor& target);
-  // For indices and booleans, the share that differs stands for the error.
-  static OutputSums of(const Figures& figures);
-  void merge(const OutputSums& other);
-
-  // The error's energy over the signal's. To lose a value, or to spoil an output of zeros, is to lose the whole signal.
-  double share() const;
-  // The same for a goal, which an output must not meet if a gate would fail it.
-  double noise() const;
-};
 
 // How wrong a model's outputs are, with each output weighing the same whatever its size or scale.
 struct OutputScore {
   std::map<std::string, OutputSums> outputs;
-  LAYERSCOPE_FIELDS(outputs);
+  std::vector<OutputSums> stand_ins;  // For the metrics of the tasks that are judged.
+  LAYERSCOPE_FIELDS(outputs, stand_ins);
 
   void merge(const OutputScore& other);
   double share() const;  // The mean of the outputs' shares.
   // About how many values that figure rests on. In a confident classifier, one or two make nearly all of the error.
   double effective_values() const;
+  // The mean of the stand-ins' shares, or `share` if there is no task.
+  double task_share() const;
 };
 
-// Knows which outputs of a model count, and scores them.
+// What a few samples settle about a model's outputs.
+struct TaskPlan {
+  std::vector<Task> tasks;
+  Padding padding;
+  Notes notes;
+  LAYERSCOPE_FIELDS(tasks, padding, notes);
+};
+
+// The one judge of outputs: it knows which count, what they mean, and where they are padding. Copies are cheap.
 class Scorer {
  public:
-  explicit Scorer(const Graph& reference = {});
+  Scorer() : Scorer(Graph()) {}
+  explicit Scorer(const Graph& reference, TaskPlan plan = {}, TaskRequest request = {},
+                  const std::vector<StateLink>& state = {});
 
   // The distance between two indices means little, so integers count only in a model that gives nothing else.
-  const std::vector<std::string>& outputs() const { return outputs_; }
-  bool judges(const std::string& output) const { return std::ranges::count(outputs_, output) > 0; }
-  // Of one sample. An output that `target` lacks counts as equal to the reference's.
+  const std::vector<std::string>& outputs() const { return state_->outputs; }
+  // Of those, not the ignored ones; but an error in recurrent state spoils later samples, so that counts.
+  bool judges(const std::string& output) const;
+  const std::vector<Task>& tasks() const { return state_->plan.tasks; }
+  // Whether some task weighs an output's values otherwise than its SQNR does.
+  bool has_own_stand_in() const;
+  const Padding& padding() const { return state_->plan.padding; }
+
+  // Of one sample, without the padding that the inputs in `reference` mark. An output that `target` lacks counts as
+  // equal to the reference's.
   OutputScore score(const TensorMap& reference, const TensorMap& target) const;
 
+  // One for each task. It is empty if the target lacks one of the task's outputs.
+  std::vector<TaskTally> tally(const Answers& answers) const;
+  // Only the first few tasks have previews, which bounds the size of a result.
+  bool has_previews(size_t task) const;
+  std::optional<Preview> preview(size_t task, const Answers& answers) const;
+  // `tallies` holds one for each task, or none.
+  std::vector<TaskResult> results(const std::vector<TaskTally>& tallies) const;
+
  private:
-  std::vector<std::string> outputs_;
+  struct State {
+    TaskPlan plan;
+    TaskRequest request;
+    std::vector<std::string> outputs;
+    std::vector<std::string> judged;
+    std::vector<std::unique_ptr<Metric>> metrics;  // One for each task.
+  };
+  std::shared_ptr<const State> state_;
 };
 
-// A share of the signal's energy as an SQNR; empty for no error.
-Figure share_to_db(double share);
+void merge_tallies(std::vector<TaskTally>& into, const std::vector<TaskTally>& more);
 
 }  // namespace layerscope

@@ -67,3 +67,31 @@ def test_float16_from_onnx_runtimes_converter(tmp_path):
     model = float16.convert_float_to_float16(onnx.load(download("onnx/model.onnx")), keep_io_types=True)
     onnx.save(model, tmp_path / "fp16.onnx")
     assert_agrees_with_oracle(tmp_path / "fp16.onnx", oracle.run_in_true_float16, 0.5, tmp_path)
+
+
+def test_padded_sentences_give_the_unpadded_findings(tmp_path):
+    models, plain = [download("onnx/model.onnx"), download("onnx/model_quantized.onnx")], list(tokenized())
+    padded = [{name: np.pad(ids, [(0, 0), (0, 32 - ids.size)]) for name, ids in sample.items()} for sample in plain]
+    results = [
+        inspect(
+            tmp_path / name,
+            *models,
+            "--input",
+            oracle.save_samples(tmp_path / f"{name}-inputs", samples),
+            "--no-timing",
+        )
+        for name, samples in {"padded": padded, "plain": plain}.items()
+    ]
+    ours, theirs = (
+        np.stack(
+            [
+                y["last_hidden_state"][0][sample["attention_mask"][0] == 1].mean(axis=0)
+                for sample, y in zip(padded, oracle.run_model(model, padded))
+            ]
+        )
+        for model in models
+    )
+    cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    assert results[0]["tasks"][0]["target"] == pytest.approx(100 * cosines.mean(), abs=0.1)
+    found = [[(finding["tensor"], finding["cause"]) for finding in result["findings"]] for result in results]
+    assert found[0] == found[1]

@@ -32,6 +32,7 @@
 #include "result/result.h"
 #include "samples/samples.h"
 #include "stats/pair_stats.h"
+#include "tasks/labels.h"
 
 namespace layerscope::fuzz {
 namespace {
@@ -93,7 +94,7 @@ void fuzz_labels(std::string_view bytes) {
     size_t size() const override { return 3; }
     Sample load(size_t index) const override { return {.index = index, .name = std::to_string(index) + ".png"}; }
   };
-  read_labels(as_file(bytes, looks_like_npy(bytes) ? "labels.npy" : "labels.txt"), ThreeSamples());
+  open_labels(as_file(bytes, looks_like_npy(bytes) ? "labels.npy" : "labels.txt"), ThreeSamples(), {});
 }
 
 void fuzz_pair_map(std::string_view bytes) {

@@ -58,7 +58,18 @@ TALLY = {
 ROW = {"name": "y", "status": "compared", "flags": ["mask"], "sqnr_db": 30.5, "histogram": {"reference": [1]}}
 
 WRITTEN = {
-    "labels": ["1\n2\n3\n", "file,class\n0.png,1\n1.png,0\n2.png,7\n", "[1, 2, 3]"],
+    "labels": [
+        "1\n2\n3\n",
+        "file,class\n0.png,1\n1.png,0\n2.png,7\n",
+        "[1, 2, 3]",
+        json.dumps(
+            {
+                "images": [{"id": n, "file_name": f"{n}.png", "width": 8, "height": 8} for n in range(3)],
+                "annotations": [{"image_id": 0, "category_id": 1, "bbox": [1, 1, 4, 4], "iscrowd": 0}],
+                "categories": [{"id": 1, "name": "cat"}],
+            }
+        ),
+    ],
     "manifest": [
         {
             "format": 1,

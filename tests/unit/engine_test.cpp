@@ -15,11 +15,11 @@ const Graph scores_model{.outputs = {{"y", DType::f32}}};
 
 Totals totals_of_sample(size_t index, float second_score) {
   const Plan plan{.stages = {{.alignment = {.pairs = {{"y", "y_q"}}}, .stats = {{}}}}};
-  return compare_sample(plan, scores_model.outputs,
-                        {.index = index,
-                         .label = 0,
-                         .reference = {{"y", Tensor::from<float>({1, 2}, {1, 0})}},
-                         .stages = {{{"y_q", Tensor::from<float>({1, 2}, {1, second_score})}}}});
+  const Observed observed{.sample = {.index = index},
+                          .label = 0,
+                          .reference = {{"y", Tensor::from<float>({1, 2}, {1, 0})}},
+                          .stages = {{{"y_q", Tensor::from<float>({1, 2}, {1, second_score})}}}};
+  return compare_sample(plan, Scorer(scores_model), observed, answers_of(plan, scores_model.outputs, observed));
 }
 
 TEST(Totals, MergeThroughJsonKeepsCountsAndTheWorstSamples) {
@@ -69,7 +69,9 @@ TEST(NamedEnum, KeepsItsSpellingInJson) {
   Flag flag{};
   from_json("not_dequantized", flag, "flag");
   EXPECT_EQ(flag, Flag::not_dequantized);
-  EXPECT_THROW(from_json("mask, not_float", flag, "flag"), Error);
+  from_json("of_a_later_version", flag, "flag");
+  EXPECT_EQ(to_json(flag), "of_a_later_version");
+  EXPECT_FALSE(parse_name("of_a_later_version", flag));
 }
 
 }  // namespace

@@ -84,6 +84,9 @@ def make_reports(out):
         inspect(out / name, pair / "reference.onnx", pair / "target.onnx", "--input", pair / "inputs")
     inspect(out / "artifacts", shared("data/tidl/yolox-s-am62a-16bit"))
 
+    zoo, detector = shared("data/zoo/detector"), shared("data/corpus/aimet/detector-w8a8/target.onnx")
+    inspect(out / "detector", zoo / "float.onnx", detector, "--input", zoo / "inputs", "--limit", 8, "--no-diagnose")
+
     names = [HOSTILE, "<!--<script>", "__proto__", '=1+1,"a"', "constructor"]
     chain = save_chain(out / "hostile-model", names, ["Conv", "Conv", "Softsign", "Conv", "Conv"])
     inspect(out / "hostile", *chain, "--deny", "type:Softsign")

@@ -3,6 +3,7 @@ import "./styles/theme.css";
 import "./styles/page.css";
 import "./styles/data.css";
 import "./styles/graph.css";
+import "./styles/tasks.css";
 import { render } from "preact";
 import { App } from "./App";
 import { loadResults } from "./data/load";

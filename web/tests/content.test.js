@@ -214,3 +214,20 @@ testReport("layers that nothing timed or counted do not add up to zero", "untime
     .allTextContents();
   assert.deepEqual(cells.slice(3), ["1", "–", "–", "–", "–", "–"]);
 });
+
+testReport("the samples that changed most show both sides' boxes on the picture", "detector", async (page) => {
+  const [{ changed, target }] = resultOf("detector").tasks;
+  const task = card(page, "Task: detect");
+  await assertShows(task, target.toFixed(1), changed[0].name, changed[0].description);
+  const sides = task.locator(".sample").first().locator(".picture");
+  for (const [at, { boxes }] of [changed[0].preview.reference, changed[0].preview.target].entries()) {
+    assert.equal(await sides.nth(at).locator(".box").count(), boxes.length);
+    assert.equal(
+      await sides
+        .nth(at)
+        .locator("img")
+        .evaluate((image) => image.naturalWidth),
+      96,
+    );
+  }
+});

@@ -72,11 +72,20 @@ StartingPoint open_starting_point(const FixOptions& options, Progress& progress,
                                .targets = {options.target},
                                .samples = options.samples,
                                .settings = options.settings,
-                               .timing = false};
+                               .labels = options.labels,
+                               .task = options.task,
+                               .sample_data = options.sample_data,
+                               .timing = false,
+                               .gates = {.max_drop = options.max_drop}};
   Job opened;  // For its targets, which may be a device's that the starting model only simulates.
   const auto target = [&](const TargetRequest& request) { return editable_target(request, start, opened); };
   // The fixed model must still have all its branches.
-  start.job = open_job(opening, progress, {.samples = hooks.samples, .target = target, .branches = Branches::kept});
+  start.job = open_job(opening, progress,
+                       {.samples = hooks.samples,
+                        .target = target,
+                        .branches = Branches::kept,
+                        .metric_name = hooks.metric_name,
+                        .metric = hooks.metric});
   opened.targets.push_back(start.job.targets.back());
   Settings for_targets = options.settings;
   for_targets.erase(builtin_option::weight_scales);  // It also bounds the repairs.

@@ -66,8 +66,10 @@ std::optional<Triple> make_triple(const Site& site, const Observation& seen, con
   if (target == seen.target.end() || !replay.is_numeric()) return std::nullopt;
   const Tensor& reference = seen.reference.at(site.name);
   if (target->second.shape() != replay.shape() || reference.shape() != replay.shape()) return std::nullopt;
-  return Triple{convert(reference, DType::f32), convert(replay, DType::f32), convert(target->second, DType::f32),
-                seen.index};
+  const Tensor padded = convert(reference, DType::f32);
+  const Tensor hole = Tensor::from<float>({}, {std::nanf("")});
+  return Triple{site.padding != nullptr ? site.padding->filled(site.name, padded, hole, seen.reference) : padded,
+                convert(replay, DType::f32), convert(target->second, DType::f32), seen.index, padded};
 }
 
 void OwnSums::merge(const OwnSums& other) {
@@ -99,13 +101,14 @@ Tensor with_own_error(const Site& site, const Triple& triple) {
   const OwnSums sums = own_sums(site, triple);
   const bool inflated = sums.reference > 0 && sums.replay > threshold::clearly * sums.reference;
   const auto scale = static_cast<float>(inflated ? std::sqrt(sums.reference / sums.replay) : 1);
-  Tensor result = triple.reference.clone();
+  Tensor result = triple.padded_reference.clone();
+  const auto reference = triple.reference.values<float>();
   const auto values = result.mutable_values<float>();
   const auto replay = triple.replay.values<float>();
   const auto target = triple.target.values<float>();
   for (size_t i = 0; i < values.size(); ++i) {
-    if (is_erased_mask(values[i], replay[i], target[i])) values[i] = target[i];
-    if (!is_judged(site, values[i], replay[i]) || !std::isfinite(target[i])) continue;
+    if (is_erased_mask(reference[i], replay[i], target[i])) values[i] = target[i];
+    if (!is_judged(site, reference[i], replay[i]) || !std::isfinite(target[i])) continue;
     const float r = site.kept.clamp(values[i]);
     values[i] = r + scale * inherent_error(site.held, r, site.kept.clamp(replay[i]), site.kept.clamp(target[i]));
   }

@@ -12,7 +12,8 @@ struct Triple {
   Tensor reference;
   Tensor replay;
   Tensor target;
-  size_t sample = 0;  // Among all samples.
+  size_t sample = 0;        // Among all samples.
+  Tensor padded_reference;  // With its padding, where `reference` has NaN so that it is not judged.
 };
 
 // Empty if a value is missing or the shapes differ.

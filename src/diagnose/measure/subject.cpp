@@ -96,6 +96,7 @@ Subject::Subject(const Case& evidence, const StageCase& stage, const Subject* be
               .kept = kept_by(plain.sole_consumer(pair.reference), *evidence.reference, pair)};
     if (pair.rescaling) site.node = &node_named(model_.graph, plain.producer(pair.reference)->name);
     if (figures.masked > 0) site.mask_below = mask_ceiling;
+    if (evidence.scorer->padding().axes.contains(site.name)) site.padding = &evidence.scorer->padding();
     sites_.push_back(std::move(site));
   }
 }

@@ -28,9 +28,10 @@ struct Site {
   const Figures* figures = nullptr;  // Against the reference, over all samples.
   const Node* node = nullptr;        // Null for an input.
   int64_t channel_axis = 0;
-  bool discrete = false;  // Indices, sizes and booleans, which are right or wrong rather than near.
-  Interval held;          // What the target can hold: its encoding's range, or else the range seen.
-  Interval kept;          // What matters to the Relu, Sigmoid or the like that alone reads it.
+  const Padding* padding = nullptr;  // Null unless the tensor can hold some.
+  bool discrete = false;             // Indices, sizes and booleans, which are right or wrong rather than near.
+  Interval held;                     // What the target can hold: its encoding's range, or else the range seen.
+  Interval kept;                     // What matters to the Relu, Sigmoid or the like that alone reads it.
   float mask_below = -std::numeric_limits<float>::infinity();  // Reference values up to here are not judged.
 };
 

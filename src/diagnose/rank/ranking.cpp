@@ -5,6 +5,7 @@
 #include "diagnose/hypotheses/application.h"
 #include "diagnose/hypotheses/hypotheses.h"
 #include "diagnose/rank/books.h"
+#include "diagnose/rank/by_metric.h"
 #include "diagnose/rank/suspects.h"
 #include "diagnose/trials/remedies.h"
 #include "diagnose/words/advice.h"
@@ -59,7 +60,7 @@ std::vector<std::optional<Explanation>> explain_suspects(const Subject& subject,
     const bool leading = i < threshold::always_explained && suspect.harm() > threshold::worth_explaining;
     const bool has_room = chosen.size() < threshold::most_explained || suspect.site->figures->masked > 0;
     const bool gross = suspect.survey->sums.share() > threshold::gross && has_room;
-    if (leading || gross || suspect.site->node == nullptr) chosen.push_back(i);
+    if (leading || gross || suspect.spoils_task || suspect.site->node == nullptr) chosen.push_back(i);
   }
   std::vector<std::optional<Explanation>> findings(weighing.suspects.size());
   parallel_for(chosen.size(), [&](size_t i) {
@@ -95,7 +96,8 @@ bool is_undone(const Suspect& suspect, const std::optional<Explanation>& explain
 void attach_consequences(const Subject& subject, const Survey& survey, Ranking& ranking) {
   NameSet taken;
   for (const RankedFinding& ranked : ranking.findings) taken.insert(ranked.finding.tensor.value_or(""));
-  for (auto& [finding, harm, remedies] : ranking.findings) {
+  for (RankedFinding& ranked : ranking.findings) {
+    Finding& finding = ranked.finding;
     if (!finding.tensor) continue;
     const NameSet later = subject.regions().downstream({*finding.tensor});
     for (size_t i = 0; i < survey.sites.size(); ++i) {
@@ -221,7 +223,7 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     // Each layer that a mask erases hides among the others that it erases.
     const bool is_erased = finding != nullptr && finding->pattern == pattern::mask &&
                            std::min(suspect.survey->sums.share(), total) > threshold::gross;
-    if (finding == nullptr || harmless || !(stands_out[i] || is_erased || is_fault(*finding))) {
+    if (finding == nullptr || harmless || !(stands_out[i] || is_erased || suspect.spoils_task || is_fault(*finding))) {
       rest.push_back(&suspect);
       floor += suspect.estimate;
       continue;
@@ -245,6 +247,7 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     ranking.findings.push_back({explain_accumulation(subject, rest, floor, !ranking.findings.empty()), floor});
   }
   defer_to_inputs(subject, ranking);
+  weigh_by_metric(weighing, ranking);
   attach_consequences(subject, survey, ranking);
   for (RankedFinding& ranked : ranking.findings) {
     const bool is_first = &ranked == ranking.findings.data();

@@ -11,6 +11,7 @@ struct RankedFinding {
   Finding finding;
   double harm = 0;  // The outputs' error from this alone.
   std::vector<Remedy> remedies;
+  std::optional<double> metric_part;  // From 0 to 1: its part in what the task's metric lost.
 };
 
 struct Ranking {

@@ -51,7 +51,7 @@ std::vector<size_t> telling_samples(const Subject& subject, const std::vector<Su
   return positions;
 }
 
-std::optional<double> total_error(const Subject& subject, const std::vector<Observation>& samples) {
+std::optional<OutputScore> total_error(const Subject& subject, const std::vector<Observation>& samples) {
   OutputScore error;
   for (const Observation& seen : samples) {
     for (const ValueInfo& output : subject.regions().graph().outputs) {
@@ -59,7 +59,7 @@ std::optional<double> total_error(const Subject& subject, const std::vector<Obse
     }
     error.merge(subject.evidence().scorer->score(seen.reference, seen.target));
   }
-  return error.share();
+  return error;
 }
 
 // The outputs' error when the float model runs with only this site's own error added.
@@ -93,6 +93,9 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
       const OutputScore impact = measure_impact(specimen);
       suspect.impact = impact.share();
       suspect.impact_values = impact.effective_values();
+      if (!weighing.task_total) return;
+      suspect.task_part = std::min(impact.task_share() / *weighing.task_total, 1.0);
+      suspect.spoils_task = threshold::dominant * *suspect.task_part > 1 && impact.task_share() > threshold::task_harm;
     });
   });
   const auto failed = std::ranges::find_if(failures, [](const auto& failure) { return failure.has_value(); });
@@ -134,7 +137,11 @@ Weighing weigh_suspects(const Subject& subject, const Survey& survey, const Budg
   const std::vector<size_t> positions = telling_samples(subject, suspects, budget);
   weighing.samples.resize(positions.size());
   subject.observe(positions, [&](size_t place, Observation seen) { weighing.samples[place] = std::move(seen); });
-  weighing.total = total_error(subject, weighing.samples);
+  if (const std::optional<OutputScore> total = total_error(subject, weighing.samples)) {
+    weighing.total = total->share();
+    if (subject.evidence().scorer->has_own_stand_in() && total->task_share() > 0)
+      weighing.task_total = total->task_share();
+  }
 
   // While most of the outputs' error is unaccounted for, the culprit is a sensitive tensor further down the list.
 

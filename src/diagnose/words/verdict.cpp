@@ -5,6 +5,7 @@
 #include "diagnose/rank/ranking.h"
 #include "diagnose/thresholds.h"
 #include "diagnose/words/words.h"
+#include "tasks/verdict.h"
 
 namespace layerscope::diagnosis {
 namespace {
@@ -22,15 +23,21 @@ std::string quality(const Result& result, bool all_identical, Figure steps) {
   if (result.stages.empty()) return {};
   const Stage& last = result.stages.back();
   if (last.identical) return "The outputs are identical to the reference's.";
-  if (!last.sqnr_db) return "The outputs have no SQNR; their rows say why.";
-  std::string figures = fixed(*last.sqnr_db, 1) + " dB";
+  const std::optional<WorstOutput> worst = worst_output(result);
+  const std::string metric = metric_verdict(result);
+  const std::string lead = metric.empty() ? "" : metric + " ";
+  if (!last.sqnr_db || !worst) return lead + "The outputs have no SQNR; their rows say why.";
+  std::string figures = fixed(worst->sqnr_db, 1) + " dB" + worst->qualifier;
 
   if (steps && *steps < threshold::telling_steps) figures += fmt::format(", at most {:.1f} steps off", *steps);
-  const bool misleading = *last.sqnr_db >= 20 && std::ranges::any_of(result.findings, [](const Finding& finding) {
-    return finding.slice || is_model_fault(finding);
-  });
-  return misleading ? fmt::format("The outputs are at {}, but that is not the whole story.", figures)
-                    : fmt::format("The outputs are {} the reference's ({}).", grade(*last.sqnr_db), figures);
+  const bool misleading = worst->sqnr_db >= 20 && std::ranges::any_of(result.findings, [](const Finding& finding) {
+                            return finding.slice || is_model_fault(finding);
+                          });
+  if (misleading) return fmt::format("{}{} at {}, but that is not the whole story.", lead, worst->subject, figures);
+  // Beside the task's own metric, decibels get a grade only where the two agree that all is well.
+  const bool is_graded = metric.empty() || (worst->sqnr_db >= 30 && harmed_task(result) == nullptr);
+  if (!is_graded) return fmt::format("{}{} at {}.", lead, worst->subject, figures);
+  return fmt::format("{}{} {} the reference's ({}).", lead, worst->subject, grade(worst->sqnr_db), figures);
 }
 
 std::string blame(const std::vector<Finding>& findings, bool is_far) {
@@ -57,10 +64,9 @@ std::string blame(const std::vector<Finding>& findings, bool is_far) {
 
 std::string verdict_of(const Result& result, const Diagnosis& diagnosis, bool all_identical, Figure steps) {
   std::vector<std::string> sentences{quality(result, all_identical, steps)};
+  const std::optional<WorstOutput> worst = worst_output(result);
   if (!all_identical)
-    sentences.push_back(blame(
-        result.findings, !result.stages.empty() &&
-                             result.stages.back().sqnr_db.value_or(INFINITY) < -10 * std::log10(threshold::gross)));
+    sentences.push_back(blame(result.findings, worst && worst->sqnr_db < -10 * std::log10(threshold::gross)));
   if (const auto runtime = std::ranges::find(result.findings, cause::runtime, &Finding::cause);
       runtime != result.findings.end()) {
     // What the user would get leads.

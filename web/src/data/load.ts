@@ -28,7 +28,7 @@ function completed(result: Result): Result {
   result.run ??= {};
   result.graph ??= { nodes: [] };
   fillLists([result], "notes", "findings", "gates", "stages", "unpaired_targets", "subgraphs", "layers", "total_times");
-  fillLists([result], "inputs", "outputs", "tensors", "weights");
+  fillLists([result], "inputs", "outputs", "tensors", "weights", "tasks");
   fillLists([result.graph], "nodes");
   fillLists(result.graph.nodes, "inputs", "outputs");
   fillLists(result.layers, "nodes", "inputs", "times");

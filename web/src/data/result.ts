@@ -1,4 +1,6 @@
 // The JSON form of src/result/*.h. Any figure may be null or missing, and enumerations may gain values.
+import type { Task } from "./tasks";
+
 export type Maybe<T> = T | null | undefined;
 export type Figure = Maybe<number>;
 
@@ -54,6 +56,7 @@ export type MetricKey =
   | "target_top1";
 
 export interface TensorRow extends Partial<Record<MetricKey, Figure>> {
+  unpadded_sqnr_db?: Figure;
   name: string;
   status: string;
   flags: string[];
@@ -148,6 +151,7 @@ export interface Finding {
   advice?: string;
   cost_db?: Figure;
   consequences?: Maybe<string[]>;
+  metric_cost?: Figure;
   impact_db?: Figure;
   pattern?: Maybe<string>;
   suggested_range?: Maybe<{ min: number; max: number }>;
@@ -176,6 +180,7 @@ export interface RepairPoint {
   agreement?: Figure;
   identical?: boolean;
   int8_mac_share?: Figure;
+  drop?: Figure;
 }
 
 export interface Change {
@@ -191,6 +196,7 @@ export interface Repair {
   goal_met: boolean;
   min_sqnr_db?: Figure;
   min_agreement?: Figure;
+  max_drop?: Figure;
   cost_unit: string;
   before: RepairPoint;
   after: RepairPoint;
@@ -224,6 +230,7 @@ export interface Result {
     impact_samples?: Figure;
     first_bad_stage?: Maybe<string>;
   }>;
+  tasks: Task[];
   findings: Finding[];
   rewrites?: Rewrite[];
   gates: { name: string; passed: boolean; detail?: string }[];

@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { countOf, decibels, words } from "../data/format";
 import type { Finding } from "../data/result";
 import { isMeasured, selectionOf } from "../data/run";
+import { dropText, leadingTask } from "../data/tasks";
 import { useView } from "../state";
 import { Prose } from "../ui/Prose";
 import { Badge, Few, NameLink } from "../ui/parts";
@@ -10,6 +11,7 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
   const { run } = useView();
   const target = selectionOf(finding);
   const op = run.placeOf(target).node?.op;
+  const task = leadingTask(run.result);
   const consequences = finding.consequences ?? [];
   return (
     <article class="finding">
@@ -27,7 +29,12 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
               .filter(Boolean)
               .join(" · ")}
           </span>
-          {finding.cost_db != null && (
+          {task && finding.metric_cost != null && (
+            <span class="cost push" title="Its estimated part in the drop of the metric.">
+              costs about {dropText(task, finding.metric_cost)} of {task.metric}
+            </span>
+          )}
+          {finding.cost_db != null && finding.metric_cost == null && (
             <span class="cost push" title="How far this error lowers the outputs' SQNR.">
               costs {decibels(finding.cost_db)}
             </span>

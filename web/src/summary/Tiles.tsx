@@ -3,12 +3,17 @@ import { compact, count, countOf, decibels, percent, words } from "../data/forma
 import { figureOf } from "../data/metrics";
 import type { Result, TensorRow } from "../data/result";
 import { isMeasured } from "../data/run";
+import { isIgnored } from "../data/tasks";
 import { clockOf } from "../data/timing";
 import { useView } from "../state";
 import { Meter, Tile } from "../ui/parts";
+import { TaskTile } from "./Tasks";
+
+const judgedOutputs = (result: Result): TensorRow[] => result.outputs.filter(({ name }) => !isIgnored(result, name));
 
 /** The lowest SQNR among the outputs, in words where it has no number. */
-export function worstOutput({ outputs }: Result): { row?: TensorRow; text: string } {
+export function worstOutput(result: Result): { row?: TensorRow; text: string } {
+  const outputs = judgedOutputs(result);
   const compared = outputs.filter(isMeasured);
   const broken = compared.find(
     (row) => row.status !== "identical" && row.flags.includes("non_finite") && row.sqnr_db == null,
@@ -28,14 +33,15 @@ export function worstOutput({ outputs }: Result): { row?: TensorRow; text: strin
 function OutputTile({ result }: { result: Result }): VNode {
   const { row, text } = worstOutput(result);
   const agreement = row?.top1_agreement == null ? "" : `; top-1 agreement ${percent(row.top1_agreement)}`;
-  const [compared, all] = [result.outputs.filter(isMeasured).length, result.outputs.length];
+  const [compared, all] = [judgedOutputs(result).filter(isMeasured).length, judgedOutputs(result).length];
   const worst =
     compared < all ? `Only ${compared} of ${all} outputs compared; the worst` : `The worst of ${all} outputs`;
+  const unpadded = row?.unpadded_sqnr_db == null ? "" : `; ${decibels(row.unpadded_sqnr_db)} without padding`;
   const which = all > 1 ? worst : "Signal over error";
   return (
     <Tile label="Output SQNR" value={text}>
       {row
-        ? `${which}, over ${countOf(result.samples ?? 0, "sample")}${agreement}`
+        ? `${which}, over ${countOf(result.samples ?? 0, "sample")}${agreement}${unpadded}`
         : "No output was compared with the float model's."}
     </Tile>
   );
@@ -83,6 +89,7 @@ export function Tiles(): VNode {
   const clock = total && clockOf(total);
   return (
     <div class="tiles">
+      <TaskTile />
       <OutputTile result={result} />
       <CoverageTile result={result} />
       <AccelerationTile result={result} />

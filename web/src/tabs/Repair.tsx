@@ -78,14 +78,21 @@ const changeColumns: Column<Change>[] = [
 const sqnrText = (point: RepairPoint): string => (point.identical ? "identical" : decibels(point.sqnr_db));
 
 function BeforeAndAfter({ repair: { before, after, default_run, cost_unit } }: { repair: RepairData }): VNode {
+  const { outputs, repair } = useView().run.result;
+  const hasClasses = repair?.min_agreement != null || outputs.some((row) => row.top1_agreement != null);
   const both = (show: (point: RepairPoint) => string): string => `${show(before)} → ${show(after)}`;
   return (
     <div class="tiles">
+      {after.drop != null && (
+        <Tile label="Drop of the metric" value={both((point) => number(point.drop, 3))}>
+          Of the task that lost most, on held-out samples
+        </Tile>
+      )}
       <Tile label="Output SQNR" value={both(sqnrText)}>
         Of the worst output, on held-out samples
         {default_run && `; ${sqnrText(default_run)} with this CPU's fused kernels`}
       </Tile>
-      {after.agreement != null && (
+      {after.agreement != null && hasClasses && (
         <Tile label="Top-1 agreement" value={both((point) => percent(point.agreement))}>
           With the float model, on held-out samples
         </Tile>
@@ -106,8 +113,9 @@ export function Repair(): VNode | null {
   const { repair } = useView().run.result;
   const plot = useMemo(() => repair && curvePlot(repair), [repair]);
   if (!repair || !plot) return null;
-  const { goal_met, min_sqnr_db, min_agreement, changes = [], findings = [] } = repair;
+  const { goal_met, min_sqnr_db, min_agreement, max_drop, changes = [], findings = [] } = repair;
   const goals = [
+    max_drop != null && `a drop of at most ${number(max_drop)}`,
     min_sqnr_db != null && `an SQNR of ${decibels(min_sqnr_db)}`,
     min_agreement != null && `a top-1 agreement of ${percent(min_agreement)}`,
   ];

@@ -5,6 +5,7 @@ import { sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
 import { useView } from "../state";
 import { Findings } from "../summary/Findings";
+import { Tasks } from "../summary/Tasks";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
 import { Prose } from "../ui/Prose";
@@ -31,6 +32,7 @@ export function Summary(): VNode {
           />
         </Card>
       )}
+      <Tasks />
       <Stages />
       <Fallbacks />
       <Card title="Model graph">
