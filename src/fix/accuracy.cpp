@@ -169,6 +169,11 @@ std::vector<OutputSums> Judge::guide_sums(const TensorMap& expected, const Tenso
   Answers answers;
   std::vector<OutputSums> sums;
   for (const Pair& pair : outputs_) {
+    // An output that the change did not reach has no error. Only with no change at all is its signal asked for.
+    if (guide_ == Guide::outputs && !actual.empty() && !actual.contains(pair.target)) {
+      if (sums.size() < scorer_.outputs().size()) sums.emplace_back();
+      continue;
+    }
     const Tensor& before = expected.at(pair.target);
     const Tensor& after = actual.contains(pair.target) ? actual.at(pair.target) : before;
     if (guide_ == Guide::tasks) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <span>
+#include <unordered_map>
 #include "model/topology.h"
 #include "runtime/session.h"
 
@@ -32,6 +34,7 @@ class PiecewiseModel {
     std::optional<Session> session;
   };
   struct Piece {
+    std::span<const Node> nodes;
     std::vector<std::string> inputs;
     std::vector<std::string> ports;
     std::vector<std::string> outputs;
@@ -41,6 +44,7 @@ class PiecewiseModel {
   };
 
   void cut(const std::vector<size_t>& ends);
+  Graph graph_of(const Piece& piece) const;
   const Session& session_of(const Piece& piece, bool with_ports, const TensorMap& sample) const;
 
   Graph graph_;
@@ -48,6 +52,7 @@ class PiecewiseModel {
   std::vector<std::string> outputs_;
   std::vector<size_t> ends_;  // The position after each piece's last node.
   std::deque<Piece> pieces_;
+  std::unordered_map<std::string, std::vector<size_t>> readers_;  // The pieces that take each tensor.
 };
 
 // For a float model whose last bits do not matter: with fused kernels, wherever ONNX Runtime manages that.

@@ -20,7 +20,7 @@ OutputSums sum_errors(const Tensor& reference, const Tensor& target) {
     const double t = i < actual.size() ? actual[i] : 0;
     if (r <= mask_ceiling && !has_mask) has_mask = holds_mask(reference);
     if (r <= mask_ceiling && std::isfinite(r) && *has_mask && !std::isnan(t)) continue;
-    sums.non_finite |= !std::isfinite(t);
+    sums.non_finite |= !std::isfinite(t) || !std::isfinite(r);
     if (!std::isfinite(r)) continue;
     sums.lost |= !std::isfinite(t);
     const double error = std::isfinite(t) ? (t - r) * (t - r) : 0;

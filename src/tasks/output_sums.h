@@ -14,7 +14,7 @@ struct OutputSums {
   double error = 0;
   double squared_error = 0;
   bool lost = false;        // The target has NaN or Inf where the reference has a number.
-  bool non_finite = false;  // The target has NaN or Inf anywhere but in a mask.
+  bool non_finite = false;  // Either side has NaN or Inf.
   bool reshaped = false;    // The two sides differed in shape. Missing values counted as zeros.
   LAYERSCOPE_FIELDS(signal, error, squared_error, lost, non_finite, reshaped);
 

@@ -62,6 +62,22 @@ def test_fix_goes_on_while_one_of_many_outputs_falls_short():
         layerscope("fix", "m.onnx", "--input", "x.npy", "--min-sqnr", goal, "--threads", 1, "-o", "out")
 
 
+def test_fix_meets_no_goal_where_the_reference_gives_nan():
+    np.save("x.npy", np.full((4, 8), np.nan, np.float32))
+    assert "NaN" in layerscope("fix", "m.onnx", "--input", "x.npy", "--min-sqnr", 30, "-o", "out", status=1).stdout
+
+
+def test_many_sibling_layers_are_paired_in_any_order():
+    def heads(path, order, prefix):
+        nodes = [node("MatMul", f"x w{i}", f"{prefix}{order.index(i)}") for i in order]
+        nodes.append(node("Concat", [f"{prefix}{order.index(i)}" for i in range(40)], "y", axis=1))
+        return save_model(path, nodes, {"x": [1, 8]}, ["y"], {f"w{i}": normal(8, 8, seed=i) for i in order})
+
+    order = np.random.default_rng(0).permutation(40).tolist()
+    result = inspect("out", heads("a.onnx", list(range(40)), "a"), heads("b.onnx", order, "b"), *QUICK)
+    assert [row["target"] for row in result["tensors"][:40]] == [f"b{order.index(i)}" for i in range(40)]
+
+
 def test_an_erased_mask_is_found():
     nodes = [node("MatMul", "x w", "h"), node("Add", "h mask", "masked"), node("Softmax", "masked", "y")]
     constants = {"w": normal(8, 8) / 8, "mask": np.float32([0] * 5 + [-np.inf] * 3)}

@@ -45,7 +45,8 @@ def stock_runtime_runs(case):
 def check(case, out):
     """Returns the refusal's message, or None where the case works."""
     model = case / "model.onnx"
-    done = layerscope("inspect", model, model, "--input", case / "test_data_set_0", "-o", out, status=None, timeout=120)
+    inputs = ["--input", case / "test_data_set_0"] if any(case.glob("test_data_set_0/input_*")) else []
+    done = layerscope("inspect", model, model, *inputs, "-o", out, status=None, timeout=120)
     if done.returncode == 2:
         assert done.stderr.startswith("layerscope: ") and "internal error" not in done.stderr, done.stderr
         return done.stderr

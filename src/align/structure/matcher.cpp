@@ -14,6 +14,10 @@ constexpr size_t search_reach = 200;
 // Quantized weights stay this close to their originals, and other layers' weights never are.
 constexpr double same_constant = 0.9;
 constexpr size_t telling_constant_size = 16;
+// Among more candidates than this, not every pair is scored.
+constexpr size_t crowd = 32;
+// Of 31.5: the same inputs, size and attributes, and weights and values that differ only by rounding.
+constexpr double doubtless_score = 31.48;
 
 bool same_attributes(const Node& a, const Node& b) {
   return std::ranges::all_of(a.attributes, [&](const auto& entry) {
@@ -138,6 +142,14 @@ class Matcher {
            (our_node.name == their_node.name || our_node.outputs == their_node.outputs ? 0.01 : 0);
   }
 
+  // Converters mostly keep the order, so the first open candidate is the one, and a crowd is matched in linear time.
+  bool match_beyond_doubt(int theirs, const std::vector<int>& candidates) {
+    const auto ours =
+        std::ranges::find_if(candidates, [&](int op) { return is_open(op) && score(op, theirs) >= doubtless_score; });
+    if (ours != candidates.end()) match(*ours, theirs);
+    return ours != candidates.end();
+  }
+
   // Operations with the same kind and inputs are assigned together, best first, so that a broken one gets the partner
   // that the healthy ones leave.
   void match_with_siblings(int theirs) {
@@ -158,6 +170,7 @@ class Matcher {
           target_.result(sibling) == none) {
         continue;
       }
+      if (candidates.size() > crowd && match_beyond_doubt(sibling, candidates)) continue;
       for (const int ours : candidates) {
         if (const std::optional<double> points = score(ours, sibling)) ranked.emplace_back(-*points, ours, sibling);
       }
