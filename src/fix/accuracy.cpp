@@ -155,13 +155,12 @@ Sample Judge::sample_at(size_t position) const {
 }
 
 std::vector<OutputSums> Judge::guide_sums(const Answers& answers) const {
+  std::vector<OutputSums> sums = scorer_.stand_ins(answers);
+  if (!sums.empty()) return sums;
+  // With only the user's own metric, the outputs' errors stand in for it.
   TensorMap reference = answers.reference;
   reference.insert(answers.sample.inputs.begin(), answers.sample.inputs.end());
-  const OutputScore score = scorer_.score(reference, answers.target);
-  std::vector<OutputSums> sums = score.stand_ins;
-  for (const auto& [name, of_output] : score.outputs) {
-    if (score.stand_ins.empty()) sums.push_back(of_output);
-  }
+  for (const auto& [name, of_output] : scorer_.score(reference, answers.target).outputs) sums.push_back(of_output);
   return sums;
 }
 

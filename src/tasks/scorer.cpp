@@ -123,13 +123,20 @@ OutputScore Scorer::score(const TensorMap& reference, const TensorMap& target) c
     score.outputs[name] = OutputSums::of(padding().zeroed(name, answers.reference.at(name), reference),
                                          padding().zeroed(name, answers.target.at(name), reference));
   }
-  for (size_t index = 0; index < tasks().size(); ++index) {
-    // The user's own function has no stand-in. The other tasks, or else the outputs' errors, serve for it.
-    if (tasks()[index].kind == TaskKind::ignore || tasks()[index].kind == TaskKind::custom) continue;
-    const bool whole = std::ranges::all_of(tasks()[index].outputs, take);
-    score.stand_ins.push_back(whole ? state_->metrics[index]->stand_in(answers) : OutputSums());
-  }
+  if (!has_own_stand_in()) return score;
+  for (const Task& task : tasks()) std::ranges::for_each(task.outputs, take);
+  score.stand_ins = stand_ins(answers);
   return score;
+}
+
+std::vector<OutputSums> Scorer::stand_ins(const Answers& answers) const {
+  std::vector<OutputSums> sums;
+  for (size_t index = 0; index < tasks().size(); ++index) {
+    const Task& task = tasks()[index];
+    if (!state_->metrics[index] || task.kind == TaskKind::custom) continue;
+    sums.push_back(can_score(task, answers) ? state_->metrics[index]->stand_in(answers) : OutputSums());
+  }
+  return sums;
 }
 
 std::vector<TaskTally> Scorer::tally(const Answers& answers) const {

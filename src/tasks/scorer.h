@@ -13,14 +13,14 @@ namespace layerscope {
 // How wrong a model's outputs are, with each output weighing the same whatever its size or scale.
 struct OutputScore {
   std::map<std::string, OutputSums> outputs;
-  std::vector<OutputSums> stand_ins;  // For the metrics of the tasks that are judged.
+  std::vector<OutputSums> stand_ins;  // Empty unless the scorer has a stand-in of its own.
   LAYERSCOPE_FIELDS(outputs, stand_ins);
 
   void merge(const OutputScore& other);
   double share() const;  // The mean of the outputs' shares.
   // About how many values that figure rests on. In a confident classifier, one or two make nearly all of the error.
   double effective_values() const;
-  // The mean of the stand-ins' shares, or `share` if there is no task.
+  // The mean of the stand-ins' shares, or `share` if there are none.
   double task_share() const;
 };
 
@@ -51,6 +51,9 @@ class Scorer {
   // Of one sample, without the padding that the inputs in `reference` mark. An output that `target` lacks counts as
   // equal to the reference's.
   OutputScore score(const TensorMap& reference, const TensorMap& target) const;
+
+  // For each task with a built-in metric. The user's own function has none.
+  std::vector<OutputSums> stand_ins(const Answers& answers) const;
 
   // One for each task. It is empty if the target lacks one of the task's outputs.
   std::vector<TaskTally> tally(const Answers& answers) const;

@@ -219,3 +219,11 @@ def test_findings_are_ranked_by_what_they_cost_in_map(zoo, tmp_path):
     assert first["impact_db"] > second["impact_db"]
     assert result["tasks"][0]["drop"] >= first["metric_cost"] > second["metric_cost"]
     assert result["diagnosis"]["verdict"].startswith("mAP against the float model is")
+
+
+def test_a_destroyed_slice_bears_the_drop_once(zoo, models, tmp_path):
+    result = inspect(tmp_path, *models, "--input", zoo / "inputs", "--limit", 16, "--no-timing", "--min-cosine", 0.999)
+    first, *others = result["findings"]
+    assert first["slice"] == "/Sigmoid_output_0" and first["slice"] not in [other["tensor"] for other in others]
+    assert first["metric_cost"] > 0.8 * result["tasks"][0]["drop"]
+    assert "is destroyed" in result["gates"][-1]["detail"]

@@ -15,6 +15,14 @@ std::optional<double> part_of_tensor(const Weighing& weighing, const std::option
 }  // namespace
 
 void weigh_by_metric(const Weighing& weighing, Ranking& ranking) {
+  // A slice's finding already tells of the rounding of the tensor that it comes from.
+  NameSet slices;
+  for (const RankedFinding& ranked : ranking.findings) slices.insert(ranked.finding.slice.value_or(""));
+  std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {
+    const Finding& finding = ranked.finding;
+    return weighing.task_total && finding.cause == cause::resolution && finding.tensor &&
+           slices.contains(*finding.tensor);
+  });
   double listed = 0;
   for (RankedFinding& ranked : ranking.findings) {
     // The error of a whole output says nothing about a slice of it, unless the task weighs its parts.
