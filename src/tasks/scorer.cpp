@@ -126,6 +126,15 @@ OutputScore Scorer::score(const TensorMap& reference, const TensorMap& target) c
   if (!has_own_stand_in()) return score;
   for (const Task& task : tasks()) std::ranges::for_each(task.outputs, take);
   score.stand_ins = stand_ins(answers);
+  // The rows of a list of boxes change places, so to compare them value by value says nothing.
+  for (size_t index = 0; index < tasks().size(); ++index) {
+    const Task& task = tasks()[index];
+    if (!task.detector || !task.detector->classes || !can_score(task, answers)) continue;
+    const OutputSums of_list = state_->metrics[index]->stand_in(answers);
+    for (const std::string& name : task.outputs) {
+      if (score.outputs.contains(name)) score.outputs[name] = of_list;
+    }
+  }
   return score;
 }
 

@@ -35,6 +35,7 @@ def test_a_cluster_gives_one_machines_result_though_a_worker_is_killed(tmp_path)
             model, target, inputs=iter(data), client=client, output=tmp_path / "out", min_sqnr=90
         )
         simulation = {"inputs": data, "calibration": data[:8], "labels": np.arange(64) % 16, "timing": False}
+        simulation["metric"] = lambda outputs, sample: sample.index + outputs["y"][0, sample.label]
         builtin = layerscope.inspect(model, client=client, **simulation)
 
     assert marker.exists() and len(list(tmp_path.glob("worker-*"))) >= 2
@@ -42,3 +43,6 @@ def test_a_cluster_gives_one_machines_result_though_a_worker_is_killed(tmp_path)
     for got, want in [(spread, alone), (builtin, layerscope.inspect(model, **simulation))]:
         assert [row.sqnr_db for row in got.tensors] == pytest.approx([row.sqnr_db for row in want.tensors], rel=1e-9)
     assert (spread.findings[0].cause, spread.findings[0].tensor) == (alone.findings[0].cause, "a")
+    assert builtin.tasks[0].reference == pytest.approx(
+        31.5 + np.tanh(data[:, 0] @ weights)[range(64), simulation["labels"]].mean()
+    )

@@ -198,7 +198,7 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
     const Suspect& suspect = weighing.suspects[i];
     if (suspect.impact) ranking.impacts[suspect.site->name] = *suspect.impact;
     if (suspect.survey->finding) continue;
-    if (is_undone(suspect, explained[i], weighing.total)) {
+    if (!suspect.spoils_task && is_undone(suspect, explained[i], weighing.total)) {
       ranking.undone.push_back(suspect.site->name);
       continue;
     }

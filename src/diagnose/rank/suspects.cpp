@@ -94,8 +94,9 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
       suspect.impact = impact.share();
       suspect.impact_values = impact.effective_values();
       if (!weighing.task_total) return;
-      suspect.task_part = std::min(impact.task_share() / *weighing.task_total, 1.0);
-      suspect.spoils_task = threshold::dominant * *suspect.task_part > 1 && impact.task_share() > threshold::task_harm;
+      suspect.task_part = impact.task_share() / *weighing.task_total;
+      suspect.spoils_task = threshold::dominant * *suspect.task_part > 1 && *suspect.task_part < threshold::two_bits &&
+                            impact.task_share() > threshold::task_harm;
     });
   });
   const auto failed = std::ranges::find_if(failures, [](const auto& failure) { return failure.has_value(); });

@@ -16,9 +16,9 @@ struct Suspect {
   double slice_harm = 0;         // The error of a slice that reaches an output and suffers far more than the whole.
 
   bool harms_with_others = false;  // The estimate is what removing its error saves, which is more than its impact.
-  // Its part, from 0 to 1, in the stand-in for the task's metric. Only where that is not the outputs' error itself.
+  // Its part in the stand-in for the task's metric. Only where that is not the outputs' error itself.
   std::optional<double> task_part;
-  bool spoils_task = false;  // That part is large, whatever the outputs' error says.
+  bool spoils_task = false;  // That part is large and the target shows it, whatever the SQNR says.
 
   double harm() const { return std::max(estimate, slice_harm); }
 };
