@@ -5,6 +5,8 @@
 
 #include "stats/pair_stats.h"
 #include "tasks/class_counts.h"
+#include "tasks/detect/precision.h"
+#include "tasks/infer/evidence.h"
 #include "tasks/scorer.h"
 
 namespace layerscope {
@@ -46,6 +48,37 @@ TEST(Scorer, WeighsFloatOutputsEquallyAndLeavesIndicesOut) {
   score.merge(scorer.score(reference, reference));
   EXPECT_DOUBLE_EQ(score.share(), 0.25);
   EXPECT_EQ(Scorer(Graph{.outputs = {{"index", DType::i64}}}).outputs(), std::vector<std::string>{"index"});
+}
+
+TEST(Precision, ABoxTakesATruthOnceAndACrowdExcusesIt) {
+  const std::vector<Wanted> wanted = {{{0, 0, 10, 10}}, {{20, 20, 60, 60}, true}, {{70, 70, 80, 80}}};
+  const std::vector<ScoredBox> boxes =
+      match_boxes({{25, 25, 30, 30, 0.9F}, {0, 0, 10, 7.2F, 0.8F}, {0, 0, 10, 10, 0.7F}}, wanted);
+  EXPECT_EQ(boxes[0].ignored, 0b1111111111);
+  EXPECT_EQ(boxes[1].hits, 0b0000011111);
+  EXPECT_EQ(boxes[2].hits, 0b1111100000);
+  // One of two truths is found, which covers the recalls from 0 to 0.5.
+  EXPECT_DOUBLE_EQ(average_precision(boxes, 2, 0, sample_groups), 51.0 / 101);
+  EXPECT_DOUBLE_EQ(average_precision(boxes, 2, 9, sample_groups), 25.5 / 101);
+}
+
+TEST(Padding, FollowsEachSequenceOfABatchAlongEveryAxis) {
+  const Padding padding{.mask = "mask", .axes = {{"scores", {1, 2}}, {"flat", {0}}}};
+  const TensorMap inputs = {{"mask", Tensor::from<int64_t>({2, 2}, {1, 0, 0, 1})}};
+  EXPECT_EQ(padding.places("scores", {2, 2, 2}, inputs), (std::vector<uint8_t>{0, 1, 1, 1, 1, 1, 1, 0}));
+  EXPECT_EQ(padding.places("flat", {4, 1}, inputs), (std::vector<uint8_t>{0, 1, 1, 0}));
+  EXPECT_TRUE(padding.places("scores", {2, 3, 3}, inputs).empty());
+  EXPECT_TRUE(padding.places("scores", {2, 2, 2}, {}).empty());
+}
+
+TEST(TaskEvidence, ReadsClassNamesAsExportersWriteThem) {
+  const std::vector<std::string> names = {"cat", "hot dog, large", "potter's wheel"};
+  for (const char* text :
+       {R"({0: 'cat', 1: 'hot dog, large', 2: "potter's wheel"})", R"(["cat", "hot dog, large", "potter's wheel"])",
+        R"({"0": "cat", "1": "hot dog, large", "2": "potter's wheel"})"}) {
+    const Graph model{.metadata = {{"names", text}}};
+    EXPECT_EQ(TaskEvidence(model, {}, {}).class_names(), names) << text;
+  }
 }
 
 TEST(ClassCounts, FindsTheClassAxisAndNeverAgreesWithNan) {
