@@ -98,7 +98,8 @@ export function Findings(): VNode {
       <FindingList findings={findings} />
       {rewrites?.map((rewrite) => (
         <p class="help rewrite" key={`${rewrite.stage} ${rewrite.kind}`}>
-          <b>Rewrite, no fault{stages.length > 1 && `, in ${rewrite.stage}`}:</b> <Prose text={rewrite.evidence ?? ""} />
+          <b>Rewrite, no fault{stages.length > 1 && `, in ${rewrite.stage}`}:</b>{" "}
+          <Prose text={rewrite.evidence ?? ""} />
         </p>
       ))}
       {diagnosis?.own_error_samples ? (
