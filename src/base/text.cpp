@@ -59,6 +59,10 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::count(split_words(words), word) > 0;
+}
+
 std::string to_lower(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

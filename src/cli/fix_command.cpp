@@ -4,14 +4,20 @@
 #include "cli/command.h"
 #include "commands/fix.h"
 #include "report/repair_summary.h"
+#include "report/speed_summary.h"
 
 namespace layerscope::cli {
 namespace {
 
 int conclude_fix(const Result& result, const std::string& output, Progress& progress) {
   progress.finish();
-  std::fputs(format_repair_summary(result).c_str(), stdout);
+  std::fputs((result.speedup ? format_speedup_summary : format_repair_summary)(result).c_str(), stdout);
   std::fflush(stdout);
+  if (result.speedup) {
+    progress.message("\nIn " + output + ": report.html, faster.onnx");
+    return 0;
+  }
+
   const Repair& repair = result.repair.value();
   progress.message("\nIn " + output + ": report.html, " + join(repair.files, ", "));
   return repair.goal_met ? 0 : 1;
@@ -36,6 +42,8 @@ Action define_fix(Flags& flags) {
   flags.option("--task", options->task, "[OUTPUT=]KIND",
                "classify, detect, segment, embed, tokens, signal or ignore (default: inferred)");
   flags.toggle("!--no-sample-data", options->sample_data, "Keep pictures and values of the inputs out of the result");
+  flags.toggle("--faster", options->faster,
+               "In place of a goal: write faster.onnx, an equal float model for the device");
   flags.option("--budget", options->budget, "N|TIME",
                "Stop after N evaluations (default 200), or a time such as 90s or 5m");
   flags.option("--max-bits", options->max_bits, "8|16|float", "Raise layers to this precision at most (default float)");

@@ -1,5 +1,5 @@
 find_package(pugixml REQUIRED GLOBAL)
-layerscope_layer(commands USES builtin device diff dumps encodings engine fix foreign model_file onnx report samples
+layerscope_layer(commands USES builtin device diff dumps encodings engine fix foreign model_file onnx report samples speed
                  LIBRARIES pugixml::pugixml)
 
 # A vendor's commands call `inspect`, which knows the vendors only through this generated list.

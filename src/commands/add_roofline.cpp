@@ -43,6 +43,7 @@ class WorkReader {
     const double width = bit_width(work.precision) / 8.0;
     work.macs = static_cast<double>(layer.macs.value_or(macs));
     work.weight_bytes = static_cast<double>(layer.parameters.value_or(parameters)) * width;
+    work.geometry = layer.geometry;
     work.input_bytes = input_elements(layer, nodes) * width;
     work.output_bytes =
         (layer.shape || nodes.empty() ? elements_of(layer.shape) : elements(nodes.back()->outputs)) * width;
@@ -105,13 +106,27 @@ void add_layers_for_nodes(Result& result) {
   }
 }
 
+void add_geometry(Result& result) {
+  std::map<std::string, Geometry> by_node;
+  for (const GraphNode& node : result.graph.nodes) {
+    if (node.geometry) by_node[node.name] = *node.geometry;
+  }
+  for (Layer& layer : result.layers) {
+    for (const std::string& node : layer.nodes) {
+      if (!layer.geometry && by_node.contains(node)) layer.geometry = by_node.at(node);
+    }
+  }
+}
+
 }  // namespace
 
 void add_roofline(Result& result, const Settings& settings) {
   const std::optional<std::string> name = setting(settings, builtin_option::device_profile);
+  if (name && result.layers.empty()) add_layers_for_nodes(result);
+  add_geometry(result);
   if (!name) return;
+
   const DeviceProfile profile = load_profile(*name);
-  if (result.layers.empty()) add_layers_for_nodes(result);
   const WorkReader reader(result);
   bool added = false;
   for (Layer& layer : result.layers) {

@@ -13,6 +13,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "commands/backends.h"
+#include "commands/fix/faster.h"
 #include "commands/fix/fed_samples.h"
 #include "commands/fix/starting_point.h"
 #include "commands/picked_samples.h"
@@ -251,7 +252,7 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
 
 Result fix(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
   Result result;
-  with_threads(options.threads, [&] { result = run_fix(options, progress, hooks); });
+  with_threads(options.threads, [&] { result = (options.faster ? fix_speed : run_fix)(options, progress, hooks); });
   return result;
 }
 

@@ -22,8 +22,10 @@ struct FixOptions {
   std::string budget = "200";      // Evaluations, or a time such as "90s", "5m" or "1h".
   std::string max_bits = "float";  // The widest precision to raise layers to: "8", "16" or "float".
   int threads = 0;
+  bool faster = false;  // Rewrite the float model for the device, in place of repairing a quantized one.
+
   LAYERSCOPE_FIELDS(model, target, output, samples, settings, min_sqnr, min_agreement, max_drop, labels, task,
-                    sample_data, budget, max_bits, threads);
+                    sample_data, budget, max_bits, threads, faster);
 };
 
 // Compares the fixed model with the reference on the held-out samples, with `repair` set. A missed goal is not an

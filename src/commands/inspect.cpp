@@ -16,6 +16,7 @@
 #include "report/html.h"
 #include "report/layers_csv.h"
 #include "report/summary.h"
+#include "speed/findings/findings.h"
 
 namespace layerscope {
 namespace {
@@ -44,6 +45,7 @@ void finish_result(const char* command, InspectOptions options, const Job& job, 
   notes.add(idle_flags(options, job, result));
   result.notes.add_in_front(notes);
   add_roofline(result, options.settings);
+  add_speed_findings(result);
   result.run.command = command;
   options.model = public_form(options.model);
   for (std::string& target : options.targets) target = public_form(target);

@@ -11,14 +11,10 @@
 namespace layerscope {
 namespace {
 
-bool is_among(std::string_view extension, std::initializer_list<std::string_view> known) {
-  return std::ranges::find(known, extension) != known.end();
-}
-
 bool holds_no_tensor(const std::string& extension) {
   return is_image_extension(extension) ||
-         is_among(extension, {".json", ".yaml", ".yml", ".md", ".log", ".html", ".xml", ".py", ".sh", ".onnx",
-                              ".tflite", ".dlc", ".wav", ".zip", ".gz", ".pdf", ".xlsx", ".pt", ".pkl"});
+         is_among(extension,
+                  ".json .yaml .yml .md .log .html .xml .py .sh .onnx .tflite .dlc .wav .zip .gz .pdf .xlsx .pt .pkl");
 }
 
 // For a file whose extension says nothing: digits, and no byte that text would not hold.
@@ -62,9 +58,9 @@ void add_archive(const DiffEntry& file, bool in_folder, std::vector<DiffEntry>& 
 void add_file(const Path& path, const std::string& name, DType raw_type, bool in_folder,
               std::vector<DiffEntry>& entries) {
   const std::string extension = extension_of(path);
-  const bool is_raw = is_among(extension, {".bin", ".raw"});
-  const bool is_text = is_among(extension, {".txt", ".csv", ".tsv"});
-  const bool is_known = is_raw || is_text || is_among(extension, {".npy", ".npz", ".pb", ".dat", ".data", ".out"});
+  const bool is_raw = is_among(extension, ".bin .raw");
+  const bool is_text = is_among(extension, ".txt .csv .tsv");
+  const bool is_known = is_raw || is_text || is_among(extension, ".npy .npz .pb .dat .data .out");
   DiffEntry entry{.name = name, .stem = name.substr(0, name.size() - (is_known ? extension.size() : 0)), .file = path};
   try {
     if (std::filesystem::is_other(path)) fail("{}: found a pipe or a device, expected a regular file", path.string());

@@ -41,7 +41,7 @@ ModelGraph describe_graph(const Graph& reference, const ValueInfos& values) {
     if (makes_constants(node, topology)) continue;
     const NodeCost cost = node_cost(node, topology, values);
     GraphNode& shown = described.nodes.emplace_back(
-        GraphNode{node.name, node.op, tensors_read(node), node.outputs, {}, cost.macs, cost.parameters});
+        GraphNode{node.name, node.op, tensors_read(node), node.outputs, {}, cost.macs, cost.parameters, cost.geometry});
     std::erase(shown.outputs, "");
     for (const auto& [name, value] : node.attributes) shown.attributes[name] = std::visit(AttributeText{}, value);
     described.macs += cost.macs;

@@ -139,6 +139,9 @@ void check_figure(double figure, const std::string& origin, const std::string& k
 void check_processor(const Processor& processor, const std::string& origin, const std::string& key) {
   check_figure(processor.clock_mhz, origin, key + ".clock_mhz");
   check_figure(processor.vector_bytes, origin, key + ".vector_bytes");
+  check_figure(processor.lanes.value_or(1), origin, key + ".lanes");
+  check_figure(processor.setup_cycles.value_or(1), origin, key + ".setup_cycles");
+  check_figure(processor.spill_slowdown.value_or(1), origin, key + ".spill_slowdown");
   const MacRates& rates = processor.macs_per_cycle;
   std::optional<double> slowest;
   for (const auto& rate : {rates.int8, rates.int16, rates.fp16, rates.fp32}) {

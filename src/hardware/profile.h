@@ -67,8 +67,13 @@ struct MacRates {
 struct Processor {
   double clock_mhz = 0;
   MacRates macs_per_cycle;
-  double vector_bytes = 0;  // How much one cycle of work without MACs covers: pooling, activations, copies.
-  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes);
+  double vector_bytes = 0;      // How much one cycle of work without MACs covers: pooling, activations, copies.
+                                // Where these are left out, the array is always full and nothing else takes time.
+  std::optional<double> lanes;  // At 8 bits. Output channels and depth are rounded up to a multiple.
+  std::optional<double> setup_cycles;    // Of each layer.
+  std::optional<double> spill_slowdown;  // Of a kernel whose weights do not fit on the chip beside its tensors.
+  bool computes_skipped = false;         // A kernel with a stride computes every position, and drops most.
+  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes, lanes, setup_cycles, spill_slowdown, computes_skipped);
 };
 
 struct MemoryLevel {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include "model/operators.h"
 
 namespace layerscope {
@@ -22,6 +23,38 @@ double macs_per_cycle(const Processor& processor, Precision precision) {
   return 1;
 }
 
+// With the lanes that stand idle, and the positions that are computed only to be dropped.
+double macs_spent(const Processor& processor, const Work& work) {
+  if (!work.geometry) return work.macs;
+  double macs = work.macs * static_cast<double>(processor.computes_skipped ? work.geometry->stride_area : 1);
+  if (!processor.lanes) return macs;
+  const double narrowing = macs_per_cycle(processor, work.precision) / macs_per_cycle(processor, Precision::int8);
+  const double lanes = std::max(1.0, *processor.lanes * std::sqrt(narrowing));
+  for (const auto size : {static_cast<double>(work.geometry->channels), static_cast<double>(work.geometry->depth)})
+    macs *= std::ceil(size / lanes) * lanes / size;
+  return macs;
+}
+
+double bytes_on_chip(const std::vector<MemoryLevel>& memory) {
+  return memory.size() > 1 ? memory[memory.size() - 2].size_kb.value_or(0) * 1024 : 0;
+}
+
+// Tensors that fit on the chip have the first claim to it.
+std::optional<Spill> spilled_weights(const std::vector<MemoryLevel>& memory, const Work& work) {
+  const double tensors = work.input_bytes + work.output_bytes;
+  const double room = bytes_on_chip(memory) - (tensors <= bytes_on_chip(memory) ? tensors : 0);
+  if (work.macs == 0 || work.weight_bytes <= room) return std::nullopt;
+  return Spill{true, memory.back().name, work.weight_bytes, room};
+}
+
+// For a layer that waits for the last level.
+std::optional<Spill> cause_of_waiting(const std::vector<MemoryLevel>& memory, const Work& work) {
+  const double tensors = work.input_bytes + work.output_bytes;
+  if (work.weight_bytes > tensors) return Spill{true, memory.back().name, work.weight_bytes};
+  if (tensors <= bytes_on_chip(memory)) return std::nullopt;
+  return Spill{false, memory.back().name, tensors, bytes_on_chip(memory)};
+}
+
 // The bytes that each level reads or writes. Data is counted where it lives and in the level that feeds the kernel.
 std::vector<double> memory_traffic(const std::vector<MemoryLevel>& memory, const Work& work, bool on_cpu) {
   std::vector<double> bytes(memory.size());
@@ -39,7 +72,7 @@ std::vector<double> memory_traffic(const std::vector<MemoryLevel>& memory, const
 
 std::optional<double> target_time_us(const Layer& layer, std::string_view source) {
   for (const Timing& timing : layer.times) {
-    if (timing.side == "target" && timing.source == source) return timing.time_us;
+    if (timing.side == "target" && timing.source == source && !timing.on_host) return timing.time_us;
   }
   return std::nullopt;
 }
@@ -65,16 +98,22 @@ Work leave_out_unread(Work work, const std::string& op) {
 Timing roofline(const DeviceProfile& profile, const Work& work) {
   const bool on_cpu = work.on_cpu || !profile.accelerator;
   const Processor& processor = on_cpu ? profile.cpu : *profile.accelerator;
-  const double kernel_cycles = std::max(work.macs / macs_per_cycle(processor, work.precision),
-                                        std::max(work.input_bytes, work.output_bytes) / processor.vector_bytes);
   Timing timing{.source = time_source::roofline};
+  if (processor.spill_slowdown && !on_cpu) timing.spill = spilled_weights(profile.memory, work);
+  const double mac_cycles = macs_spent(processor, work) / macs_per_cycle(processor, work.precision) *
+                            (timing.spill ? processor.spill_slowdown.value_or(1) : 1);
+  const double kernel_cycles =
+      std::max(mac_cycles, std::max(work.input_bytes, work.output_bytes) / processor.vector_bytes);
   double io_us = 0;
   const std::vector<double> traffic = memory_traffic(profile.memory, work, on_cpu);
   for (size_t level = 0; level < traffic.size(); ++level) {
     timing.memory_bytes[profile.memory[level].name] = traffic[level];
     io_us = std::max(io_us, traffic[level] / (profile.memory[level].gb_per_s * 1e3));
   }
-  const double cycles = std::max(kernel_cycles, io_us * processor.clock_mhz);
+  if (!timing.spill && !on_cpu && io_us * processor.clock_mhz > kernel_cycles)
+    timing.spill = cause_of_waiting(profile.memory, work);
+  const double cycles = std::max(kernel_cycles, io_us * processor.clock_mhz) +
+                        (kernel_cycles > 0 ? processor.setup_cycles.value_or(0) : 0);
   timing.kernel_cycles = kernel_cycles;
   timing.io_cycles = io_us * processor.clock_mhz;
   timing.cycles = cycles;
@@ -124,9 +163,8 @@ void mark_roofline_outliers(std::vector<Layer>& layers) {
 }
 
 std::string roofline_note(const DeviceProfile& profile) {
-  return fmt::format(
-      "Roofline times come from the peak rates of the {} profile: a rough lower bound, not a prediction.",
-      profile.name);
+  return fmt::format("Roofline times come from the rates of the {} profile: a rough estimate, and nothing was timed.",
+                     profile.name);
 }
 
 }  // namespace layerscope

@@ -20,6 +20,7 @@ struct Work {
   // These come from, or go to, the CPU's side, so they pass through the last memory level however small they are.
   bool input_is_external = false;
   bool output_is_external = false;
+  std::optional<Geometry> geometry;
 };
 
 // The same work without the bytes that an ONNX operator never touches: a Slice or a Gather reads only what it returns.
@@ -28,14 +29,14 @@ Work leave_out_unread(Work work, const std::string& op);
 // The nearest level that holds the layer's inputs and outputs together.
 size_t home_level(const std::vector<MemoryLevel>& memory, const Work& work);
 
-// The least time that the device's peak rates allow: a rough bound, not a prediction.
+// The time that the profile's rates give: a rough estimate, and with peak rates alone a lower bound.
 Timing roofline(const DeviceProfile& profile, const Work& work);
 
 // The sum of the layers' times from one source, if any layer has one.
 std::optional<Timing> total_time(const std::vector<Layer>& layers, const std::string& source);
 
-// Sets `over_roofline` on layers whose measured or compiler time is far above their roofline, judged against the
-// other layers' ratios.
+// Sets `over_roofline` on layers whose time on the device or from its compiler is far above their roofline, judged
+// against the other layers' ratios.
 void mark_roofline_outliers(std::vector<Layer>& layers);
 
 // The sentence that must go with roofline times.

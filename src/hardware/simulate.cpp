@@ -27,6 +27,7 @@ class Simulator {
       const NodeCost cost = node_cost(*node, model_.topology(), model_.values());
       layer.macs = layer.macs.value_or(0) + cost.macs;
       layer.parameters = layer.parameters.value_or(0) + cost.parameters;
+      if (cost.geometry) layer.geometry = cost.geometry;
       layer.nodes.push_back(node->name);
       layer.type += (layer.type.empty() ? "" : "+") + node->op;
     }
@@ -92,11 +93,20 @@ class Simulator {
     return model_.elements(tensor) * width;
   }
 
+  // Small weights that several layers share, as the steps of an unrolled LSTM do, are fetched once.
+  bool reuses_weights(const Node& node, const Work& work) const {
+    const std::vector<const Node*>& readers = model_.topology().consumers(node.input(1));
+    return is(node, trait::product) && !work.on_cpu && !readers.empty() && readers.front() != &node &&
+           work.weight_bytes <= profile_.memory.front().size_kb.value_or(0) * 1024;
+  }
+
   Work work_of(const PlacedLayer& placed, const Layer& layer) const {
     Work work{.precision = placed.precision, .on_cpu = placed.refusal.has_value()};
     if (is(placed.nodes.front()->op, trait::view)) return work;
     work.macs = static_cast<double>(layer.macs.value_or(0));
     work.weight_bytes = static_cast<double>(layer.parameters.value_or(0)) * bit_width(placed.precision) / 8;
+    work.geometry = layer.geometry;
+    if (reuses_weights(*placed.nodes.front(), work)) work.weight_bytes = 0;
     for (const std::string& input : placed.inputs) {
       work.input_bytes += static_cast<double>(bytes(input, placed));
       work.input_is_external |= comes_from_outside(input, placed);

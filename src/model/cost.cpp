@@ -56,6 +56,16 @@ NodeCost node_cost(const Node& node, const Topology& topology, const ValueInfos&
     }
   }
   for (const std::string& name : node.outputs) cost.output_elements += elements_of(values, name);
+  if (is(node, trait::product) && cost.macs > 0) {
+    const bool convolves = is(node, trait::convolves);
+    Geometry& geometry = cost.geometry.emplace();
+    geometry.channels = std::max<int64_t>(1, size_along(values, node.outputs.front(), convolves ? 1 : -1));
+    geometry.depth = std::max<int64_t>(1, cost.macs / std::max<int64_t>(1, cost.output_elements));
+    for (const int64_t stride : node.get<std::vector<int64_t>>("strides", {}))
+      geometry.stride_area *= node.op == "ConvTranspose" ? 1 : stride;
+    const int64_t groups = node.get<int64_t>("group", 1);
+    geometry.depthwise = groups > 1 && groups == size_along(values, node.input(0), 1);
+  }
   return cost;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/topology.h"
+#include "tensor/geometry.h"
 
 namespace layerscope {
 
@@ -10,6 +11,7 @@ struct NodeCost {
   int64_t parameters = 0;
   int64_t input_elements = 0;  // Without the parameters.
   int64_t output_elements = 0;
+  std::optional<Geometry> geometry;
 };
 
 NodeCost node_cost(const Node& node, const Topology& topology, const ValueInfos& values);

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/units.h"
+#include "report/speed_summary.h"
 #include "report/task_summary.h"
 #include "report/terminal_text.h"
 
@@ -43,8 +45,7 @@ std::string percent(Figure share) { return share ? fmt::format("{:.1f}%", 100 * 
 std::string duration(const Timing* timing) {
   if (timing == nullptr || (!timing->time_us && !timing->cycles)) return "";
   if (!timing->time_us) return fmt::format("{:.0f} cycles", *timing->cycles);
-  const double us = *timing->time_us;
-  return us >= 1000 ? fmt::format("{:.2f} ms", us / 1000) : fmt::format("{:.{}f} us", us, us < 10 ? 1 : 0);
+  return duration_text(*timing->time_us);
 }
 
 std::string remark(const TensorRow& row) {
@@ -123,7 +124,7 @@ std::string tensors_section(const Result& result, const ShortNames& names) {
                      coverage.not_comparable);
 }
 
-std::string placement_section(const Result& result, const ShortNames& names) {
+std::string placement_section(const Result& result) {
   std::string text;
   if (const auto& acceleration = result.acceleration) {
     text = wrapped(
@@ -136,13 +137,6 @@ std::string placement_section(const Result& result, const ShortNames& names) {
   if (text.empty() && result.samples == 0 && !result.layers.empty()) {
     text = fmt::format("The report shows its {}.\n", count_of(result.layers.size(), "layer"));
   }
-  constexpr size_t most_fallbacks = 3;
-  size_t fallbacks = 0;
-  for (const Layer& layer : result.layers) {
-    if (layer.placement != placement::cpu || ++fallbacks > most_fallbacks) continue;
-    text += wrapped("  on the CPU: ", names.of(layer.name) + (layer.reason ? ": " + *layer.reason : ""));
-  }
-  if (fallbacks > most_fallbacks) text += fmt::format("  and {} more\n", fallbacks - most_fallbacks);
   if (result.float_mac_share > 0)
     text += fmt::format("Left in float: {} of the MACs.\n", percent(result.float_mac_share));
   return text;
@@ -152,11 +146,10 @@ std::string time_section(const Result& result, const ShortNames& names) {
   std::string text;
   for (const Timing& total : result.total_times) {
     if (total.side != "target") continue;
-    const Timing* before =
-        total.source == time_source::measured ? best_timing(result.total_times, "reference") : nullptr;
-    const char* label = total.source == time_source::roofline            ? "roofline, a rough lower bound"
+    const Timing* before = total.on_host ? best_timing(result.total_times, "reference") : nullptr;
+    const char* label = total.source == time_source::roofline            ? "roofline, a rough estimate"
                         : total.source == time_source::compiler_estimate ? "the compiler's estimate"
-                        : before != nullptr                              ? "measured on this CPU, one thread"
+                        : total.on_host                                  ? "measured on this CPU, one thread"
                                                                          : "measured";
     const std::string line = fmt::format("Time ({}): {}{}.", label, duration(&total),
                                          before != nullptr ? " against the reference's " + duration(before) : "");
@@ -173,7 +166,6 @@ std::string time_section(const Result& result, const ShortNames& names) {
         slowest != nullptr ? fmt::format(" Slowest: {} ({}).", names.of(slowest->name), percent(most)) : "";
     text += line + (line.size() + more.size() > terminal_width ? "\n " : "") + more + "\n";
   }
-  if (result.run.simulated) return text;  // This CPU's slow layers say nothing of the simulated device's.
   std::vector<const Layer*> slow;
   for (const Layer& layer : result.layers) {
     if (layer.over_roofline) slow.push_back(&layer);
@@ -245,9 +237,9 @@ std::string gates_section(const Result& result, const ShortNames& names) {
 std::string format_summary(const Result& result) {
   const ShortNames names(result);
   return printable(heading(result) + outputs_section(result, names) + format_tasks(result, names) +
-                   stages_section(result) + tensors_section(result, names) + placement_section(result, names) +
+                   stages_section(result) + tensors_section(result, names) + placement_section(result) +
                    time_section(result, names) + notes_section(result, names) + rewrites_section(result) +
-                   findings_section(result, names) + gates_section(result, names));
+                   findings_section(result, names) + speed_section(result, names) + gates_section(result, names));
 }
 
 }  // namespace layerscope

@@ -8,6 +8,7 @@
 #include "base/notes.h"
 #include "stats/figures.h"
 #include "tensor/encoding.h"
+#include "tensor/geometry.h"
 
 namespace layerscope {
 
@@ -22,6 +23,15 @@ inline constexpr const char* compiler_estimate = "compiler_estimate";
 inline constexpr const char* roofline = "roofline";
 }  // namespace time_source
 
+// Data that a layer waits for, as it lies in a slow memory.
+struct Spill {
+  bool of_weights = false;  // Else its inputs and outputs.
+  std::string level;        // Empty if the source does not name it.
+  Figure bytes;
+  Figure room_bytes;  // What would fit on the chip.
+  LAYERSCOPE_FIELDS(of_weights, level, bytes, room_bytes);
+};
+
 // One inference of one layer, or of the whole model.
 struct Timing {
   std::string source;
@@ -30,13 +40,16 @@ struct Timing {
   Figure cycles;
   Figure io_cycles;  // IO and kernel overlap: they do not add up to `cycles`.
   Figure kernel_cycles;
-  Figure spread_us;      // The standard deviation over `runs`.
+  Figure spread_us;      // Over `runs`: a standard deviation that ignores a few slow ones.
   Figure conversion_us;  // The part of `time_us` spent quantizing and dequantizing.
   Figure share;          // Of all layers with this source and side. The engine fills it in.
   std::optional<int64_t> runs;
   std::map<std::string, double> memory_bytes;  // By level, such as "DDR".
+  std::optional<Spill> spill;
+  bool on_host = false;   // Measured on this computer's CPU, so it says nothing of a device.
+  bool in_float = false;  // The layer is quantized, but its kernel computes in float.
   LAYERSCOPE_FIELDS(source, side, time_us, cycles, io_cycles, kernel_cycles, spread_us, conversion_us, share, runs,
-                    memory_bytes);
+                    memory_bytes, spill, on_host, in_float);
 };
 
 // One unit of work as the target runs it.
@@ -57,9 +70,11 @@ struct Layer {
   std::optional<int64_t> parameters;
   std::map<std::string, std::string> attributes;  // Whatever else the vendor says of it.
   std::vector<Timing> times;
+  std::optional<Geometry> geometry;
+
   Figure over_roofline;  // Its time over its roofline, set only where that is far above the other layers' ratio.
   LAYERSCOPE_FIELDS(name, type, id, nodes, tensor, inputs, placement, subgraph, reason, shape, encoding, bits, macs,
-                    parameters, attributes, times, over_roofline);
+                    parameters, attributes, times, geometry, over_roofline);
 };
 
 // A run of layers on the accelerator.

@@ -10,6 +10,7 @@
 #include "result/deployment.h"
 #include "result/finding.h"
 #include "result/repair.h"
+#include "result/speed.h"
 #include "result/task.h"
 
 namespace layerscope {
@@ -100,7 +101,8 @@ struct GraphNode {
   std::map<std::string, std::string> attributes;
   int64_t macs = 0;
   int64_t parameters = 0;
-  LAYERSCOPE_FIELDS(name, op, inputs, outputs, attributes, macs, parameters);
+  std::optional<Geometry> geometry;
+  LAYERSCOPE_FIELDS(name, op, inputs, outputs, attributes, macs, parameters, geometry);
 };
 
 // The reference, without the nodes that only make constants.
@@ -149,9 +151,12 @@ struct Result {
   std::vector<Subgraph> subgraphs;
   std::vector<Layer> layers;
   std::vector<Timing> total_times;
+  std::vector<SpeedFinding> speed_findings;
+  std::optional<Speedup> speedup;
   LAYERSCOPE_FIELDS(format, run, samples, notes, tasks, diagnosis, findings, rewrites, gates, repair, coverage, stages,
                     inputs, outputs, tensors, weights, unpaired_targets, sample_names, graph, device, compiler,
-                    declared_task, acceleration, float_mac_share, subgraphs, layers, total_times);
+                    declared_task, acceleration, float_mac_share, subgraphs, layers, total_times, speed_findings,
+                    speedup);
 };
 
 // The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.

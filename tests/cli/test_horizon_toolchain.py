@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 import pytest
 import yaml
+from support.faults import normal
 from support.oracle import node, run_model, save_model, save_samples, sqnr_db
-from support.product import BINARY, inspect, rows, shared
+from support.product import BINARY, inspect, layerscope, rows, shared
 from support.vendor_tools import installed
 
 pytestmark = pytest.mark.optional
@@ -39,18 +40,18 @@ def read_table(path):
     return header, {tuple(row[:2]): [float(cell) for cell in row[2:]] for row in csv.reader(lines)}
 
 
-def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
+def run(folder, *command):
     script = shared("tools/recipes/horizon/install_horizon.sh")
-    programs = installed("horizon", "hb_mapper", lambda folder: [["sh", script, folder]])
+    programs = installed("horizon", "hb_mapper", lambda home: [["sh", script, home]])
+    environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"}
+    subprocess.run([programs / command[0], *command[1:]], cwd=folder, env=environment, check=True)
 
-    def run(*command, cwd=tmp_path):
-        environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"}
-        subprocess.run([programs / command[0], *command[1:]], cwd=cwd, env=environment, check=True)
 
-    samples = save_network(tmp_path / "m.onnx")
-    (tmp_path / "calibration_f32").mkdir()
+def build(folder, samples, dumps):
+    """Compiles `folder`/m.onnx into `folder`/work."""
+    (folder / "calibration_f32").mkdir()
     for index, sample in enumerate(samples):
-        sample["x"].tofile(tmp_path / f"calibration_f32/{index}.bin")
+        sample["x"].tofile(folder / f"calibration_f32/{index}.bin")
     inputs = {
         f"input_{key}_{use}": value
         for key, value in (("type", "featuremap"), ("layout", "NCHW"))
@@ -58,7 +59,7 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
     }
     model = {"onnx_model": "m.onnx", "march": "bayes-e", "working_dir": "work", "output_model_file_prefix": "m"}
     config = {
-        "model_parameters": model | {"layer_out_dump": True},
+        "model_parameters": model | {"layer_out_dump": dumps},
         "input_parameters": inputs | {"norm_type": "no_preprocess"},
         "calibration_parameters": {
             "cal_data_dir": "calibration_f32",
@@ -67,12 +68,18 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
         },
         "compiler_parameters": {"optimize_level": "O1", "jobs": 1, "debug": True},
     }
-    (tmp_path / "c.yaml").write_text(yaml.safe_dump(config))
-    run("hb_mapper", "makertbin", "-c", "c.yaml", "--model-type", "onnx")
+    (folder / "c.yaml").write_text(yaml.safe_dump(config))
+    run(folder, "hb_mapper", "makertbin", "-c", "c.yaml", "--model-type", "onnx")
+
+
+def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
+    samples = save_network(tmp_path / "m.onnx")
+    build(tmp_path, samples, dumps=True)
     for stage in "original_float", "quantized":
         (tmp_path / stage).mkdir()
         flags = ["--model-file", f"work/m_{stage}_model.onnx", "--model-type", "onnx", "--input-layout", "NCHW"]
         run(
+            tmp_path,
             "hb_mapper",
             "infer",
             "-c",
@@ -105,7 +112,7 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
     sides = ["original_float", "quantized"]
     for side in sides:  # The real tool renames the files that it is given.
         shutil.copytree(tmp_path / side, tmp_path / "copies" / side)
-    run("vec_diff", *sides, cwd=tmp_path / "copies")
+    run(tmp_path / "copies", "vec_diff", *sides)
     subprocess.run([BINARY.with_name("vec_diff"), *sides, "--columns", "hb_mapper"], cwd=tmp_path, check=True)
     header, theirs = read_table(tmp_path / "copies/vec_diff_result.csv")
     assert len(theirs) > 1
@@ -113,3 +120,49 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
         header,
         {k: pytest.approx(v, rel=1e-4) for k, v in theirs.items()},
     )
+
+
+SLOW = {
+    "transposes": (
+        [1, 32, 64, 64],
+        [
+            node("Conv", "x w", "a"),
+            node("Transpose", "a", "t", perm=[0, 3, 1, 2]),
+            node("Tanh", "t", "b"),
+            node("Transpose", "b", "c", perm=[0, 2, 3, 1]),
+            node("Conv", "c w", "y"),
+        ],
+        {"w": normal(0, 32, 32, 1, 1, scale=0.2)},
+    ),
+    "recurrence": (
+        [4, 1, 128],
+        [node("GRU", "x w r", "y", hidden_size=128, linear_before_reset=1)],
+        {"w": normal(0, 1, 384, 128, scale=0.1), "r": normal(1, 1, 384, 128, scale=0.1)},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SLOW)
+def test_the_compiler_confirms_a_rewrite(tmp_path, name):
+    """Its estimate leaves out the CPU's work, so less of that counts first."""
+    shape, nodes, weights = SLOW[name]
+    before, after = tmp_path / "before", tmp_path / "after"
+    before.mkdir()
+    result_shape = shape if name == "transposes" else [4, 1, 1, 128]
+    model = onnx.load(save_model(before / "m.onnx", nodes, {"x": shape}, {"y": result_shape}, weights, opset=11))
+    model.ir_version = 6
+    onnx.save(model, before / "m.onnx")
+    samples = [{"x": normal(seed, *shape)} for seed in range(2)]
+    data = "--input", save_samples(tmp_path / "inputs", samples)
+    layerscope("fix", before / "m.onnx", "--faster", *data, "--device-profile", "rdk-x5", "-o", after)
+    (after / "faster.onnx").rename(after / "m.onnx")
+
+    def cost(folder):
+        build(folder, samples, dumps=False)
+        result = inspect(folder / "out", folder / "m.onnx", folder / "work", *data, "--no-diagnose")
+        macs_on_cpu = 1 - result["acceleration"]["mac_share"]
+        return macs_on_cpu, sum(total["time_us"] for total in result["total_times"])
+
+    costs = cost(before), cost(after)
+    print(f"{name}: the CPU's share of the MACs, and the BPU's microseconds: {costs[0]} -> {costs[1]}")
+    assert costs[1] < costs[0]

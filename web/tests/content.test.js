@@ -231,3 +231,13 @@ testReport("the samples that changed most show both sides' boxes on the picture"
     );
   }
 });
+
+testReport("a speed finding shows its share, its change and its layers", "artifacts", async (page) => {
+  const [{ evidence, advice, layers }] = resultOf("artifacts").speed_findings;
+  await assertShows(card(page, "Where the time goes"), "memory", "% of the time", evidence, advice, layers[0]);
+});
+
+testReport("a proof and a rewrite are shown", "proved", async (page) => {
+  const { findings, rewrites } = resultOf("proved");
+  await assertShows(card(page, "Verdict"), `Proof: ${findings[0].proof.edit}`, "19.1 dB", "48.9 dB", rewrites[0].evidence);
+});

@@ -38,7 +38,6 @@ void add_measured_times(Deployment& simulated, const Deployment& measured) {
   }
   simulated.totals.insert(simulated.totals.end(), measured.totals.begin(), measured.totals.end());
   simulated.notes.add(measured.notes);
-  mark_roofline_outliers(simulated.layers);
 }
 
 // It has no deployed run: what this computer's fused kernels make of the model says nothing about the device.

@@ -21,10 +21,6 @@ namespace fs = std::filesystem;
 constexpr size_t samples_listed = 4;
 constexpr std::string_view decimal_digits = "0123456789";
 
-bool is_among(std::string_view word, std::string_view words) {
-  return std::ranges::count(split_words(words), word) > 0;
-}
-
 bool is_folder(const Path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);

@@ -60,6 +60,7 @@ void add_estimate(Layer& layer, const LayerEstimate& estimate, int64_t subgraph)
   layer.macs = estimate.macs;
   layer.times = {
       {.source = time_source::compiler_estimate, .time_us = std::max(estimate.compute_us, estimate.load_store_us)}};
+  if (estimate.load_store_us > estimate.compute_us) layer.times[0].spill = Spill{.level = "DDR"};
   layer.attributes.insert({{"compute_us", fmt::format("{:.2f}", estimate.compute_us)},
                            {"load_store_us", fmt::format("{:.2f}", estimate.load_store_us)},
                            {"active_period", estimate.active_period},

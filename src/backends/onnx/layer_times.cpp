@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include <set>
 #include "base/error.h"
 #include "model/cost.h"
 
@@ -12,16 +12,22 @@ namespace {
 
 constexpr const char* layout_layer = "(layout changes)";
 
-Timing summarize(const char* side, const std::vector<double>& times_us) {
-  const auto runs = static_cast<double>(times_us.size());
-  const double mean = std::accumulate(times_us.begin(), times_us.end(), 0.0) / runs;
-  double squares = 0;
-  for (const double time : times_us) squares += (time - mean) * (time - mean);
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// Another program that takes the core for a moment makes one run many times as long, which a mean would show.
+Timing summarize(const char* side, const ProfiledModel& model, std::vector<double> times_us) {
+  constexpr double deviations_per_median_distance = 1.4826;  // For a normal distribution.
+  const double median = median_of(times_us);
+  for (double& time : times_us) time = std::abs(time - median);
   return {.source = time_source::measured,
           .side = side,
-          .time_us = mean,
-          .spread_us = std::sqrt(squares / std::max(runs - 1, 1.0)),
-          .runs = std::ssize(times_us)};
+          .time_us = median,
+          .spread_us = deviations_per_median_distance * median_of(times_us),
+          .runs = std::ssize(times_us),
+          .on_host = !model.provider};
 }
 
 // Gives each node the layer of the nearest tensor in `ends` at or after it; failing that, of the node before it.
@@ -63,7 +69,10 @@ class LayerTable {
     layers_.push_back({.name = layout_layer, .type = "layout"});
   }
 
-  void add_times(const char* side, const Graph& graph, const KernelProfile& profile) {
+  void add_times(const char* side, const ProfiledModel& model, const KernelProfile& profile) {
+    const Graph& graph = *model.graph;
+    const Topology topology(graph);
+    std::set<size_t> in_float;
     const auto layer_of = assign_layers(graph, &graph == reference_ ? reference_ends_ : target_ends_);
     std::map<size_t, std::vector<double>> times;
     std::map<size_t, double> conversions;
@@ -71,10 +80,14 @@ class LayerTable {
       const size_t layer = layer_of.contains(kernel.source) ? layer_of.at(kernel.source) : stray_layer(kernel);
       times[layer].resize(kernel.times_us.size());
       std::ranges::transform(times[layer], kernel.times_us, times[layer].begin(), std::plus{});
-      if (kernel.is_conversion) conversions[layer] += *summarize(side, kernel.times_us).time_us;
+      if (kernel.is_conversion) conversions[layer] += median_of(kernel.times_us);
+      if (is(kernel.op, trait::product) && !is(kernel.op, trait::holds_codes | trait::sums_integers) &&
+          is(kernel.source, trait::plain_product) && is(topology.producer(kernel.source->input(0)), trait::decodes))
+        in_float.insert(layer);
     }
     for (const auto& [layer, runs] : times) {
-      layers_[layer].times.push_back(summarize(side, runs));
+      layers_[layer].times.push_back(summarize(side, model, runs));
+      layers_[layer].times.back().in_float = in_float.contains(layer);
       if (conversions.contains(layer)) layers_[layer].times.back().conversion_us = conversions.at(layer);
     }
   }
@@ -153,8 +166,8 @@ Deployment time_layers(const DeploymentRequest& request, const TensorMap& refere
   const auto measure = [&](const char* side, const ProfiledModel& model) {
     try {
       KernelProfile profile = profile_kernels(model);
-      table.add_times(side, *model.graph, profile);
-      if (!profile.totals_us.empty()) deployment.totals.push_back(summarize(side, profile.totals_us));
+      table.add_times(side, model, profile);
+      if (!profile.totals_us.empty()) deployment.totals.push_back(summarize(side, model, profile.totals_us));
       if (&model == &target) target_session = std::move(profile.session);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;

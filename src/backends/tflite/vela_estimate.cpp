@@ -138,6 +138,13 @@ void apply_rows(const TfliteModel& model, const std::vector<Row>& rows, const Su
       continue;
     }
     add_cycles(layer.times, *row, summary);
+    // Flash holds only weights, and the SRAM is as near as data can be.
+    Timing& timing = layer.times.front();
+    const bool in_flash = row->memory.ends_with("flash");
+    if (row->memory_cycles > row->npu_cycles && row->memory != "sram")
+      timing.spill = Spill{in_flash, in_flash ? "flash" : "DRAM"};
+    if (timing.io_cycles <= timing.kernel_cycles) timing.spill.reset();
+
     add_cycles(deployment.totals, *row, summary);
   }
   number_subgraphs(deployment.layers);

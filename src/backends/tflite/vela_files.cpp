@@ -56,7 +56,9 @@ std::vector<Row> parse_layers(std::string_view text, const std::string& origin) 
                                      .cycles = amount_in(record, "op cycles", origin),
                                      .npu_cycles = amount_in(record, "npu", origin)});
     for (const auto& [heading, cell] : record) {
-      if (heading.ends_with(" ac")) row.memory_cycles = std::max(row.memory_cycles, amount_in(record, heading, origin));
+      if (!heading.ends_with(" ac") || amount_in(record, heading, origin) <= row.memory_cycles) continue;
+      row.memory_cycles = amount_in(record, heading, origin);
+      row.memory = heading.substr(0, heading.size() - 3);
     }
   }
   return rows;

@@ -20,6 +20,7 @@ struct Row {
   double cycles = 0;
   double npu_cycles = 0;
   double memory_cycles = 0;  // Of the slowest memory.
+  std::string memory;        // Its name, as the heading has it.
 };
 
 struct Summary {

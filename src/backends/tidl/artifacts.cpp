@@ -150,6 +150,7 @@ void add_estimate(Estimate estimate, Net& net, const std::string& origin) {
     if (row == estimate.layers.end()) continue;
     layer.times = {std::move(row->second.timing)};
     layer.attributes.merge(row->second.attributes);
+    layer.geometry = row->second.geometry;
   }
 }
 

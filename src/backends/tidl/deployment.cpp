@@ -106,7 +106,8 @@ class DeploymentBuilder {
                     .macs = layer.macs,
                     .parameters = weight_count(layer),
                     .attributes = layer.attributes,
-                    .times = layer.times};
+                    .times = layer.times,
+                    .geometry = layer.geometry};
     // A bare number would be taken for the layer's own.
     if (layer.tensor.empty()) described.name = fmt::format("layer {}", layer.index);
     if (parse_int(layer.tensor)) described.name = fmt::format("layer {} ({})", layer.index, layer.tensor);

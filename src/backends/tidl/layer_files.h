@@ -25,6 +25,7 @@ struct NetLayer {
   std::optional<Encoding> encoding;
   std::map<std::string, std::string> attributes;
   std::vector<Timing> times;
+  std::optional<Geometry> geometry;
 
   bool is_data() const { return type == "TIDL_DataLayer"; }
   bool is_input() const { return is_data() && inputs.empty(); }

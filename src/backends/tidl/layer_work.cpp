@@ -25,6 +25,8 @@ std::optional<DeviceProfile> profile_from_settings(const std::map<std::string, s
   const double wider = panel * panel / *accelerator.macs_per_cycle.int8;
   accelerator.clock_mhz = clock_mhz;
   accelerator.vector_bytes = panel;
+  accelerator.lanes = panel;
+
   *accelerator.macs_per_cycle.int8 *= wider;
   *accelerator.macs_per_cycle.int16 *= wider;
   profile.memory.back().gb_per_s = ddr_gb_per_s;
@@ -68,7 +70,8 @@ Work work_of(const NetLayer& layer, const Net& net, int64_t bits) {
             .output_bytes = static_cast<double>(output_bytes(layer, bits)),
             .precision = width <= 8    ? Precision::int8
                          : width <= 16 ? Precision::int16
-                                       : Precision::float32};
+                                       : Precision::float32,
+            .geometry = layer.geometry};
   for (const int64_t id : layer.inputs) {
     const NetLayer* source = net.producer(id);
     if (source == nullptr) continue;

@@ -50,6 +50,30 @@ std::map<std::string, double> memory_traffic(const HeadedRow& row) {
   return bytes;
 }
 
+std::optional<Spill> spill_of(const HeadedRow& row, const Timing& timing) {
+  const auto bytes = [&](const char* heading) { return row.number(heading).value_or(0) * bytes_per_kb; };
+  if (row.text("dstMem-WT") == "DDR" && bytes("wtVol(KB)") > 0) return Spill{true, "DDR", bytes("wtVol(KB)")};
+  const bool is_outside = row.text("srcMem-IN") == "DDR" || row.text("dstMem-OUT") == "DDR";
+  if (!is_outside || timing.io_cycles <= timing.kernel_cycles) return std::nullopt;
+  return Spill{false, "DDR", bytes("inVol(KB)") + bytes("outVol(KB)")};
+}
+
+// The layer's other data in the on-chip memory.
+double kilobytes_beside_spill(const HeadedRow& row) {
+  if (row.text("dstMem-WT") != "DDR") return row.number("wtVol(KB)").value_or(0);
+  return (row.text("srcMem-IN") == "MSMC" ? row.number("inVol(KB)").value_or(0) : 0) +
+         (row.text("dstMem-OUT") == "MSMC" ? row.number("outVol(KB)").value_or(0) : 0);
+}
+
+std::optional<Geometry> geometry_of(const HeadedRow& row) {
+  if (row.text("LyrType") != "TIDL_ConvolutionLayer") return std::nullopt;
+  const auto count = [&](const char* heading) {
+    return std::clamp<int64_t>(parse_int(row.text(heading)).value_or(1), 1, 1 << 20);
+  };
+  return Geometry{count("No"), count("Fr") * count("Fc") * std::max<int64_t>(1, count("Ni") / count("Grp")),
+                  count("strdX") * count("strdY"), count("Grp") > 1 && count("Grp") == count("Ni")};
+}
+
 // Other layers have ones in these columns.
 std::map<std::string, std::string> kernel_attributes(const HeadedRow& row) {
   if (row.text("LyrType") != "TIDL_ConvolutionLayer" || !row.number("Fr")) return {};
@@ -76,6 +100,7 @@ bool looks_like_estimate(std::string_view head) {
 
 Estimate parse_estimate(std::string_view text, const std::string& origin) {
   Estimate estimate;
+  std::map<int64_t, double> taken_kb;
   std::vector<std::string> header;
   for (const std::vector<std::string>& cells : parse_csv(text)) {
     if (std::ranges::count(cells, "lyrNum") > 0) {
@@ -100,10 +125,18 @@ Estimate parse_estimate(std::string_view text, const std::string& origin) {
       fail("{}: found '{}' us and '{}' cycles for layer {}, expected two numbers", origin,
            printable(row.text("procTime(us)")), printable(row.text("LayerCycles")), *index);
     }
+    timing.spill = spill_of(row, timing);
+    taken_kb[*index] = kilobytes_beside_spill(row);
     estimate.layers[*index] = {std::move(timing), row.number("outVol(KB)").value_or(0) * bytes_per_kb,
-                               kernel_attributes(row)};
+                               kernel_attributes(row), geometry_of(row)};
   }
   if (estimate.layers.empty()) fail("{}: found no rows under a 'lyrNum' heading", origin);
+  const auto size = estimate.settings.find("MSMCSIZE_KB");
+  const Figure size_kb = size == estimate.settings.end() ? std::nullopt : parse_double(size->second);
+  for (auto& [index, layer] : estimate.layers) {
+    std::optional<Spill>& spill = layer.timing.spill;
+    if (spill && size_kb) spill->room_bytes = std::max(0.0, *size_kb - taken_kb.at(index)) * bytes_per_kb;
+  }
   return estimate;
 }
 

@@ -15,6 +15,7 @@ struct EstimatedLayer {
   Timing timing;
   double output_bytes = 0;                        // With some padding.
   std::map<std::string, std::string> attributes;  // A convolution's, under the drawing's names for them.
+  std::optional<Geometry> geometry;
 };
 
 // The compiler's estimate for one subgraph.

@@ -60,7 +60,7 @@ class Experiment {
                     .pattern = pattern::preprocessing};
     finding.proof = Prover(*workup_).proof("feed this input " + candidate.words, residual);
     finding.evidence = fmt::format("The target saw this input {}. That explains {} of the error {}.", candidate.words,
-                                   percent(1 - residual / distance(specimen_->replay, specimen_->target)),
+                                   share_text(1 - residual / distance(specimen_->replay, specimen_->target)),
                                    session_ ? fmt::format("at '{}'", specimen_->site.name) : "in its dump");
     finding.advice = !candidate.advice.empty()
                          ? candidate.advice

@@ -54,7 +54,7 @@ std::optional<Explanation> find_smoothed_input(const Workup& workup) {
   explanation.finding.evidence =
       fmt::format("Its input '{}' is smoothed and then rounded{}. That leaves the layer at {}.", input,
                   clips ? fmt::format(", and {} of the values exceed that range, by up to {} times",
-                                      percent(outside / count), number(reach))
+                                      share_text(outside / count), number(reach))
                         : "",
                   decibels(workup.split.own / energy(specimen.replay)));
   if (clips)

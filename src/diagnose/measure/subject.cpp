@@ -179,14 +179,4 @@ Finding Subject::finding_at(const Site& site, const char* cause) const {
   return finding;
 }
 
-std::optional<std::string> failure_of(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Error& error) {
-    throw_if_cancelled();
-    return error.what();
-  }
-}
-
 }  // namespace layerscope::diagnosis

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/attempt.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/measure/regions.h"
 #include "diagnose/measure/rescaled_model.h"
@@ -85,8 +86,5 @@ class Subject {
   std::unordered_map<std::string, size_t> site_index_;
   mutable std::optional<Session> reference_;  // Made on first use.
 };
-
-// Runs `work`. If a model or a device refuses it, returns why: diagnosis goes on without that piece of evidence.
-std::optional<std::string> failure_of(const std::function<void()>& work);
 
 }  // namespace layerscope::diagnosis

@@ -1,14 +1,13 @@
 #include "diagnose/rank/ranking.h"
 
 #include "base/parallel.h"
-#include "base/text.h"
 #include "diagnose/hypotheses/application.h"
 #include "diagnose/hypotheses/hypotheses.h"
+#include "diagnose/rank/advising.h"
 #include "diagnose/rank/books.h"
 #include "diagnose/rank/by_metric.h"
+#include "diagnose/rank/joining.h"
 #include "diagnose/rank/suspects.h"
-#include "diagnose/trials/remedies.h"
-#include "diagnose/words/advice.h"
 #include "diagnose/words/spread.h"
 #include "tasks/scorer.h"
 
@@ -92,88 +91,6 @@ bool is_undone(const Suspect& suspect, const std::optional<Explanation>& explain
          std::min(*suspect.impact, threshold::total_loss) > threshold::two_bits * *total + threshold::negligible;
 }
 
-// Files each tensor that clips only because of an earlier error under the most harmful finding before it.
-void attach_consequences(const Subject& subject, const Survey& survey, Ranking& ranking) {
-  NameSet taken;
-  for (const RankedFinding& ranked : ranking.findings) taken.insert(ranked.finding.tensor.value_or(""));
-  for (RankedFinding& ranked : ranking.findings) {
-    Finding& finding = ranked.finding;
-    if (!finding.tensor) continue;
-    const NameSet later = subject.regions().downstream({*finding.tensor});
-    for (size_t i = 0; i < survey.sites.size(); ++i) {
-      const OwnSums& sums = survey.sites[i].sums;
-      const std::string& name = subject.sites()[i].name;
-      const bool pushed =
-          sums.own > threshold::clearly * sums.inherent && sums.own > threshold::negligible * sums.replay;
-      if (pushed && later.contains(name) && taken.insert(name).second) finding.consequences.push_back(name);
-    }
-  }
-}
-
-// With wrong inputs, later layers work outside the ranges that they were calibrated for: advice on them would mislead.
-void defer_to_inputs(const Subject& subject, Ranking& ranking) {
-  NameSet inputs;
-  std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {
-    return ranked.finding.cause == cause::input && !inputs.insert(*ranked.finding.tensor).second;
-  });
-  if (inputs.empty()) return;
-  const NameSet later = subject.regions().downstream(inputs);
-  std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {
-    return !is_fault(ranked.finding) && (!ranked.finding.tensor || later.contains(*ranked.finding.tensor));
-  });
-}
-
-bool have_one_cause(const RankedFinding& first, const RankedFinding& second) {
-  const Finding& a = first.finding;
-  const Finding& b = second.finding;
-  if (a.pattern != b.pattern || first.remedies.size() != second.remedies.size()) return false;
-  const bool is_of_operator =
-      a.pattern == pattern::attribute || a.pattern == pattern::other_operator || a.pattern == pattern::border;
-  return a.pattern == pattern::mask || (is_of_operator && a.proof && b.proof && a.proof->edit == b.proof->edit);
-}
-
-// A converter that gets an operator wrong does so wherever it occurs, and one mask spoils every layer that adds it.
-void join_repeats(Ranking& ranking) {
-  std::vector<RankedFinding>& findings = ranking.findings;
-  for (size_t first = 0; first < findings.size(); ++first) {
-    std::vector<std::string> others;
-    for (size_t i = findings.size(); --i > first;) {
-      const RankedFinding& other = findings[i];
-      if (!have_one_cause(findings[first], other)) continue;
-      others.insert(others.begin(), other.finding.tensor.value());
-      findings[first].harm += other.harm;
-      for (size_t r = 0; r < other.remedies.size(); ++r) {
-        Remedy& remedy = findings[first].remedies[r];
-        std::ranges::copy(other.remedies[r].mended, std::back_inserter(remedy.mended));
-        std::ranges::copy(other.remedies[r].settings, std::back_inserter(remedy.settings));
-      }
-      findings.erase(findings.begin() + static_cast<ptrdiff_t>(i));
-    }
-    if (!others.empty())
-      findings[first].finding.evidence += fmt::format(" The same was shown for {}.", list_some(others, 3));
-  }
-}
-
-void try_remedies(RankedFinding& ranked, Trials& trials, bool is_first) {
-  std::vector<std::optional<TriedChange>> outcomes;
-  for (const Remedy& remedy : ranked.remedies) outcomes.push_back(trials.attempt(remedy));
-  advise(ranked.finding, ranked.remedies, outcomes, is_first);
-}
-
-// Which remedy helps most tells whether the spread error is rounding or clipping.
-void try_spread_remedies(RankedFinding& ranked, const SpreadRemedies& spread, Trials& trials, bool is_first) {
-  if (spread.new_ranges) ranked.remedies.push_back(*spread.new_ranges);
-  ranked.remedies.insert(ranked.remedies.end(), spread.others.begin(), spread.others.end());
-  try_remedies(ranked, trials, is_first);
-  const std::vector<TriedChange>& tried = ranked.finding.tried;
-  if (!spread.new_ranges || tried.empty() || tried[0].change != spread.new_ranges->words) return;
-  if (tried[0].gain_db < std::max(threshold::main_cause_db, std::ranges::max(tried, {}, &TriedChange::gain_db).gain_db))
-    return;
-  std::vector<const Site*> clipping;
-  for (const Setting& setting : spread.new_ranges->settings) clipping.push_back(setting.site);
-  blame_spread_clipping(ranked.finding, clipping);
-}
-
 }  // namespace
 
 bool is_fault(const Finding& finding) {
@@ -249,16 +166,9 @@ Ranking rank_errors(const Subject& subject, const Survey& survey, const Budget& 
   defer_to_inputs(subject, ranking);
   weigh_by_metric(weighing, ranking);
   attach_consequences(subject, survey, ranking);
-  for (RankedFinding& ranked : ranking.findings) {
-    const bool is_first = &ranked == ranking.findings.data();
-    if (ranked.finding.tensor) {
-      try_remedies(ranked, trials, is_first);
-      continue;
-    }
-    std::vector<const Site*> sites;
-    for (const Suspect& suspect : suspects) sites.push_back(suspect.site);
-    try_spread_remedies(ranked, remedies_for_spread(subject, sites, weighing.samples), trials, is_first);
-  }
+  std::vector<const Site*> sites;
+  for (const Suspect& suspect : suspects) sites.push_back(suspect.site);
+  try_advice(subject, sites, weighing.samples, total, trials, ranking);
   return ranking;
 }
 

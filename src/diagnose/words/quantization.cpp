@@ -43,7 +43,7 @@ Finding explain_slice(const Specimen& specimen, const Rounding& rounding, const 
       "left at {}, and {} of its values become 0.",
       slice.input, slice.first, slice.first + slice.count - 1, slice.axis,
       range_text(slice.range.low, slice.range.high), step_text(rounding), range_text(whole.min, whole.max),
-      decibels(slice.error_share), percent(slice.zeroed_share));
+      decibels(slice.error_share), share_text(slice.zeroed_share));
   return finding;
 }
 
@@ -77,7 +77,7 @@ Finding explain_clipping(const Specimen& specimen, const Rounding& rounding) {
   const ValueRange range = best_range(specimen, rounding.levels());
   finding.suggested_range = range;
   finding.evidence = fmt::format("{} of its values exceed the range {}{}; the float model reaches {}.",
-                                 percent(outside), range_text(rounding.held.low, rounding.held.high),
+                                 share_text(outside), range_text(rounding.held.low, rounding.held.high),
                                  rounding.declared ? "" : " (estimated from the values)", number(farthest));
   return finding;
 }
@@ -117,7 +117,7 @@ Finding explain_weights(const Specimen& specimen, const ErrorSplit& split, const
   Finding finding = specimen.finding(cause::weights);
   const std::string effect =
       fmt::format("{} of this layer's error, which leaves it at {}",
-                  percent(split.weights / (split.weights + split.rounding + split.clipping + split.rest)),
+                  share_text(split.weights / (split.weights + split.rounding + split.clipping + split.rest)),
                   decibels(split.own / std::max(energy(specimen.replay), split.own)));
   if (guess) {
     finding.weight = guess->weight;

@@ -16,7 +16,8 @@ Finding explain_accumulation(const Subject& subject, const std::vector<const Sus
   for (const Suspect* suspect : rest) sum += suspect->estimate;
   std::vector<std::string> largest;
   for (const Suspect* suspect : std::span(rest).first(std::min(rest.size(), most_named_shares))) {
-    largest.push_back(fmt::format("'{}' ({})", suspect->site->name, percent(suspect->estimate / std::max(sum, error))));
+    largest.push_back(
+        fmt::format("'{}' ({})", suspect->site->name, share_text(suspect->estimate / std::max(sum, error))));
   }
   const std::string tensors = count_of(rest.size(), "tensor");
   const std::string books =

@@ -13,15 +13,6 @@ std::string number(double value) {
   return whole ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
-std::string fixed(double value, int decimals) {
-  const std::string text = fmt::format("{:.{}f}", value, decimals);
-  return text.starts_with('-') && text.find_first_not_of("-0.") == std::string::npos ? text.substr(1) : text;
-}
-
-std::string percent(double share) {
-  return share >= 0.1 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("{:.2g}%", std::min(100 * share, 9.9));
-}
-
 std::string decibels(double error_share) {
   return error_share > 0 ? fixed(-10 * std::log10(error_share), 1) + " dB" : "no error";
 }

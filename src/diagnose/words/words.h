@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "base/units.h"
 #include "diagnose/measure/regions.h"
 #include "result/finding.h"
 
@@ -12,9 +13,7 @@ namespace layerscope::diagnosis {
 
 // Three significant digits, without an exponent for everyday sizes.
 std::string number(double value);
-// With so many decimals, and no sign before a zero.
-std::string fixed(double value, int decimals);
-std::string percent(double share);
+
 std::string decibels(double error_share);
 std::string range_text(double low, double high);
 // "the Conv", or "the 3 operators Conv, Relu, Add".

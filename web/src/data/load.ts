@@ -19,7 +19,7 @@ function fillLists<T>(items: T[], ...keys: (keyof T)[]): void {
 function markHostTimes({ stages, layers, total_times }: Result): void {
   const targetRanOnHost = ["onnx", "builtin"].includes(stages.at(-1)?.kind ?? "");
   for (const timing of [...total_times, ...layers.flatMap((layer) => layer.times)]) {
-    timing.on_host = timing.source === "measured" && (targetRanOnHost || timing.side === "reference");
+    timing.on_host ??= timing.source === "measured" && (targetRanOnHost || timing.side === "reference");
   }
 }
 

@@ -86,6 +86,24 @@ export interface TensorRow extends Partial<Record<MetricKey, Figure>> {
   plots_at?: [number, number];
 }
 
+export interface SpeedFinding {
+  cause: string;
+  layers?: string[];
+  share?: Figure;
+  source?: Maybe<string>;
+  evidence?: string;
+  advice?: string;
+}
+
+export interface Speedup {
+  steps: { node: string; change: string; saved_us: number }[];
+  before_us: number;
+  after_us: number;
+  cpu_layers_before: number;
+  cpu_layers_after: number;
+  sqnr_db?: Figure;
+}
+
 export interface Timing {
   source: string;
   side?: Maybe<string>;
@@ -98,7 +116,7 @@ export interface Timing {
   share?: Figure;
   runs?: Figure;
   memory_bytes?: Maybe<Record<string, number>>;
-  /** Timed on the computer that ran layerscope, and so not on a device; load.ts adds it. */
+    /** Timed on the computer that ran layerscope, and so not on a device. load.ts infers it for older results. */
   on_host?: boolean;
 }
 
@@ -232,7 +250,10 @@ export interface Result {
   }>;
   tasks: Task[];
   findings: Finding[];
-  rewrites?: Rewrite[];
+    rewrites?: Rewrite[];
+  speed_findings?: SpeedFinding[];
+  speedup?: Maybe<Speedup>;
+
   gates: { name: string; passed: boolean; detail?: string }[];
   repair?: Maybe<Repair>;
   coverage?: Maybe<

@@ -19,7 +19,7 @@ export interface Clock {
 const sourceMeanings = new Map([
   ["measured", "Measured: timed while the model ran."],
   ["compiler_estimate", "Compiler estimate: what the vendor's compiler predicts; nothing was timed."],
-  ["roofline", "Roofline: a lower bound from the device's peak arithmetic rate and bandwidth; nothing was timed."],
+  ["roofline", "Roofline: a rough estimate from the device's arithmetic rate and bandwidth; nothing was timed."],
 ]);
 
 function meaningOf({ source, on_host }: Timing): string {

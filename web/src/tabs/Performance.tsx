@@ -7,6 +7,7 @@ import type { Run } from "../data/run";
 import { type Clock, clockOf, clocksOf, timeAxisLabel, timeOf, timingOf, totalTime } from "../data/timing";
 import { Details } from "../layer/Details";
 import { useView } from "../state";
+import { Speed } from "../summary/Speed";
 import { Chart } from "../ui/Chart";
 import { metricColumn, nameColumn, numberColumn, PlacementBadge } from "../ui/columns";
 import { Badge, Card, Meter, Missing, Tile, useChoice } from "../ui/parts";
@@ -232,7 +233,8 @@ export function Performance(): VNode {
   const [scope, scopeChoice] = useChoice("Layers", scopes);
   return (
     <>
-      <Totals />
+            <Totals />
+      <Speed />
       {clock ? (
         <>
           <div class="toolbar">

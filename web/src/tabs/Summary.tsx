@@ -5,6 +5,7 @@ import { sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
 import { useView } from "../state";
 import { Findings } from "../summary/Findings";
+import { Speed } from "../summary/Speed";
 import { Tasks } from "../summary/Tasks";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
@@ -18,7 +19,8 @@ export function Summary(): VNode {
   return (
     <>
       <Findings />
-      <Tiles />
+            <Tiles />
+      <Speed />
       <Gates />
       {notes.length > 0 && (
         <Card title="Notes">

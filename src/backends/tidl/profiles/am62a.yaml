@@ -16,6 +16,10 @@ accelerator:
     int8: 1024  # [1]: 32 x 32.
     int16: 256  # Derived: the same 256-bit operands hold 16 x 16.
   vector_bytes: 32  # [1]: a 256-bit DSP.
+  lanes: 32  # [3]: the panel's size.
+  # Fitted to that compiler's estimate for YOLOX-s in 16 bits.
+  spill_slowdown: 10
+  computes_skipped: true
 
 cpu:
   clock_mhz: 1400  # [2]

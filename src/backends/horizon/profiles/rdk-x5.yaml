@@ -1,0 +1,25 @@
+# Sources:
+# [1] D-Robotics rates the X5's BPU at 10 TOPS, with a clock of 1 GHz.
+# [2] The estimates of hb_mapper 1.24.3 for the march bayes-e.
+# The other operators are those of the generic profile. A build folder gives the true placement.
+based_on: generic
+name: RDK-X5
+aliases: [bayes-e]
+description: D-Robotics X5, a Bayes-e BPU beside eight Cortex-A55 cores
+
+quantization:  # [2]
+  scales: [symmetric]
+
+accelerator:
+  clock_mhz: 1000  # [1]
+  macs_per_cycle: {int8: 5120, int16: 2560, fp16: null}  # Derived from [1].
+  lanes: 8  # [2]: shapes are aligned to 8 channels.
+  # Fitted to [2] for one small classifier.
+  vector_bytes: 64
+  setup_cycles: 1000
+
+cpu:
+  macs_per_cycle: {fp32: 32}
+
+operators:
+  GRU: null  # [2]

@@ -1,0 +1,16 @@
+#pragma once
+
+// Findings that have one cause become one, and those that only follow from another are filed under it.
+
+#include "diagnose/rank/ranking.h"
+
+namespace layerscope::diagnosis {
+
+// A converter that gets an operator wrong does so wherever it occurs, and one mask spoils every layer that adds it.
+void join_repeats(Ranking& ranking);
+// With wrong inputs, later layers work outside the ranges that they were calibrated for: advice on them would mislead.
+void defer_to_inputs(const Subject& subject, Ranking& ranking);
+// Files each tensor that clips only because of an earlier error under the most harmful finding before it.
+void attach_consequences(const Subject& subject, const Survey& survey, Ranking& ranking);
+
+}  // namespace layerscope::diagnosis

@@ -1,0 +1,1 @@
+layerscope_layer(speed USES hardware runtime tasks)
