@@ -11,11 +11,11 @@ from bench.common import BINARY, SHARED, print_table
 DATA = SHARED / "data"
 # The profile, the model, where the vendor's files are, and whether the profile's figures were fitted to them.
 ESTIMATES = [
-    ("rdk-x5", "mobile", "horizon/mobile-featuremap/model_output", True),
-    ("rdk-x5", "detector", "horizon/detector-rgb/model_output", False),
+    ("rdk-x5", "mobile", "horizon/mobile-featuremap/model_output", False),
+    ("rdk-x5", "detector", "horizon/detector-rgb/model_output", True),
     ("rdk-x5", "unet", "horizon/unet-featuremap/model_output", False),
-    ("ethos-u55", "mobile", "litert/mobile-int8/model.tflite", True),
-    ("ethos-u55", "detector", "litert/detector-int8/model.tflite", False),
+    ("ethos-u55", "mobile", "litert/mobile-int8/model.tflite", False),
+    ("ethos-u55", "detector", "litert/detector-int8/model.tflite", True),
     ("ethos-u55", "unet", "litert/unet-int8/model.tflite", False),
 ]
 

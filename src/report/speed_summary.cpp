@@ -7,11 +7,13 @@
 
 namespace layerscope {
 
-std::string speed_section(const Result& result, const ShortNames& names) {
+namespace {
+
+template <typename Test>
+std::string findings_text(const Result& result, const ShortNames& names, Test is_shown) {
   constexpr size_t most_shown = 3;
-  // The line of times has named the slowest layer already.
   std::vector<SpeedFinding> findings = result.speed_findings;
-  std::erase_if(findings, [](const SpeedFinding& finding) { return finding.cause == speed_cause::hotspot; });
+  std::erase_if(findings, [&](const SpeedFinding& finding) { return !is_shown(finding.cause); });
   std::string text;
   for (size_t index = 0; index < std::min(findings.size(), most_shown); ++index) {
     const SpeedFinding& finding = findings[index];
@@ -22,6 +24,13 @@ std::string speed_section(const Result& result, const ShortNames& names) {
   if (findings.size() > most_shown)
     text += fmt::format("\n{} more on speed in the report.\n", findings.size() - most_shown);
   return text;
+}
+
+}  // namespace
+
+// The line of times has named the hotspot already.
+std::string speed_section(const Result& result, const ShortNames& names) {
+  return findings_text(result, names, [](const std::string& cause) { return cause != speed_cause::hotspot; });
 }
 
 std::string format_speedup_summary(const Result& result) {
@@ -45,7 +54,8 @@ std::string format_speedup_summary(const Result& result) {
   for (const Note& note : result.notes) {
     if (note.text.starts_with("faster.onnx")) text += wrapped("Note: ", note.text);
   }
-  return printable(text + speed_section(result, names));
+  return printable(
+      text + findings_text(result, names, [](const std::string& cause) { return cause == speed_cause::fallback; }));
 }
 
 }  // namespace layerscope

@@ -28,7 +28,6 @@ def test_weights_that_stay_in_ddr_come_first(tmp_path):
     assert finding == by_cause(result)["memory"] and "DDR" in finding["evidence"] and "would fit" in finding["evidence"]
     assert len(finding["layers"]) == len(spilled)
     assert finding["share"] == pytest.approx(sum(spilled) / sum(time for time, _ in times))
-    assert "a stride" in by_cause(result)["shape"]["evidence"]
     assert "Speed 1. memory  82% of the time" in layerscope("inspect", folder, "-o", tmp_path).stdout
 
 

@@ -125,6 +125,8 @@ void apply_rows(const TfliteModel& model, const std::vector<Row>& rows, const Su
   const auto named = std::ranges::count_if(rows, [&](const Row& row) { return matcher.tensor_of(row).has_value(); });
   if (named * 3 <= std::ssize(rows)) fail("{}: few of its rows name a tensor of this model", origin);
   std::vector<Layer> strays;
+  std::map<std::string, std::pair<double, Spill>> waits;  // By layer: the cycles of its jobs that wait, and for what.
+
   for (auto row = rows.begin(); row != rows.end(); ++row) {
     const auto anchor =
         std::find_if(row, rows.end(), [&](const Row& later) { return matcher.tensor_of(later).has_value(); });
@@ -139,12 +141,12 @@ void apply_rows(const TfliteModel& model, const std::vector<Row>& rows, const Su
     }
     add_cycles(layer.times, *row, summary);
     // Flash holds only weights, and the SRAM is as near as data can be.
-    Timing& timing = layer.times.front();
-    const bool in_flash = row->memory.ends_with("flash");
-    if (row->memory_cycles > row->npu_cycles && row->memory != "sram")
-      timing.spill = Spill{in_flash, in_flash ? "flash" : "DRAM"};
-    if (timing.io_cycles <= timing.kernel_cycles) timing.spill.reset();
-
+    auto& [cycles, spill] = waits[layer.name];
+    if (row->memory_cycles > row->npu_cycles && row->memory != "sram") {
+      cycles += row->cycles;
+      spill = row->memory.ends_with("flash") ? Spill{true, "flash"} : Spill{false, "DRAM"};
+    }
+    layer.times.front().spill = 2 * cycles > layer.times.front().cycles ? std::optional(spill) : std::nullopt;
     add_cycles(deployment.totals, *row, summary);
   }
   number_subgraphs(deployment.layers);

@@ -8,6 +8,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/error.h"
 #include "base/parallel.h"
 #include "diagnose/rewrites/channel_fit.h"
 #include "diagnose/rewrites/rewrites.h"

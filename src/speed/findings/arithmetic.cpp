@@ -12,7 +12,7 @@ namespace {
 constexpr double slow_rate = 1.0 / 3;    // Of the best layer's MACs in a given time.
 constexpr int64_t smallest_array = 8;    // No array of multipliers has fewer lanes.
 constexpr double eight_bits_db = 48.2;   // What they add to an error.
-constexpr double harmless_error = 1e-4;  // Of the outputs' energy.
+constexpr double harmless_error = 1e-5;  // Of the outputs' energy.
 
 struct Obstacle {
   bool (*applies)(const Geometry& geometry);

@@ -54,24 +54,41 @@ SpeedFinding find_conversion_layers(Timetable& table) {
   return finding;
 }
 
+enum class Waiting { for_large_weights, for_weights, for_tensors };
+
+Waiting waiting_of(const Spill& spill) {
+  if (!spill.of_weights) return Waiting::for_tensors;
+  return spill.room_bytes ? Waiting::for_large_weights : Waiting::for_weights;
+}
+
 SpeedFinding describe_spill(Timetable& table, const std::vector<Entry*>& group) {
   const Spill& worst = group.front()->timing->spill.value();
   SpeedFinding finding = table.claim(speed_cause::memory, group);
-  const std::string where = worst.level.empty() ? "memory" : worst.level;
-  finding.evidence =
-      fmt::format(fmt::runtime(worst.of_weights ? "The weights of {} stay in {}, and the kernels wait for them: {}."
-                                                : "The transfers of {} to and from {} outlast the computing: {}."),
-                  layers_text(finding), where, table.time_text(finding.share));
+  const auto say = [&](const char* evidence, const char* advice) {
+    finding.evidence =
+        fmt::format(fmt::runtime(evidence), layers_text(finding), worst.level, table.time_text(finding.share));
+    const bool is_wide = group.front()->layer->bits == 16;
+    finding.advice = std::string(is_wide ? "Give these layers 8 bits, which halves their size. " : "") + advice;
+  };
+  switch (waiting_of(worst)) {
+    case Waiting::for_large_weights:
+      say("The weights of {} stay in {}, and the kernels wait for them: {}.",
+          "Split a layer that is too large by its output channels, or retrain it with fewer.");
+      break;
+    case Waiting::for_weights:
+      say("Fetching the weights of {} from {} outlasts the computing: {}.",
+          "Each weight is used too few times. Run several inputs as one batch, or retrain with fewer weights.");
+      break;
+    case Waiting::for_tensors:
+      say("The transfers of {} to and from {} outlast the computing: {}.",
+          "A smaller input or an earlier stride shrinks the tensors, after retraining.");
+      break;
+  }
   if (worst.room_bytes && worst.bytes > worst.room_bytes) {
     finding.evidence +=
         fmt::format(" The slowest has {} of {}, where {} would fit on the chip.", size_text(*worst.bytes),
                     worst.of_weights ? "weights" : "tensors", size_text(*worst.room_bytes));
   }
-  const bool is_wide = std::ranges::any_of(group, [](const Entry* entry) { return entry->layer->bits > 8; });
-  if (is_wide) finding.advice = "Give these layers 8 bits, which halves their size. ";
-  finding.advice += worst.of_weights
-                        ? "Split a layer that is too large by its output channels, or retrain it with fewer."
-                        : "A smaller input or an earlier stride shrinks the tensors, after retraining.";
   return finding;
 }
 
@@ -81,9 +98,9 @@ Findings find_conversions(Timetable& table) { return {find_float_kernels(table),
 
 Findings find_spills(Timetable& table) {
   Findings findings;
-  for (const bool of_weights : {true, false}) {
+  for (const Waiting waiting : {Waiting::for_large_weights, Waiting::for_weights, Waiting::for_tensors}) {
     const std::vector<Entry*> group = table.where([&](const Entry& entry) {
-      return entry.share > 0 && entry.timing->spill && entry.timing->spill->of_weights == of_weights;
+      return entry.share > 0 && entry.timing->spill && waiting_of(*entry.timing->spill) == waiting;
     });
     if (!group.empty()) findings.push_back(describe_spill(table, group));
   }

@@ -111,6 +111,8 @@ Words transpose_of_few_axes(const Node& node, Builder& build) {
   const Topology& topology = build.model().topology();
   const Node* turn = node.op == "Reshape" ? topology.producer(node.input(0)) : &node;
   if (turn == nullptr || turn->op != "Transpose" || build.value(turn->input(0)).shape.size() <= 4) return std::nullopt;
+  const Node* after = topology.sole_consumer(node.outputs[0]);
+  if (turn == &node && after != nullptr && after->op == "Reshape") return std::nullopt;  // Its turn will come.
   Value x = build.value(turn->input(0));
   if (const Node* before = topology.producer(x.name); is(before, trait::reshapes))
     x = build.reshape(build.value(before->input(0)), x.shape);

@@ -13,9 +13,9 @@ quantization:  # [2]
 accelerator:
   clock_mhz: 1000  # [1]
   macs_per_cycle: {int8: 5120, int16: 2560, fp16: null}  # Derived from [1].
-  lanes: 8  # [2]: shapes are aligned to 8 channels.
-  # Fitted to [2] for one small classifier.
-  vector_bytes: 64
+  # Fitted to [2] for the layers of one small detector.
+  lanes: 64
+  vector_bytes: 32
   setup_cycles: 1000
 
 cpu:

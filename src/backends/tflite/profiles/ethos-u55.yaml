@@ -8,10 +8,10 @@ description: Arm Ethos-U55 with 128 MACs, its weights in flash, beside a Cortex-
 accelerator:
   clock_mhz: 500  # [1]
   macs_per_cycle: {int8: 128, int16: 64, fp16: null}
-  lanes: 8
-  # Fitted to Vela's estimate for one small classifier.
-  vector_bytes: 2
-  setup_cycles: 500
+  # Fitted to Vela's estimates for the layers of one small detector.
+  lanes: 32
+  vector_bytes: 1
+  setup_cycles: 200
 
 cpu:
   clock_mhz: 500
