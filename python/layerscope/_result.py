@@ -129,10 +129,9 @@ class Result(_Printed):
     tasks: list[Task]
     findings: list[Finding]
     """Most harmful first."""
-        rewrites: list[Record]
+    rewrites: list[Record]
     speed_findings: list[Record]
     """Most time first."""
-
     inputs: list[Tensor]
     outputs: list[Tensor]
     tensors: list[Tensor]

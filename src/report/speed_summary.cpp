@@ -30,7 +30,11 @@ std::string findings_text(const Result& result, const ShortNames& names, Test is
 
 // The line of times has named the hotspot already.
 std::string speed_section(const Result& result, const ShortNames& names) {
-  return findings_text(result, names, [](const std::string& cause) { return cause != speed_cause::hotspot; });
+  // The default profile is no real chip, so only its fallbacks are worth the lines.
+  const bool is_real = result.device != "generic";
+  return findings_text(result, names, [&](const std::string& cause) {
+    return is_real ? cause != speed_cause::hotspot : cause == speed_cause::fallback;
+  });
 }
 
 std::string format_speedup_summary(const Result& result) {

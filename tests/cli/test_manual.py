@@ -106,4 +106,6 @@ def test_few_files_outside_the_model_layer_name_operators():
     sources = [path.relative_to(ROOT / "src") for path in (ROOT / "src").rglob("*") if path.suffix in (".cpp", ".h")]
     neutral = [path for path in sources if path.parts[0] not in ("model", "formats", "backends")]
     naming = [str(path) for path in neutral if re.search(common, (ROOT / "src" / path).read_text())]
-    assert naming == ["runtime/exact.cpp"]
+    # Those that write nodes must name them.
+    assert [path for path in naming if not path.startswith("speed/rewrites/")] == ["runtime/exact.cpp"]
+    assert len(naming) <= 8

@@ -244,7 +244,7 @@ def test_any_target_gets_a_roofline_beside_its_measured_times(tmp_path, network)
         result = inspect(tmp_path / name, network[0], *target, *flags)
         times = {(time["source"], time["side"]): time for time in result["layers"][0]["times"]}
         assert set(times) == {("roofline", "target"), ("measured", "target"), ("measured", "reference")}
-        assert times["roofline", "target"]["kernel_cycles"] == pytest.approx(8 * 4 * 9 * 64 / 1024)
+        assert times["roofline", "target"]["kernel_cycles"] == pytest.approx(32 * 64 * 64 / 1024)  # In 32 lanes.
 
 
 def test_work_inside_branches_that_vary_is_refused(tmp_path):

@@ -80,8 +80,9 @@ def test_yolox_estimate_and_its_outlier(yolox):
     layers = subgraph_layers(yolox, 0)
     times = {index: timing(layer, "compiler_estimate")["time_us"] for index, layer in layers.items()}
     assert len(yolox["layers"]) == 122 and round(sum(times.values())) == 367463
-    assert max(times, key=times.get) == 40 and layers[40]["over_roofline"] > 20
-    assert layers[2]["over_roofline"] is None
+    assert max(times, key=times.get) == 40
+    # The roofline foresees that the weights of layer 40 spill, but not that those of layer 83 do.
+    assert [layers[index]["over_roofline"] is None for index in (2, 40, 83)] == [True, True, False]
     second = timing(layers[2], "compiler_estimate")
     assert (second["cycles"], second["io_cycles"], second["kernel_cycles"]) == (725799.99, 704049.99, 454807.10)
     assert second["memory_bytes"] == pytest.approx({"DDR": 4800 * 1024, "L2": 2400 * 1024, "MSMC": 2400 * 1024})
@@ -102,8 +103,8 @@ def test_yolox_placement_comes_from_the_allowed_nodes(yolox):
 
 def test_an_estimate_without_its_config_still_gets_a_roofline(yolox, tmp_path):
     result = inspect(tmp_path / "out", writable_copy(YOLOX + "/artifacts", tmp_path / "copy"))
-    layer = subgraph_layers(result, 0)[40]
-    assert layer["over_roofline"] == pytest.approx(subgraph_layers(yolox, 0)[40]["over_roofline"])
+    layer = subgraph_layers(result, 0)[83]
+    assert layer["over_roofline"] == pytest.approx(subgraph_layers(yolox, 0)[83]["over_roofline"])
 
 
 def test_newer_html_drawings_and_windows_files_read_alike(fcnn, tmp_path):

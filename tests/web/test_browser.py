@@ -102,7 +102,7 @@ def make_reports(out):
     save_edited(out / "simulated", out / "later", as_from_a_later_version)
     save_edited(out / "repaired", out / "taken-back", with_steps_taken_back)
     save_edited(out / "artifacts", out / "untimed", with_an_untimed_cpu_layer)
-        save_edited(out / "simulated", out / "proved", with_a_proof_and_a_rewrite)
+    save_edited(out / "simulated", out / "proved", with_a_proof_and_a_rewrite)
     save_edited(out / "simulated", out / "bare", keep_only_the_format)
     layerscope("report", ROOT / "tests/data/format-1/result.json", "-o", out / "format-1" / "report.html")
 

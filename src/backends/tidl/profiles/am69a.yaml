@@ -7,7 +7,7 @@ aliases: [j784s4, tda4ah, tda4ap, tda4vh, tda4vp]
 description: Texas Instruments AM69A (J784S4), on one of its four C7x DSPs with a matrix accelerator
 
 accelerator:
-    clock_mhz: 1000
+  clock_mhz: 1000
   lanes: 64
   macs_per_cycle:
     int8: 4096  # Derived: a quarter of 32 TOPS [2], or 64 x 64 at 1 GHz. TIDL gives a model one core by default.
