@@ -29,7 +29,7 @@ dependencies:
   - libtiff=4.7
   - libwebp-base=1.6
   - eigen=5.0
-  - flatbuffers
+  - flatbuffers=25.12
   - libjpeg-turbo=3.2
   - libpng=1.6
   - zlib

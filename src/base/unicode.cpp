@@ -22,7 +22,8 @@ bool is_printable(utf8proc_int32_t point) {
 }  // namespace
 
 Charset take_charset(std::string_view& bytes) {
-  const simdutf::encoding_type marked = simdutf::BOM::check_bom(bytes.data(), std::min<size_t>(bytes.size(), 3));
+  const std::string_view head = bytes.substr(0, 3);  // Four bytes could pass for the mark of UTF-32.
+  const simdutf::encoding_type marked = simdutf::BOM::check_bom(head.data(), head.size());
   bytes.remove_prefix(simdutf::BOM::bom_byte_size(marked));
   if (marked == simdutf::UTF16_LE) return Charset::utf16_little;
   if (marked == simdutf::UTF16_BE) return Charset::utf16_big;

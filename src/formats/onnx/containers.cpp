@@ -10,13 +10,13 @@
 namespace layerscope {
 namespace {
 
-constexpr std::string_view sequence_kind = "a sequence";
-constexpr std::string_view empty_optional_kind = "an empty optional";
+constexpr const char* sequence_kind = "a sequence";
+constexpr const char* empty_optional_kind = "an empty optional";
 
 Tensor read_sequence(onnx::SequenceProto& proto, ExternalWeights& external) {
   const auto items = std::make_shared<std::vector<Tensor>>();
   for (onnx::TensorProto& item : *proto.mutable_tensor_values()) items->push_back(tensor_from_proto(item, external));
-  return Tensor::opaque(sequence_kind.data(), DType::undefined, {}, items);
+  return Tensor::opaque(sequence_kind, DType::undefined, {}, items);
 }
 
 }  // namespace
@@ -33,16 +33,16 @@ Tensor parse_container_pb(std::string_view bytes, const Serialized& type, const 
   }
   if (optional.has_tensor_value()) return tensor_from_proto(*optional.mutable_tensor_value(), none);
   if (optional.has_sequence_value()) return read_sequence(*optional.mutable_sequence_value(), none);
-  return Tensor::opaque(empty_optional_kind.data());
+  return Tensor::opaque(empty_optional_kind);
 }
 
 const std::vector<Tensor>* items_of(const Tensor& sequence) {
-  if (sequence.is_numeric() || sequence.opaque_kind() != sequence_kind) return nullptr;
+  if (sequence.is_numeric() || sequence.opaque_kind() != std::string_view(sequence_kind)) return nullptr;
   return static_cast<const std::vector<Tensor>*>(sequence.owner().get());
 }
 
 bool is_empty_optional(const Tensor& value) {
-  return !value.is_numeric() && value.opaque_kind() == empty_optional_kind;
+  return !value.is_numeric() && value.opaque_kind() == std::string_view(empty_optional_kind);
 }
 
 }  // namespace layerscope
