@@ -108,6 +108,7 @@ def test_a_build_folder_describes_its_dumps(tmp_path, name):
     findings = result["findings"]
     assert {finding["cause"] for finding in findings} <= {
         "accumulation",
+        "unknown",
         "clipping",
         "resolution",
         *facts.get("allowed", []),

@@ -239,5 +239,11 @@ testReport("a speed finding shows its share, its change and its layers", "artifa
 
 testReport("a proof and a rewrite are shown", "proved", async (page) => {
   const { findings, rewrites } = resultOf("proved");
-  await assertShows(card(page, "Verdict"), `Proof: ${findings[0].proof.edit}`, "19.1 dB", "48.9 dB", rewrites[0].evidence);
+  await assertShows(
+    card(page, "Verdict"),
+    `Proof: ${findings[0].proof.edit}`,
+    "19.1 dB",
+    "48.9 dB",
+    rewrites[0].evidence,
+  );
 });

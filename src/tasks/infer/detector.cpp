@@ -134,8 +134,8 @@ class LayoutFinder {
     for (const Order& order :
          {Order{6, 0, 4, 5}, {6, 0, 5, 4}, {6, 2, 1, 0}, {7, 1, 6, 5}, {7, 1, 5, 6}, {7, 3, 2, 1}}) {
       DetectorLayout layout{.boxes = part(table, order.boxes, 4),
-                                  .scores = part(table, order.score),
-                                  .classes = part(table, order.label)};
+                            .scores = part(table, order.score),
+                            .classes = part(table, order.label)};
       if (!table.transposed && table.width == order.width && are_whole(*layout.classes) && are_scores(layout.scores) &&
           (order.width == 6 || are_whole(part(table, 0))))
         return layout;

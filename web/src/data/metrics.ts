@@ -70,7 +70,12 @@ export const metrics: Metric[] = [
   maxError,
   metric("relative_euclidean", "Relative error", error("ratio"), "The error's Euclidean norm over the reference's."),
   metric("mean_abs_error", "Mean error", error("tensor units"), "The mean of the absolute errors."),
-  metric("median_abs_error", "Median error", error("tensor units"), "The median of the absolute errors, estimated from an even subset of the elements."),
+  metric(
+    "median_abs_error",
+    "Median error",
+    error("tensor units"),
+    "The median of the absolute errors, estimated from an even subset of the elements.",
+  ),
   metric(
     "mean_abs_percent_error",
     "Mean % error",

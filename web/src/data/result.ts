@@ -116,7 +116,7 @@ export interface Timing {
   share?: Figure;
   runs?: Figure;
   memory_bytes?: Maybe<Record<string, number>>;
-    /** Timed on the computer that ran layerscope, and so not on a device. load.ts infers it for older results. */
+  /** Timed on the computer that ran layerscope, and so not on a device. load.ts infers it for older results. */
   on_host?: boolean;
 }
 
@@ -250,7 +250,7 @@ export interface Result {
   }>;
   tasks: Task[];
   findings: Finding[];
-    rewrites?: Rewrite[];
+  rewrites?: Rewrite[];
   speed_findings?: SpeedFinding[];
   speedup?: Maybe<Speedup>;
 

@@ -107,12 +107,21 @@ export function GraphView({ network }: { network: Network }): VNode {
         </div>
       )}
       {asTree ? (
-<nav class="outline" aria-label="Tree of the network"><Tree items={tree} selected={selected} onPick={select} /></nav>
-) : (
-<Viewport layout={layout} looks={looks} selected={boxOf(selected)} focus={boxOf(focus)} onPick={pick} onStep={step} />
-)}
-<div class="scale help" style={asTree ? { display: "none" } : undefined}>
-{colouring?.legend.map(({ shade, text }) => (
+        <nav class="outline" aria-label="Tree of the network">
+          <Tree items={tree} selected={selected} onPick={select} />
+        </nav>
+      ) : (
+        <Viewport
+          layout={layout}
+          looks={looks}
+          selected={boxOf(selected)}
+          focus={boxOf(focus)}
+          onPick={pick}
+          onStep={step}
+        />
+      )}
+      <div class="scale help" style={asTree ? { display: "none" } : undefined}>
+        {colouring?.legend.map(({ shade, text }) => (
           <span key={shade}>
             <i class={shade} /> {text}
           </span>

@@ -67,7 +67,10 @@ export function PlacementLists({ vertices, selected, onPick }: Picking & { verti
   return (
     <div class="toolbar">
       {list("Accelerated nodes", nodes.filter(isAccelerated))}
-      {list("Other nodes", nodes.filter((node) => !isAccelerated(node)))}
+      {list(
+        "Other nodes",
+        nodes.filter((node) => !isAccelerated(node)),
+      )}
     </div>
   );
 }

@@ -51,8 +51,10 @@ function byTime(run: Run, clock: Clock): Colouring {
       );
       if (layers.length === 0) return undefined;
       const share = totalTime(layers, clock) / total;
-            // Nodes that are fused have one time between them.
-      const isPart = layers.some((layer) => places.filter((place) => place.layer === layer).length < (layer.nodes?.length ?? 0));
+      // Nodes that are fused have one time between them.
+      const isPart = layers.some(
+        (layer) => places.filter((place) => place.layer === layer).length < (layer.nodes?.length ?? 0),
+      );
       return heat(shareSteps.filter((step) => share >= step).length, `${percent(share)}${isPart ? " shared" : ""}`);
     },
   };

@@ -51,7 +51,9 @@ function Rewritten({ speedup }: { speedup: Speedup }): VNode {
 
 export function Speed(): VNode {
   const { speed_findings = [], speedup } = useView().run.result;
-  const items = speed_findings.map((finding, at) => <SpeedItem key={finding.evidence} finding={finding} rank={at + 1} />);
+  const items = speed_findings.map((finding, at) => (
+    <SpeedItem key={finding.evidence} finding={finding} rank={at + 1} />
+  ));
   return (
     <>
       {speedup && <Rewritten speedup={speedup} />}

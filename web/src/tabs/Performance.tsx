@@ -233,7 +233,7 @@ export function Performance(): VNode {
   const [scope, scopeChoice] = useChoice("Layers", scopes);
   return (
     <>
-            <Totals />
+      <Totals />
       <Speed />
       {clock ? (
         <>

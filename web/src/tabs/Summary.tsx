@@ -19,7 +19,7 @@ export function Summary(): VNode {
   return (
     <>
       <Findings />
-            <Tiles />
+      <Tiles />
       <Speed />
       <Gates />
       {notes.length > 0 && (
