@@ -111,7 +111,7 @@ def operator_objection(fault: OperatorFault, result: Json) -> str:
     findings = [finding for finding in result["findings"] if not finding["slice"]]
     if fault.says is None:
         return " ".join(finding["evidence"] for finding in findings if finding["proof"])
-    first = findings[0] if findings else {"proof": None, "evidence": "no finding"}
+    first: Json = findings[0] if findings else {"proof": None, "evidence": "no finding"}
     right = first["proof"] and fault.node in first["nodes"] and re.search(fault.says, first["proof"]["edit"])
     return "" if right else f"at {fault.node}, found {first.get('tensor')}: {first['evidence']}"
 

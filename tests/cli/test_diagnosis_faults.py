@@ -369,3 +369,12 @@ def test_a_step_that_the_conversion_added_is_named(tmp_path, before, after, blam
     finding = inspect(tmp_path / "out", *arguments)["findings"][0]
     assert (finding["tensor"], finding["pattern"], finding["gain"]) == (blamed, "gain", pytest.approx(1.5, 0.01))
     assert f"the target computes '{({before, after} - {'conv2'}).pop()}'" in finding["evidence"]
+
+
+@pytest.mark.parametrize("decoded", [False, True])
+def test_a_rounding_that_nothing_reads_is_not_paired(tmp_path, decoded):
+    net = small_cnn(tmp_path)
+    unread = [node("QuantizeLinear", "ra step zero", "q"), node("DequantizeLinear", "q step zero", "dq")][: 1 + decoded]
+    constants = net.constants | {"step": np.float32(0.5), "zero": np.uint8(0)}
+    result = net.inspect(save_model(tmp_path / "t.onnx", net.nodes + unread, net.inputs, ["y"], constants))
+    assert rows(result)["ra"]["status"] == "identical" and result["findings"] == []

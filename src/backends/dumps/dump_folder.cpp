@@ -60,7 +60,7 @@ bool is_text_dump(const Path& path) {
 
 // A table whose header names two columns, one of them the float model's, holds the target's values in the other.
 Tensor read_text_dump(const Path& path) {
-  const Tensor numbers = read_text_tensor(path);
+  Tensor numbers = read_text_tensor(path);
   const std::string head = to_lower(decode_text(read_head(path, 256)));
   const std::string_view title = split_lines(head).front();
   const size_t mark = title.find_first_of(",;\t");
