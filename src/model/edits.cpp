@@ -52,9 +52,9 @@ void append_step(Graph& graph, Step step, const std::string& input, const std::s
 
 std::string add_behind(Graph& graph, NameMaker& names, Node& producer, const std::string& tensor,
                        const std::string& addend) {
-  const std::string result = tensor;
-  std::string before = names.fresh(result);
-  std::ranges::replace(producer.outputs, result, before);
+  std::string before = names.fresh(tensor);
+  // `tensor` may be the very string that is replaced.
+  const std::string result = std::exchange(*std::ranges::find(producer.outputs, tensor), before);
   append_step(graph, Step::add, before, addend, result);
   graph.nodes.back().name = addend;
   return before;

@@ -61,7 +61,7 @@ TEST(Regions, ASpanEndsAtTheNearestCuts) {
 
 TEST(FailureOf, LetsBugsThrough) {
   EXPECT_EQ(failure_of([] { fail("refused"); }), "refused");
-  EXPECT_THROW(failure_of([] { (void)std::vector<int>().at(0); }), std::out_of_range);
+  EXPECT_THROW(failure_of([] { throw std::out_of_range("a bug"); }).reset(), std::out_of_range);
 }
 
 TEST(LeastSquares, SolvesBesideAColumnOfZeros) {

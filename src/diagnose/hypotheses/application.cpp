@@ -9,7 +9,7 @@
 namespace layerscope::diagnosis {
 namespace {
 
-Finding at_input(Finding finding, const std::string& input) {
+Finding at_input(const Finding& finding, const std::string& input) {
   return {.cause = cause::input,
           .tensor = input,
           .stage = finding.stage,

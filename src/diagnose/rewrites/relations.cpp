@@ -60,10 +60,9 @@ void relate_weights(const Graph& reference, std::vector<WeightPair>& weights) {
     biases += is_bias ? 1 : 0;
     // Rounding a bias either way is not worth a converter's effort.
     if (is_bias && pair.relation == Relation::adapted) pair.relation = Relation::rounded;
-    if (is_bias && pair.relation == Relation::rounded && !pair.encoding && !pair.rescaled &&
-        distance({pair.expected}, {pair.actual}) > threshold::approximation * energy({pair.expected})) {
-      moved.push_back(&pair);
-    } else if (is_wrong && is_bias) {
+    const bool is_plain = pair.relation == Relation::rounded && !pair.encoding && !pair.rescaled;
+    if (is_bias && (is_wrong || (is_plain && distance({pair.expected}, {pair.actual}) >
+                                                 threshold::approximation * energy({pair.expected})))) {
       moved.push_back(&pair);
     } else if (is_wrong && could_be_trained(pair)) {
       trained.push_back(&pair);

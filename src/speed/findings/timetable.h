@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include <fmt/format.h>
 #include "base/units.h"
 #include "result/result.h"
 

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include <fmt/format.h>
 #include "base/text.h"
 #include "speed/rewrites/builder.h"
 
