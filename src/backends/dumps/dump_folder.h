@@ -31,6 +31,8 @@ std::vector<Path> with_missing_samples(const std::vector<Path>& folders, std::op
 // The sample folders of one set of dumps, with a note on how they meet the inputs.
 std::vector<Path> order_sample_folders(const Path& root, std::optional<size_t> expected, Notes& notes);
 
+bool is_folder(const Path& path);
+bool is_dump_file(const Path& path);
 // The files that may hold tensors, in natural order, each named by its relative path without the extension.
 std::vector<DumpFile> list_dump_files(const Path& sample_folder);
 // Likewise for the files that any of the first few samples has.
