@@ -1,5 +1,6 @@
 #include "diagnose/rank/joining.h"
 
+#include <fmt/format.h>
 #include "base/text.h"
 
 namespace layerscope::diagnosis {
