@@ -186,9 +186,12 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
       summary.first_bad_stage = subject.info().name;
     progress.advance(1);
   }
-  // Nothing else can be trusted until the inputs are right. What names no cause comes last.
+  // Nothing else can be trusted until the inputs are right. What names no cause comes last, but before an
+  // honest error against which nothing helped.
   std::ranges::stable_sort(findings, std::greater(), [](const RankedFinding& ranked) {
-    return std::tuple(ranked.finding.cause == cause::input, ranked.finding.cause != cause::accumulation, ranked.harm);
+    const Finding& finding = ranked.finding;
+    const bool is_futile = !is_fault(finding) && !finding.tried.empty() && finding.gain < threshold::worthwhile_db;
+    return std::tuple(finding.cause == cause::input, !is_futile, finding.cause != cause::accumulation, ranked.harm);
   });
   rank_by_metric(result.tasks, subjects.back().info().name, findings);
   // This computer's kernels matter less than a fault that goes to the device.

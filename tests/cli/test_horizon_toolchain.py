@@ -122,47 +122,36 @@ def test_a_fresh_build_its_dumps_and_vec_diff(tmp_path):
     )
 
 
-SLOW = {
-    "transposes": (
-        [1, 32, 64, 64],
-        [
-            node("Conv", "x w", "a"),
-            node("Transpose", "a", "t", perm=[0, 3, 1, 2]),
-            node("Tanh", "t", "b"),
-            node("Transpose", "b", "c", perm=[0, 2, 3, 1]),
-            node("Conv", "c w", "y"),
-        ],
-        {"w": normal(0, 32, 32, 1, 1, scale=0.2)},
-    ),
-    "recurrence": (
-        [4, 1, 128],
-        [node("GRU", "x w r", "y", hidden_size=128, linear_before_reset=1)],
-        {"w": normal(0, 1, 384, 128, scale=0.1), "r": normal(1, 1, 384, 128, scale=0.1)},
-    ),
+# What this compiler leaves on the CPU: the layer's input, its operator, weights and attributes, and a profile's words.
+REFUSED = {
+    "a stride as a pool": (32, "Conv", (64, 32, 3, 3), {"strides": [3, 3], "dilations": [2, 2]}, "max_stride: 2"),
+    "a filled kernel": (64, "Conv", (64, 32, 3, 3), {"strides": [2, 2], "dilations": [3, 3]}, "max_dilation: 1"),
+    "phases": (8, "ConvTranspose", (32, 4, 16, 16), {"strides": [16, 16]}, "max_stride: 14"),
 }
 
 
-@pytest.mark.parametrize("name", SLOW)
+@pytest.mark.parametrize("name", REFUSED)
 def test_the_compiler_confirms_a_rewrite(tmp_path, name):
-    """Its estimate leaves out the CPU's work, so less of that counts first."""
-    shape, nodes, weights = SLOW[name]
+    """Its estimate leaves out the CPU's time, so the gain shows in where the MACs run."""
+    side, op, kernel, attributes, limit = REFUSED[name]
+    nodes = [node("Conv", "x p", "a"), node(op, "a w", "y", kernel_shape=kernel[2:], **attributes)]
+    weights = {"p": normal(5, 32, 32, 1, 1, scale=0.2), "w": normal(0, *kernel, scale=0.1)}
+    samples = [{"x": normal(seed, 1, 32, side, side)} for seed in range(2)]
+    inputs = {"x": [1, 32, side, side]}
+    result = run_model(save_model(tmp_path / "open.onnx", nodes, inputs, ["y"], weights), samples)[0]["y"]
     before, after = tmp_path / "before", tmp_path / "after"
     before.mkdir()
-    result_shape = shape if name == "transposes" else [4, 1, 1, 128]
-    model = onnx.load(save_model(before / "m.onnx", nodes, {"x": shape}, {"y": result_shape}, weights, opset=11))
+    model = onnx.load(save_model(before / "m.onnx", nodes, inputs, {"y": list(result.shape)}, weights, opset=11))
     model.ir_version = 6
     onnx.save(model, before / "m.onnx")
-    samples = [{"x": normal(seed, *shape)} for seed in range(2)]
     data = "--input", save_samples(tmp_path / "inputs", samples)
-    layerscope("fix", before / "m.onnx", "--faster", *data, "--device-profile", "rdk-x5", "-o", after)
+    (tmp_path / "chip.yaml").write_text(f"based_on: rdk-x5\noperators:\n  {op}: {{{limit}}}\n")
+    layerscope("fix", before / "m.onnx", "--faster", *data, "--device-profile", tmp_path / "chip.yaml", "-o", after)
     (after / "faster.onnx").rename(after / "m.onnx")
 
-    def cost(folder):
+    def accelerated_share(folder):
         build(folder, samples, dumps=False)
-        result = inspect(folder / "out", folder / "m.onnx", folder / "work", *data, "--no-diagnose")
-        macs_on_cpu = 1 - result["acceleration"]["mac_share"]
-        return macs_on_cpu, sum(total["time_us"] for total in result["total_times"])
+        built = inspect(folder / "out", folder / "m.onnx", folder / "work", *data, "--no-diagnose")
+        return built["acceleration"]["mac_share"]
 
-    costs = cost(before), cost(after)
-    print(f"{name}: the CPU's share of the MACs, and the BPU's microseconds: {costs[0]} -> {costs[1]}")
-    assert costs[1] < costs[0]
+    assert accelerated_share(before) < 0.5 and accelerated_share(after) == 1

@@ -21,5 +21,8 @@ accelerator:
 cpu:
   macs_per_cycle: {fp32: 32}
 
-operators:
-  GRU: null  # [2]
+operators:  # [2]
+  ConvTranspose: {max_dilation: 1}
+  SpaceToDepth:
+    rules:
+      the BPU is so slow at it that it counts as the CPU's work: {needs: {inputs: 0}}
