@@ -3,6 +3,7 @@
 import _thread
 import pickle
 import re
+import signal
 import threading
 import time
 
@@ -192,6 +193,8 @@ def test_other_threads_run_and_ctrl_c_stops_the_work(model):
             time.sleep(0.01)
         _thread.interrupt_main()
 
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     progress = Watcher()
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
