@@ -135,7 +135,9 @@ std::optional<Encoding> encoding_of_codes(const LogicalGraph& graph, const std::
 
 std::string seen_member(const LogicalGraph& graph, int value) {
   const std::vector<std::string> members = without_rectified(graph, graph.value(value).members);
-  const auto rank = [&](const std::string& member) { return std::pair(is_used(graph, member), change_count(graph, member)); };
+  const auto rank = [&](const std::string& member) {
+    return std::pair(is_used(graph, member), change_count(graph, member));
+  };
   return last_change(graph, *std::ranges::max_element(members, {}, rank));
 }
 
