@@ -42,7 +42,7 @@ def test_two_sets_of_dumps_are_stages_or_get_a_question(tmp_path):
     assert "2 sets of dumps" in refused.stderr
 
 
-@pytest.mark.parametrize("header", ["ground_truth, simulate_output", "Output;Golden"])
+@pytest.mark.parametrize("header", ["ground_truth, simulate_output", "Output;Golden", "Layer y\nOutput,Ground Truth,"])
 def test_the_targets_column_is_taken_from_a_table_of_two(tmp_path, header):
     net = small_cnn(tmp_path, samples=1)
     truth = net.values[0]["y"].ravel()

@@ -52,24 +52,38 @@ bool is_text_dump(const Path& path) {
   return !head.empty() && head.find_first_not_of("0123456789+-.eE \t\r\nnaif") == std::string::npos;
 }
 
-// A table whose header names two columns, one of them the float model's, holds the target's values in the other.
+bool names_float_model(const std::string& heading) {
+  return is_among(heading, "ground_truth golden reference expected float");
+}
+
+// The cells of the last line above the numbers that names a column as the float model's.
+std::vector<std::string> headings_beside_truth(const Path& path) {
+  const std::string head = to_lower(decode_text(read_head(path, 1024)));
+  std::vector<std::string> found;
+  for (const std::string_view line : split_lines(head)) {
+    const std::string unquoted = replace_all(replace_all(replace_all(line, "\"", ""), ";", ","), "\t", ",");
+    std::vector<std::string> cells;
+    for (const std::string_view cell : split(unquoted, ',')) {
+      if (!trim(cell).empty()) cells.push_back(replace_all(trim(cell), " ", "_"));
+    }
+    const bool is_table = cells.size() > 1 || cells == std::vector<std::string>{"ground_truth"};
+    if (is_table && std::ranges::count_if(cells, names_float_model) == 1) found = cells;
+  }
+  return found;
+}
+
+// A table of two columns, one of them the float model's, holds the target's values in the other.
 Tensor read_text_dump(const Path& path) {
   Tensor numbers = read_text_tensor(path);
-  const std::string head = to_lower(decode_text(read_head(path, 256)));
-  const std::string_view title = split_lines(head).front();
-  const size_t mark = title.find_first_of(",;\t");
-  const auto is_truth = [](std::string_view column) {
-    return is_among(trim(column), "ground_truth golden reference expected float");
-  };
-  if (mark == std::string_view::npos || is_truth(title.substr(0, mark)) == is_truth(title.substr(mark + 1)))
-    return numbers;
-  if (numbers.size() % 2 != 0 || title.find_first_of(",;\t", mark + 1) != std::string_view::npos) {
+  const std::vector<std::string> headings = headings_beside_truth(path);
+  if (headings.empty()) return numbers;
+  if (numbers.size() % 2 != 0 || headings.size() != 2) {
     fail("{}: found the columns '{}', expected one column of values, or the reference's beside the target's",
-         path.string(), title);
+         path.string(), join(headings, ", "));
   }
   const std::vector<double> both = to_doubles(numbers);
   std::vector<double> column;
-  for (size_t i = is_truth(title.substr(0, mark)) ? 1 : 0; i < both.size(); i += 2) column.push_back(both[i]);
+  for (size_t i = names_float_model(headings[0]) ? 1 : 0; i < both.size(); i += 2) column.push_back(both[i]);
   return Tensor::from({std::ssize(column)}, column);
 }
 
