@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include <cassert>
 #include "base/error.h"
 
 namespace layerscope {
@@ -52,6 +53,7 @@ void append_step(Graph& graph, Step step, const std::string& input, const std::s
 
 std::string add_behind(Graph& graph, NameMaker& names, Node& producer, const std::string& tensor,
                        const std::string& addend) {
+  assert(std::ranges::count(producer.outputs, tensor) == 1);
   std::string before = names.fresh(tensor);
   // `tensor` may be the very string that is replaced.
   const std::string result = std::exchange(*std::ranges::find(producer.outputs, tensor), before);

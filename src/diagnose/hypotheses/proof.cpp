@@ -1,5 +1,6 @@
 #include "diagnose/hypotheses/proof.h"
 
+#include <cassert>
 #include "diagnose/measure/patterns.h"
 #include "diagnose/words/words.h"
 
@@ -37,6 +38,7 @@ double Prover::residual(const Tensor& values, size_t sample) const {
 }
 
 double Prover::residual(const Series& values) const {
+  assert(values.size() == workup_->specimen.target.size());
   double sum = 0;
   for (size_t sample = 0; sample < values.size(); ++sample) sum += residual(values[sample], sample);
   return sum;

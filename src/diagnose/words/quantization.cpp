@@ -170,7 +170,11 @@ Finding explain_unseen(const Workup& workup) {
                                     decibels(trial.error / signal));
   }
   if (inner) {
-    finding.advice = fmt::format("Keep this layer in float, or give '{}' 16 bits.", trial.worst_tensor);
+    constexpr size_t most_nodes_of_a_layer = 10;
+    finding.advice =
+        specimen.span.nodes.size() > most_nodes_of_a_layer
+            ? fmt::format("Dump more tensors to narrow it down. In that trial, '{}' lost the most.", trial.worst_tensor)
+            : fmt::format("Keep this layer in float, or give '{}' 16 bits.", trial.worst_tensor);
   } else {
     finding.evidence += plausible ? " So this may be honest rounding, but its place cannot be told."
                                   : " No gain, offset, channel order or shift explains the difference, nor does any "
