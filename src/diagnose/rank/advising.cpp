@@ -21,8 +21,12 @@ void try_spread_remedies(RankedFinding& ranked, const SpreadRemedies& spread, Tr
   try_remedies(ranked, trials, is_first);
   const std::vector<TriedChange>& tried = ranked.finding.tried;
   if (!spread.new_ranges || tried.empty() || tried[0].change != spread.new_ranges->words) return;
-  if (tried[0].gain_db < std::max(threshold::main_cause_db, std::ranges::max(tried, {}, &TriedChange::gain_db).gain_db))
-    return;
+  double rival_db = 0;
+  for (const TriedChange& other : std::span(tried).subspan(1)) rival_db = std::max(rival_db, other.gain_db);
+  // A small gain tells the cause only where the other remedies gain far less.
+  const bool is_alone =
+      tried.size() > 1 && tried[0].gain_db >= threshold::clearly * std::max(rival_db, threshold::worthwhile_db);
+  if (!is_alone && tried[0].gain_db < std::max(threshold::main_cause_db, rival_db)) return;
   std::vector<const Site*> clipping;
   for (const Setting& setting : spread.new_ranges->settings) clipping.push_back(setting.site);
   blame_spread_clipping(ranked.finding, clipping);
