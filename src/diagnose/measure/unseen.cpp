@@ -171,7 +171,10 @@ std::optional<WeightGuess> guess_weights(const Specimen& specimen, const Roundin
       name = node.input(1);
     }
   }
-  if (largest == nullptr || value_count(specimen.target) < threshold::values_for_a_guess) return std::nullopt;
+  if (largest == nullptr || value_count(specimen.target) < threshold::values_for_a_fit) return std::nullopt;
+  // On few values, only a guess that leaves next to nothing is more than luck.
+  const bool is_few = value_count(specimen.target) < threshold::values_for_a_guess;
+  const double least_shrinking = is_few ? threshold::explains : threshold::clearly;
 
   const double unexplained = distance(clamped(specimen.replay, rounding.held), specimen.target) - plain.rounding;
   for (const bool per_channel : {true, false}) {
@@ -179,7 +182,7 @@ std::optional<WeightGuess> guess_weights(const Specimen& specimen, const Roundin
       Series weighted = specimen.run(with_rounded_weights(specimen, specimen.model, bits, per_channel, true));
       const ErrorSplit split = split_error(specimen, rounding, weighted);
       const double left = distance(clamped(weighted, rounding.held), specimen.target) - split.rounding;
-      if (split.rest < plain.rest * threshold::right_rounding && left < unexplained / threshold::clearly)
+      if (split.rest < plain.rest * threshold::right_rounding && left < unexplained / least_shrinking)
         return WeightGuess{bits, per_channel, name, std::move(weighted)};
       // Each bit less makes 4 times the error: stop once that is too much, and skip widths that make too little.
       if (split.weights > unexplained) break;
