@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/integers.h"
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "stats/pair_stats.h"
@@ -18,8 +19,6 @@ constexpr int64_t crossed_tile = int64_t{1} << 18;
 constexpr int64_t window_elements = int64_t{1} << 20;  // Mapped at a time; mapped pages count as memory in use.
 constexpr int64_t elements_per_task = int64_t{1} << 20;
 constexpr int64_t most_tasks = 256;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // The shared axes from the slowest in storage to the fastest.
 Permutation storage_order(const TiledSide& side) {

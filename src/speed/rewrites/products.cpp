@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/integers.h"
 #include "speed/rewrites/builder.h"
 #include "tensor/convert.h"
 
@@ -14,8 +15,6 @@ namespace {
 
 using Words = std::optional<std::string>;
 using Index = std::array<int64_t, 4>;
-
-int64_t divide_up(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
 // New weights, in which `place` says where each old one goes.
 template <typename Place>
