@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <cmath>
+#include <ranges>
 #include "model/topology.h"
 #include "tensor/convert.h"
 
@@ -27,36 +28,70 @@ std::pair<int64_t, int64_t> input_axis_and_groups(const Node& product) {
                                        : std::pair<int64_t, int64_t>(1, product.get<int64_t>("group", 1));
 }
 
+// Where an axis of a node's input lies in its result, if it is still whole there.
+std::optional<int64_t> carried_axis(const Node& node, const Shape& from, int64_t axis, const Shape& to) {
+  if (is(node, trait::reshapes)) {
+    if (!is_fixed(from) || !is_fixed(to) || from[axis] == 1) return std::nullopt;
+    for (int64_t place = 0; place < std::ssize(to); ++place) {
+      if (to[place] == from[axis] && split_at(to, place).outer == split_at(from, axis).outer) return place;
+    }
+    return std::nullopt;
+  }
+  if (from.size() != to.size()) return std::nullopt;
+  const auto order = node.get<Permutation>("perm", {});
+  const auto moved = std::ranges::find(order, axis);
+  return moved != order.end() ? moved - order.begin() : axis;
+}
+
 }  // namespace
 
 std::map<std::string, int64_t> channel_axes(const Graph& graph, const ValueInfos& values) {
-  std::map<std::string, int64_t> axes;
   const Topology topology(graph);
-  const auto rank_of = [&](const std::string& name) {
+  const auto shape_of = [&](const std::string& name) {
     const auto found = values.find(name);
-    return found != values.end() && found->second.shape ? std::ssize(*found->second.shape) : 0;
+    return found != values.end() ? found->second.shape.value_or(Shape()) : Shape();
   };
+  std::map<std::string, int64_t> axes;
+  NameSet guessed;  // Only their rank speaks for the axis.
   const auto assign = [&](const std::string& name, const Node* producer) {
-    const int64_t rank = rank_of(name);
+    const Shape shape = shape_of(name);
+    const int64_t rank = std::ssize(shape);
     if (rank < 2) return;
-
-    const std::string source = producer != nullptr ? producer->input(0) : "";
     const bool read_by_convolution = std::ranges::any_of(
         topology.consumers(name), [](const Node* reader) { return is(reader, trait::channels_first); });
-    int64_t& axis = axes[name] = rank >= 4 ? 1 : rank - 1;
     if (is(producer, trait::channels_first) || read_by_convolution) {
-      axis = 1;
-    } else if (is(producer, trait::channels_last)) {
-      axis = rank - 1;
-    } else if (axes.contains(source) && rank_of(source) == rank && !is(producer, trait::reshapes)) {
-      const auto order = producer->get<Permutation>("perm", {});
-      const auto moved = std::ranges::find(order, axes.at(source));
-      axis = moved != order.end() ? moved - order.begin() : axes.at(source);
+      axes[name] = 1;
+      return;
+    }
+    if (is(producer, trait::channels_last)) {
+      axes[name] = rank - 1;
+      return;
+    }
+    axes[name] = rank >= 4 ? 1 : rank - 1;
+    guessed.insert(name);
+    if (producer == nullptr) return;
+    const size_t sources = is(producer, trait::joins | trait::pointwise) ? producer->inputs.size() : 1;
+    for (size_t slot = 0; slot < sources && guessed.contains(name); ++slot) {
+      const std::string source = producer->input(slot);
+      const bool is_guess = guessed.contains(source);
+      if (!axes.contains(source) || (is_guess && (slot > 0 || is(producer, trait::reshapes)))) continue;
+      const std::optional<int64_t> axis = carried_axis(*producer, shape_of(source), axes.at(source), shape);
+      if (axis) axes[name] = *axis;
+      if (axis && !is_guess) guessed.erase(name);
     }
   };
   for (const ValueInfo& input : graph.inputs) assign(input.name, nullptr);
   for (const Node& node : graph.nodes) {
     for (const std::string& output : node.outputs) assign(output, &node);
+  }
+  // What is joined to, or added to, a tensor with known channels has its own in the same place.
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (!is(node, trait::joins | trait::pointwise | trait::reads_part) || node.outputs.empty()) continue;
+    const std::string& result = node.outputs.front();
+    if (!axes.contains(result) || guessed.contains(result)) continue;
+    for (const std::string& input : node.inputs) {
+      if (shape_of(input).size() == shape_of(result).size() && guessed.erase(input) > 0) axes[input] = axes.at(result);
+    }
   }
   return axes;
 }

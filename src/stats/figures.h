@@ -79,6 +79,7 @@ struct Figures {
   std::optional<ValueRange> reference_range;
   std::optional<ValueRange> target_range;
   std::optional<Extreme> worst_sample;
+  std::optional<int64_t> channel_axis;  // The axis that `worst_channel` and `by_channel` run along.
   std::optional<Extreme> worst_channel;
   std::optional<Position> max_error_at;
   int64_t mismatches = 0;  // Elements that are not equal; NaN equals NaN.
@@ -96,10 +97,10 @@ struct Figures {
   std::optional<Curve> by_sample;
   LAYERSCOPE_FIELDS(flags, samples, elements, sqnr_db, cosine, mse, max_abs_error, relative_euclidean, mean_abs_error,
                     median_abs_error, mean_abs_percent_error, finite_sqnr_db, rms_error_steps, max_error_steps,
-                    clipped_share, reference_range, target_range, worst_sample, worst_channel, max_error_at, mismatches,
-                    first_mismatch, reference_non_finite, target_non_finite, non_finite_mismatches,
-                    first_non_finite_mismatch, masked, masked_target_max, shape_mismatches, histogram, scatter,
-                    by_channel, by_sample);
+                    clipped_share, reference_range, target_range, worst_sample, channel_axis, worst_channel,
+                    max_error_at, mismatches, first_mismatch, reference_non_finite, target_non_finite,
+                    non_finite_mismatches, first_non_finite_mismatch, masked, masked_target_max, shape_mismatches,
+                    histogram, scatter, by_channel, by_sample);
 
   bool has(Flag flag) const { return std::ranges::count(flags, flag) > 0; }
   bool identical() const { return samples > 0 && mismatches == 0 && shape_mismatches == 0; }

@@ -72,6 +72,7 @@ void set_details(const Tally& tally, const StatsPlan& plan, Figures& figures) {
   if (tally.worst_sample_energy.noise > 0) {
     figures.worst_sample = Extreme{tally.worst_sample, tally.worst_sample_energy.sqnr_db()};
   }
+  if (!tally.channels.empty()) figures.channel_axis = plan.channel_axis;
   figures.worst_channel = worst_channel_of(tally.channels);
   if (plan.encoding && (plan.encoding->scale.size() <= 1 || tally.steps.count > 0)) {
     const int64_t judged = tally.elements - figures.masked - figures.reference_non_finite;

@@ -101,6 +101,21 @@ TEST(Channels, FollowTheOperatorsAroundATensor) {
   EXPECT_EQ(channel_axes(graph, values), (std::map<std::string, int64_t>{{"x", 1}, {"c", 1}, {"r", 1}, {"y", 2}}));
 }
 
+TEST(Operators, ChannelsOutlastAReshapeAndSpreadThroughAJoin) {
+  const Graph graph{.nodes = {{"conv", "Conv", {"x", "w"}, {"map"}},
+                              {"flatten", "Reshape", {"map", "size"}, {"scores"}},
+                              {"join", "Concat", {"boxes", "scores"}, {"y"}, {{"axis", int64_t{1}}}},
+                              {"merge", "Reshape", {"map", "other"}, {"mixed"}}},
+                    .inputs = {{"x"}, {"boxes"}}};
+  const std::map<std::string, Shape> shapes = {{"x", {1, 3, 4, 5}},   {"map", {1, 10, 4, 5}}, {"scores", {1, 10, 20}},
+                                               {"boxes", {1, 4, 20}}, {"y", {1, 14, 20}},     {"mixed", {1, 20, 10}}};
+  ValueInfos values;
+  for (const auto& [name, shape] : shapes) values[name] = {name, DType::f32, shape};
+  const std::map<std::string, int64_t> expected = {{"x", 1},     {"map", 1}, {"scores", 1},
+                                                   {"boxes", 1}, {"y", 1},   {"mixed", 2}};
+  EXPECT_EQ(channel_axes(graph, values), expected);
+}
+
 TEST(Operators, ClampBoundsComeFromInputsOrAttributes) {
   const Graph graph = one_layer({}, {{"six", Tensor::from<float>({}, {6})}});
   const Node with_input{"clip", "Clip", {"x", "", "six"}, {"y"}};
