@@ -12,6 +12,8 @@ std::string fixed(double value, int decimals) {
 }
 
 std::string share_text(double share) {
+  // Only the whole is "100%".
+  if (share >= 0.995 && share < 0.99995) return fmt::format("{:.1f}%", std::min(100 * share, 99.9));
   return share >= 0.1 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("{:.2g}%", std::min(100 * share, 9.9));
 }
 

@@ -8,7 +8,7 @@
 namespace layerscope::cli {
 namespace {
 
-// Each script reads the commands and flags from --help, so it cannot fall out of date. In help, a line that offers
+// Each script reads the commands and flags from the help, so it cannot fall out of date. In help, a line that offers
 // something begins with two blanks and a command, or with flags.
 constexpr const char* bash_completion = R"sh(_layerscope() {
   local current=${COMP_WORDS[COMP_CWORD]} command=("${COMP_WORDS[0]}") word offers
@@ -20,7 +20,7 @@ constexpr const char* bash_completion = R"sh(_layerscope() {
     offers=$(_layerscope_commands)
   done
   if [[ $current == -* ]]; then
-    offers=$("${command[@]}" --help 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+')
+    offers=$("${command[@]}" --help-all 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+')
   fi
   mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$current" | sort -u)
 }
@@ -38,7 +38,7 @@ _layerscope() {
     offers=($(_layerscope_commands "${command[@]}"))
   done
   if [[ $words[CURRENT] == -* ]]; then
-    offers=($("${command[@]}" --help 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+'))
+    offers=($("${command[@]}" --help-all 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+'))
   fi
   if (( $#offers )); then compadd -a offers; else _files; fi
 }
@@ -56,7 +56,7 @@ function __layerscope_offers
         set -a command $word
     end
     if string match -q -- '-*' (commandline -ct)
-        $command --help 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+'
+        $command --help-all 2>/dev/null | grep -E '^ {2,10}-' | grep -oE -e '--[A-Za-z0-9_-]+'
     else
         __layerscope_commands $command
     end

@@ -20,6 +20,7 @@ Action define_dump(Flags& flags) {
   flags.option("--exclude", options->exclude, "PATTERN", "Leave out tensors with such names");
   flags.option("--threads", options->threads, "N", "Threads to use (default: all cores)");
   add_sample_flags(flags, options->samples);
+  flags.common = {"--output", "--format", "--include", "--exclude", "--input", "--limit", "--mean", "--scale", "--std"};
   return [options](Progress& progress) {
     const DumpResult result = dump(*options, progress);
     for (const std::string& note : result.notes.texts()) progress.message(note);

@@ -50,6 +50,9 @@ Action define_fix(Flags& flags) {
   flags.option("--threads", options->threads, "N", "At most this many threads (default: every core)");
   add_sample_flags(flags, options->samples);
   add_backend_flags(flags, options->settings);
+  flags.common = {"--output", "--min-sqnr", "--min-agreement", "--max-drop", "--labels",
+                  "--task",   "--faster",   "--budget",        "--max-bits", "--input",
+                  "--limit",  "--mean",     "--scale",         "--std",      "--device-profile"};
   return [options](Progress& progress) { return conclude_fix(fix(*options, progress), options->output, progress); };
 }
 

@@ -37,6 +37,8 @@ Action define_inspect(Flags& flags) {
   add_sample_flags(flags, options->samples);
   add_backend_flags(flags, options->settings);
   add_gate_flags(flags, options->gates);
+  flags.common = {"--output", "--labels",         "--task", "--input",  "--limit",    "--mean",     "--scale",
+                  "--std",    "--device-profile", "--bits", "--device", "--min-sqnr", "--max-drop", "--baseline"};
   return [options](Progress& progress) { return conclude_run(inspect(*options, progress), options->output, progress); };
 }
 

@@ -40,7 +40,7 @@ std::vector<layerscope::Command> layerscope::cli::all_commands() {
       {"fix", "Find cheap changes that bring a quantized model to a goal, and measure them", define_fix},
       diff("diff", {}),
       {"dump", "Write every tensor of a model to files, with a manifest", define_dump},
-      {"report", "Rebuild the HTML report from saved results, or compare several runs", define_report},
+      {"report", "Rebuild the HTML report from saved results, or print what differs between runs", define_report},
       {"merge", "Conclude a run from its shards", define_merge}};
   for (const Backend& backend : all_backends()) {
     commands.insert(commands.end(), backend.commands.begin(), backend.commands.end());

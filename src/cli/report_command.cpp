@@ -14,7 +14,8 @@ Action define_report(Flags& flags) {
   flags.option("-o,--output", options->output, "FILE.html",
                "Where to write; by default RUN_DIR/report.html, or comparison.html for several runs");
   return [options](Progress&) {
-    fmt::print("{}\n", report(*options));
+    const auto [path, differences] = report(*options);
+    fmt::print("{}{}{}\n", differences, differences.empty() ? "" : "\n", path);
     return 0;
   };
 }

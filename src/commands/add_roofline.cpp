@@ -20,8 +20,7 @@ double elements_of(const std::optional<Shape>& shape) {
 // Reads each layer's work from what the target says of it, and where that is silent from its source nodes.
 class WorkReader {
  public:
-  explicit WorkReader(const Result& result) {
-    for (const GraphNode& node : result.graph.nodes) nodes_[node.name] = &node;
+  explicit WorkReader(const Result& result) : nodes_(result.graph) {
     for (const Layer& layer : result.layers) layers_[layer.name] = &layer;
     for (const auto* table : {&result.inputs, &result.tensors}) {
       for (const TensorRow& row : *table) rows_[row.name] = &row;
@@ -29,7 +28,7 @@ class WorkReader {
   }
 
   Work work_of(const Layer& layer, Precision fallback) const {
-    const std::vector<const GraphNode*> nodes = nodes_of(layer);
+    const std::vector<const GraphNode*> nodes = nodes_.of(layer);
     Work work{.precision = precision_of(layer, nodes, fallback), .on_cpu = layer.placement == placement::cpu};
     if (work.on_cpu && !layer.bits) work.precision = Precision::float32;
     if (!nodes.empty() && std::ranges::all_of(nodes, [](const GraphNode* node) { return is(node->op, trait::view); }))
@@ -51,14 +50,6 @@ class WorkReader {
   }
 
  private:
-  std::vector<const GraphNode*> nodes_of(const Layer& layer) const {
-    std::vector<const GraphNode*> nodes;
-    for (const std::string& name : layer.nodes) {
-      if (nodes_.contains(name)) nodes.push_back(nodes_.at(name));
-    }
-    return nodes;
-  }
-
   double elements(const std::vector<std::string>& tensors) const {
     double count = 0;
     for (const std::string& tensor : tensors)
@@ -92,7 +83,7 @@ class WorkReader {
     return encoding && is_float(encoding->dtype) ? Precision::float16 : Precision::int16;
   }
 
-  std::map<std::string, const GraphNode*> nodes_;
+  SourceNodes nodes_;
   std::map<std::string, const Layer*> layers_;
   std::map<std::string, const TensorRow*> rows_;
 };
@@ -119,6 +110,12 @@ void add_geometry(Result& result) {
 }
 
 }  // namespace
+
+std::optional<DeviceProfile> profile_of(const Result& result, const Settings& settings) {
+  std::optional<std::string> name = setting(settings, builtin_option::device_profile);
+  if (!name && result.device) name = find_built_in_profile(*result.device);
+  return name ? std::optional(load_profile(*name)) : std::nullopt;
+}
 
 void add_roofline(Result& result, const Settings& settings) {
   const std::optional<std::string> name = setting(settings, builtin_option::device_profile);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "commands/task_gates.h"
 
 namespace layerscope {
@@ -80,9 +81,7 @@ Gate accuracy_gate(const Result& result, const Result& baseline, double toleranc
                                            : std::nullopt;
   };
   const auto in_words = [&](const TensorRow& row) {
-    return row.sqnr_db                       ? fmt::format("{:.2f} dB", *row.sqnr_db)
-           : row.status == Status::identical ? "identical"
-                                             : "no figure";
+    return row.sqnr_db ? fixed(*row.sqnr_db, 2) + " dB" : row.status == Status::identical ? "identical" : "no figure";
   };
   std::vector<std::string> failures;
   for (const TensorRow& before : baseline.outputs) {

@@ -45,7 +45,7 @@ void finish_result(const char* command, InspectOptions options, const Job& job, 
   notes.add(idle_flags(options, job, result));
   result.notes.add_in_front(notes);
   add_roofline(result, options.settings);
-  add_speed_findings(result);
+  add_speed_findings(result, profile_of(result, options.settings));
   result.run.command = command;
   options.model = public_form(options.model);
   for (std::string& target : options.targets) target = public_form(target);

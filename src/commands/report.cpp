@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/io.h"
+#include "report/comparison_summary.h"
 #include "report/html.h"
 #include "result/result.h"
 
@@ -48,20 +49,23 @@ Path report_destination(const ReportOptions& options, const std::vector<Path>& f
 
 }  // namespace
 
-std::string report(const ReportOptions& options) {
+WrittenReport report(const ReportOptions& options) {
   if (options.runs.empty()) fail("no run was given; give one or more folders that `layerscope inspect -o` wrote");
   std::vector<Path> files;
+  for (const std::string& run : options.runs) files.push_back(saved_result_file(run));
+  const std::vector<std::string> labels = saved_run_labels(files, options.runs);
+  std::vector<LabelledResult> runs;
   std::vector<std::string> texts;
-  for (const std::string& run : options.runs) {
-    files.push_back(saved_result_file(run));
+  for (size_t at = 0; at < files.size(); ++at) {
     // Loading checks every field's type, which the page relies on.
-    texts.push_back(result_to_json(load_result(files.back())));
+    runs.push_back({labels[at], load_result(files[at])});
+    texts.push_back(result_to_json(runs.back().result));
   }
   const Path destination = report_destination(options, files);
+  const bool single = runs.size() == 1;
   // A single run takes no label, so that its page is the one that `inspect` wrote.
-  write_file(destination,
-             files.size() == 1 ? render_html(texts) : render_html(texts, saved_run_labels(files, options.runs)));
-  return destination.string();
+  write_file(destination, single ? render_html(texts) : render_html(texts, labels));
+  return {destination.string(), single ? "" : format_comparison(runs)};
 }
 
 }  // namespace layerscope

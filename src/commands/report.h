@@ -13,7 +13,12 @@ struct ReportOptions {
   LAYERSCOPE_FIELDS(runs, output);
 };
 
-// Writes the HTML report of saved results, and returns its path.
-std::string report(const ReportOptions& options);
+struct WrittenReport {
+  std::string path;
+  std::string differences;  // For the terminal. Empty for a single run.
+};
+
+// Writes the HTML report of saved results.
+WrittenReport report(const ReportOptions& options);
 
 }  // namespace layerscope

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "diff/tiles.h"
 
 namespace layerscope {
@@ -185,7 +186,7 @@ void explain_figures(DiffRow& row, const std::string& reference, const std::stri
     note += row.first_non_finite_mismatch
                 ? fmt::format(", first unmatched at index {}", row.first_non_finite_mismatch->index)
                 : ", all matching";
-    if (row.finite_sqnr_db) note += fmt::format("; the other values give {:.1f} dB", *row.finite_sqnr_db);
+    if (row.finite_sqnr_db) note += fmt::format("; the other values give {} dB", fixed(*row.finite_sqnr_db, 1));
     row.notes.gap("{}", note);
   }
   if (row.has(Flag::zero_reference) || row.has(Flag::zero_target)) {

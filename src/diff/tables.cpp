@@ -4,6 +4,7 @@
 
 #include "base/csv.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "diff/diff.h"
 
 namespace layerscope {
@@ -55,7 +56,7 @@ Cells table_cells(const DiffRow& row, bool exact) {
           shown(row.relative_euclidean, "{:.4g}"),
           shown(row.max_abs_error, "{:.4g}"),
           shown(row.mse, "{:.4g}"),
-          shown(row.sqnr_db, "{:.1f}"),
+          row.sqnr_db ? fixed(*row.sqnr_db, 1) : shown(row.sqnr_db, "{}"),
           verdict};
 }
 

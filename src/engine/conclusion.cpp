@@ -149,6 +149,7 @@ void Comparison::add_deployment(const Plan& plan, bool timing, Result& result) {
   }
   job_->progress->finish();
   result.device = deployment.device;
+  result.generic_device = deployment.generic_device;
   result.compiler = deployment.compiler;
   result.declared_task = deployment.declared_task;
   result.acceleration = deployment.acceleration;

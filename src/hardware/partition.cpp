@@ -12,7 +12,7 @@
 namespace layerscope {
 namespace {
 
-using Refusals = std::map<const Node*, std::string>;
+using Refusals = std::map<const Node*, CpuReason>;
 
 Refusals refused_nodes(const ModelView& model, const DeviceProfile& profile, const PlacementRules& rules) {
   Refusals refusals;
@@ -20,9 +20,9 @@ Refusals refused_nodes(const ModelView& model, const DeviceProfile& profile, con
     const auto denied =
         std::ranges::find_if(rules.denied, [&](const auto& selector) { return selects(selector, node); });
     if (denied != rules.denied.end()) {
-      refusals[&node] = fmt::format("it matches '{}' in the deny list", *denied);
+      refusals[&node] = {Fallback::asked_for, fmt::format("it matches '{}' in the deny list", *denied)};
     } else if (auto reason = refusal(node, model, profile)) {
-      refusals[&node] = std::move(*reason);
+      refusals[&node] = {profile.accelerator ? Fallback::refused : Fallback::no_accelerator, std::move(*reason)};
     }
   }
   return refusals;
@@ -36,12 +36,13 @@ void choose_precision(PlacedLayer& layer, const DeviceProfile& profile, const Pl
     }
   }
   if (layer.precision == Precision::float32 && !(profile.accelerator && profile.accelerator->macs_per_cycle.fp32)) {
-    layer.refusal = fmt::format("it is kept in float, which the accelerator of {} does not have", profile.name);
+    layer.refusal = {Fallback::asked_for,
+                     fmt::format("it is kept in float, which the accelerator of {} does not have", profile.name)};
   }
   const std::string& op = layer.nodes.front()->op;
   const std::optional<int64_t> most = profile.operators.contains(op) ? profile.operators.at(op).max_bits : std::nullopt;
   if (most && !layer.refusal && bit_width(layer.precision) > *most) {
-    layer.refusal = fmt::format("{} on {}: it has {} bits at most", op, profile.name, *most);
+    layer.refusal = {Fallback::refused, fmt::format("{} on {}: it has {} bits at most", op, profile.name, *most)};
     layer.precision = Precision::float32;
   }
 }

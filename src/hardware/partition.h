@@ -8,6 +8,7 @@
 
 #include "hardware/profile.h"
 #include "model/view.h"
+#include "result/deployment.h"
 
 namespace layerscope {
 
@@ -21,14 +22,19 @@ struct PlacementRules {
   std::vector<std::string> denied;                           // Selectors of nodes that stay on the CPU.
 };
 
+struct CpuReason {
+  Fallback kind = Fallback::refused;
+  std::string reason;
+};
+
 // Nodes that run as one. It points into the model's graph.
 struct PlacedLayer {
   std::vector<const Node*> nodes;
   std::vector<std::string> inputs;  // Without static ones.
   std::vector<std::string> outputs;
   Precision precision = Precision::float32;
-  std::optional<std::string> refusal;  // Set for a layer on the CPU.
-  std::optional<int64_t> subgraph;     // Set for a layer on the accelerator.
+  std::optional<CpuReason> refusal;  // Set for a layer on the CPU.
+  std::optional<int64_t> subgraph;   // Set for a layer on the accelerator.
 };
 
 struct Partition {

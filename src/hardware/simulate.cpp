@@ -40,7 +40,10 @@ class Simulator {
     }
     layer.placement = placed.refusal ? placement::cpu : placement::accelerator;
     layer.subgraph = placed.subgraph;
-    layer.reason = placed.refusal;
+    if (placed.refusal) {
+      layer.reason = placed.refusal->reason;
+      layer.fallback = placed.refusal->kind;
+    }
     layer.bits = bit_width(placed.precision);
     layer.times = {roofline(profile_, work_of(placed, layer))};
     return layer;
@@ -128,7 +131,7 @@ class Simulator {
 
 Deployment simulate(const Partition& parts, const ModelView& model, const DeviceProfile& profile) {
   const Simulator simulator(parts, model, profile);
-  Deployment deployment{.device = profile.name};
+  Deployment deployment{.device = profile.name, .generic_device = profile.name == default_profile};
   Acceleration acceleration;
   double macs = 0;
   double accelerated_macs = 0;

@@ -32,9 +32,9 @@ std::string findings_text(const Result& result, const ShortNames& names, Test is
 // The line of times has named the hotspot already.
 std::string speed_section(const Result& result, const ShortNames& names) {
   // The default profile is no real chip, so only its fallbacks are worth the lines.
-  const bool is_real = result.device != "generic";
+
   return findings_text(result, names, [&](const std::string& cause) {
-    return is_real ? cause != speed_cause::hotspot : cause == speed_cause::fallback;
+    return result.generic_device ? cause == speed_cause::fallback : cause != speed_cause::hotspot;
   });
 }
 
@@ -50,15 +50,14 @@ std::string format_speedup_summary(const Result& result) {
   }
   std::string text = fmt::format("Rewrites for {}, with what each saves by the roofline:\n\n", device);
   for (const SpeedStep& step : speedup.steps)
-    text += wrapped(fmt::format("{:>10}  ", duration_text(step.saved_us)), step.node + ": " + step.change + ".");
+    text +=
+        wrapped(fmt::format("{:>10}  ", duration_text(step.saved_us)), names.of(step.node) + ": " + step.change + ".");
   text += fmt::format("\nTime (roofline, a rough estimate): {} -> {}.\nLayers: {} -> {}. On the CPU: {} -> {}.\n",
                       duration_text(speedup.before_us), duration_text(speedup.after_us), speedup.layers_before,
                       speedup.layers_after, speedup.cpu_layers_before, speedup.cpu_layers_after);
   text += fmt::format("On {}, the outputs are {}.\n", count_of(speedup.samples, "sample"),
                       speedup.sqnr_db ? fmt::format("equal to {} dB", fixed(*speedup.sqnr_db, 0)) : "identical");
-  for (const Note& note : result.notes) {
-    if (note.text.starts_with("faster.onnx")) text += wrapped("Note: ", note.text);
-  }
+  for (const Note& note : speedup.notes) text += wrapped("Note: ", note.text);
   return printable(
       text + findings_text(result, names, [](const std::string& cause) { return cause == speed_cause::fallback; }));
 }

@@ -10,6 +10,7 @@
 #include "report/speed_summary.h"
 #include "report/task_summary.h"
 #include "report/terminal_text.h"
+#include "report/text_table.h"
 
 namespace layerscope {
 namespace {
@@ -17,44 +18,13 @@ namespace {
 constexpr size_t most_rows = 5;
 constexpr size_t most_outputs = 6;
 
-using Table = std::vector<std::vector<std::string>>;
-
-// The first row is the header. Columns without data are left out; the first and any "Note" are left-aligned.
-std::string format_table(const Table& table) {
-  if (table.size() < 2) return "";
-  std::vector<std::string> lines(table.size());
-  for (size_t column = 0; column < table.front().size(); ++column) {
-    if (std::all_of(table.begin() + 1, table.end(), [&](const auto& row) { return row[column].empty(); })) continue;
-    size_t width = 0;
-    for (const auto& row : table) width = std::max(width, row[column].size());
-    const bool left = column == 0 || table.front()[column] == "Note";
-    for (size_t row = 0; row < table.size(); ++row) {
-      const std::string& cell = table[row][column];
-      lines[row] +=
-          (column == 0 ? "" : "  ") + (left ? fmt::format("{:<{}}", cell, width) : fmt::format("{:>{}}", cell, width));
-    }
-  }
-  std::string text = "\n";
-  for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-  return text;
-}
-
-std::string decibels(Figure value) { return value ? fmt::format("{:.1f} dB", *value) : ""; }
-std::string percent(Figure share) { return share ? fmt::format("{:.1f}%", 100 * *share) : ""; }
-
-std::string duration(const Timing* timing) {
-  if (timing == nullptr || (!timing->time_us && !timing->cycles)) return "";
-  if (!timing->time_us) return fmt::format("{:.0f} cycles", *timing->cycles);
-  return duration_text(*timing->time_us);
-}
-
 std::string remark(const TensorRow& row) {
   if (row.status == Status::identical) return "identical";
   if (row.reason) return replace_all(to_string(row.status), "_", " ") + ": " + *row.reason;
   if (row.non_finite_mismatches > 0) return count_of(row.non_finite_mismatches, "value") + " NaN or Inf on one side";
-  if (row.unpadded_sqnr_db) return decibels(row.unpadded_sqnr_db) + " without padding";
+  if (row.unpadded_sqnr_db) return decibel_cell(row.unpadded_sqnr_db) + " without padding";
   if (row.has(Flag::not_float)) return fmt::format("{} of {} differ", row.mismatches, row.elements);
-  return fmt::format("{}", fmt::join(row.flags, ", "));
+  return replace_all(fmt::format("{}", fmt::join(row.flags, ", ")), "_", " ");
 }
 
 std::string heading(const Result& result) {
@@ -81,24 +51,25 @@ std::string outputs_section(const Result& result, const ShortNames& names) {
     std::ranges::stable_sort(shown, {}, [](const TensorRow* row) { return std::pair(row->identical(), row->sqnr_db); });
     shown.resize(most_outputs);
   }
-  Table table = {{shown.size() < judged ? fmt::format("Worst of {} outputs", judged) : "Output", "SQNR", "Cosine",
-                  "Top-1 agreement", "Top-1 accuracy", "Note"}};
+  TextTable table = {{shown.size() < judged ? fmt::format("Worst of {} outputs", judged) : "Output", "SQNR", "Cosine",
+                      "Top-1 agreement", "Top-1 accuracy", "Note"}};
   for (const TensorRow* row : shown) {
-    table.push_back({names.of(row->name), decibels(row->sqnr_db),
-                     row->cosine ? fmt::format("{:.6f}", *row->cosine) : "", percent(row->top1_agreement),
-                     row->reference_top1 ? percent(row->reference_top1) + " -> " + percent(row->target_top1) : "",
-                     remark(*row)});
+    table.push_back(
+        {names.of(row->name), decibel_cell(row->sqnr_db), row->cosine ? fixed(*row->cosine, 6) : "",
+         percent_cell(row->top1_agreement),
+         row->reference_top1 ? percent_cell(row->reference_top1) + " -> " + percent_cell(row->target_top1) : "",
+         remark(*row)});
   }
   return format_table(table);
 }
 
 std::string stages_section(const Result& result) {
   if (result.stages.size() < 2) return "";
-  Table table = {{"Stage", "Against reference", "Against previous", "Note"}};
+  TextTable table = {{"Stage", "Against reference", "Against previous", "Note"}};
   for (const Stage& stage : result.stages) {
     const bool is_first_bad = result.diagnosis && result.diagnosis->first_bad_stage == stage.name;
-    table.push_back({stage.name, stage.identical ? "identical" : decibels(stage.sqnr_db),
-                     stage.previous_identical ? "identical" : decibels(stage.previous_sqnr_db),
+    table.push_back({stage.name, stage.identical ? "identical" : decibel_cell(stage.sqnr_db),
+                     stage.previous_identical ? "identical" : decibel_cell(stage.previous_sqnr_db),
                      is_first_bad ? "first to go wrong" : ""});
   }
   return format_table(table);
@@ -112,10 +83,10 @@ std::string tensors_section(const Result& result, const ShortNames& names) {
   }
   std::ranges::stable_sort(worst, {}, &TensorRow::sqnr_db);
   worst.resize(std::min(worst.size(), most_rows));
-  Table table = {{"Worst tensors", "Operator", "SQNR", "Own SQNR", "Note"}};
+  TextTable table = {{"Worst tensors", "Operator", "SQNR", "Own SQNR", "Note"}};
   for (const TensorRow* row : worst) {
-    table.push_back(
-        {names.of(row->name), row->op.value_or(""), decibels(row->sqnr_db), decibels(row->own_sqnr_db), remark(*row)});
+    table.push_back({names.of(row->name), row->op.value_or(""), decibel_cell(row->sqnr_db),
+                     decibel_cell(row->own_sqnr_db), remark(*row)});
   }
   const Coverage& coverage = result.coverage;
   return format_table(table) +
@@ -126,19 +97,17 @@ std::string tensors_section(const Result& result, const ShortNames& names) {
 
 std::string placement_section(const Result& result) {
   std::string text;
-  if (const auto& acceleration = result.acceleration) {
-    text = wrapped(
-        "",
-        fmt::format("Placement{}: {} of {} on the accelerator{}, in {}.", result.device ? " on " + *result.device : "",
-                    acceleration->accelerated_nodes, count_of(acceleration->nodes, "node"),
-                    acceleration->mac_share ? " (" + percent(acceleration->mac_share) + " of the MACs)" : "",
-                    count_of(result.subgraphs.size(), "subgraph")));
+  if (result.acceleration) {
+    text = wrapped("",
+                   fmt::format("Placement{}: the accelerator runs {}.", result.device ? " on " + *result.device : "",
+                               acceleration_text(result)),
+                   2);
   }
   if (text.empty() && result.samples == 0 && !result.layers.empty()) {
     text = fmt::format("The report shows its {}.\n", count_of(result.layers.size(), "layer"));
   }
   if (result.float_mac_share > 0)
-    text += fmt::format("Left in float: {} of the MACs.\n", percent(result.float_mac_share));
+    text += fmt::format("Left in float: {} of the MACs.\n", percent_cell(result.float_mac_share));
   return text;
 }
 
@@ -147,12 +116,8 @@ std::string time_section(const Result& result, const ShortNames& names) {
   for (const Timing& total : result.total_times) {
     if (total.side != "target") continue;
     const Timing* before = total.on_host ? best_timing(result.total_times, "reference") : nullptr;
-    const char* label = total.source == time_source::roofline            ? "roofline, a rough estimate"
-                        : total.source == time_source::compiler_estimate ? "the compiler's estimate"
-                        : total.on_host                                  ? "measured on this CPU, one thread"
-                                                                         : "measured";
-    const std::string line = fmt::format("Time ({}): {}{}.", label, duration(&total),
-                                         before != nullptr ? " against the reference's " + duration(before) : "");
+    const std::string line = fmt::format("Time ({}): {}{}.", time_source_text(total), time_cell(&total),
+                                         before != nullptr ? " against the reference's " + time_cell(before) : "");
     const Layer* slowest = nullptr;
     double most = 0;
     for (const Layer& layer : result.layers) {
@@ -163,7 +128,7 @@ std::string time_section(const Result& result, const ShortNames& names) {
       }
     }
     const std::string more =
-        slowest != nullptr ? fmt::format(" Slowest: {} ({}).", names.of(slowest->name), percent(most)) : "";
+        slowest != nullptr ? fmt::format(" Slowest: {} ({}).", names.of(slowest->name), percent_cell(most)) : "";
     text += line + (line.size() + more.size() > terminal_width ? "\n " : "") + more + "\n";
   }
   std::vector<const Layer*> slow;
@@ -210,7 +175,7 @@ std::string findings_section(const Result& result, const ShortNames& names) {
   for (size_t index = 0; index < std::min(result.findings.size(), most_rows); ++index) {
     const Finding& finding = result.findings[index];
     text += fmt::format("\n{}. {}{}", index + 1, finding.tensor ? names.of(*finding.tensor) + "  " : "", finding.cause);
-    if (finding.cost_db) text += "  costs the output " + decibels(finding.cost_db);
+    if (finding.cost_db) text += "  costs the output " + decibel_cell(finding.cost_db);
     if (result.stages.size() > 1) text += "  in " + finding.stage;
     text += "\n" + wrapped("   ", names.within(finding.evidence));
     if (const TaskResult* task = worst_task(result.tasks); task != nullptr && finding.metric_cost)

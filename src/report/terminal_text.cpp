@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include <algorithm>
+#include <functional>
+#include <span>
 #include "base/text.h"
 
 namespace layerscope {
@@ -10,32 +13,71 @@ namespace {
 constexpr size_t longest_whole_name = 44;
 constexpr std::string_view ellipsis = "...";
 
-std::set<std::string> long_names_in(const Result& result) {
-  std::set<std::string> names;
-  const auto add = [&](const std::string& name) {
-    if (name.size() > longest_whole_name) names.insert(name);
+// A part that this many of a name's rivals have in the same place does not tell it from them.
+constexpr double shared_by = 0.9;
+
+// A name is read beside those of its own kind.
+std::vector<std::set<std::string>> names_by_kind(const Result& result) {
+  std::vector<std::set<std::string>> kinds;
+  const auto add = [&](const auto& items, const auto& name_of) {
+    std::set<std::string>& names = kinds.emplace_back();
+    for (const auto& item : items) names.insert(std::optional<std::string>(std::invoke(name_of, item)).value_or(""));
+    names.erase("");
   };
-  for (const auto* rows : {&result.inputs, &result.outputs, &result.tensors, &result.weights}) {
-    for (const TensorRow& row : *rows) {
-      add(row.name);
-      add(row.node.value_or(""));
-      add(row.target.value_or(""));
-    }
+  for (const auto* rows : {&result.tensors, &result.weights, &result.inputs, &result.outputs}) {
+    add(*rows, &TensorRow::name);
+    add(*rows, &TensorRow::node);
+    add(*rows, &TensorRow::target);
   }
-  for (const Layer& layer : result.layers) add(layer.name);
-  if (result.repair) {
-    for (const Change& change : result.repair->changes) add(change.tensor);
-  }
-  return names;
+  add(result.layers, &Layer::name);
+  if (result.repair) add(result.repair->changes, &Change::tensor);
+  if (result.speedup) add(result.speedup->steps, &SpeedStep::node);
+  return kinds;
 }
 
-std::string without_middle(const std::string& name, size_t head, size_t width) {
-  if (name.size() <= width) return name;
+struct Stretch {
+  size_t begin = 0;
+  size_t end = 0;
+  size_t size() const { return end - begin; }
+};
+
+// Parts end in a separator. The rivals of a part are the names that are equal up to it.
+std::vector<Stretch> shared_stretches(const std::string& name, std::span<const std::string> sorted_names) {
+  std::vector<Stretch> stretches;
+  std::span<const std::string> rivals = sorted_names;
+  for (size_t begin = 0; begin < name.size();) {
+    const size_t end = std::min(name.find_first_of("/._;:", begin), name.size() - 1) + 1;
+    const auto part_of = [&](std::string_view other) { return other.substr(begin, end - begin); };
+    const std::span<const std::string> alike = std::ranges::equal_range(rivals, part_of(name), {}, part_of);
+    const bool tells = static_cast<double>(alike.size()) < shared_by * static_cast<double>(rivals.size());
+    if (!tells && !stretches.empty() && stretches.back().end == begin) {
+      stretches.back().end = end;
+    } else if (!tells) {
+      stretches.push_back({begin, end});
+    }
+    rivals = alike;
+    begin = end;
+  }
+  return stretches;
+}
+
+// Cuts the middle out of the longest stretches first, until the name fits.
+std::string without(std::string name, std::vector<Stretch> stretches) {
   const auto is_inside_character = [&](size_t at) { return at < name.size() && (name[at] & 0xC0) == 0x80; };
-  size_t tail = name.size() - (width - head - ellipsis.size());
-  while (head > 0 && is_inside_character(head)) --head;
-  while (is_inside_character(tail)) ++tail;
-  return name.substr(0, head).append(ellipsis).append(name, tail);
+  std::ranges::stable_sort(stretches, std::greater(), &Stretch::size);
+  std::vector<Stretch> cuts;
+  size_t length = name.size();
+  for (const Stretch& stretch : stretches) {
+    if (length <= longest_whole_name || stretch.size() <= ellipsis.size()) break;
+    const size_t kept = stretch.size() - std::min(stretch.size(), length - longest_whole_name + ellipsis.size());
+    Stretch& cut = cuts.emplace_back(Stretch{stretch.begin + (kept + 1) / 2, stretch.end - kept / 2});
+    while (cut.begin > 0 && is_inside_character(cut.begin)) --cut.begin;
+    while (is_inside_character(cut.end)) ++cut.end;
+    length -= cut.size() - ellipsis.size();
+  }
+  std::ranges::sort(cuts, std::greater(), &Stretch::begin);
+  for (const Stretch& cut : cuts) name.replace(cut.begin, cut.size(), ellipsis);
+  return name;
 }
 
 }  // namespace
@@ -58,19 +100,15 @@ std::string wrapped(const std::string& lead, std::string_view text, size_t hang)
 }
 
 ShortNames::ShortNames(const Result& result) {
-  const std::set<std::string> names = long_names_in(result);
-  // Exporters put what tells names apart at either end, so several cuts are tried, the shortest first.
-  for (const size_t width : {longest_whole_name, size_t{64}, size_t{90}}) {
-    for (const size_t head : {width / 2, width / 5, width * 4 / 5}) {
-      std::map<std::string, int> uses;
-      for (const std::string& name : names) ++uses[without_middle(name, head, width)];
-      for (const std::string& name : names) {
-        if (std::string form = without_middle(name, head, width); uses[form] == 1) {
-          short_forms_.try_emplace(name, std::move(form));
-        }
-      }
+  std::map<std::string, int> uses;
+  for (const std::set<std::string>& kind : names_by_kind(result)) {
+    const std::vector<std::string> names(kind.begin(), kind.end());
+    for (const std::string& name : names) {
+      if (name.size() > longest_whole_name && !short_forms_.contains(name))
+        ++uses[short_forms_[name] = without(name, shared_stretches(name, names))];
     }
   }
+  std::erase_if(short_forms_, [&](const auto& entry) { return uses.at(entry.second) > 1; });
 }
 
 std::string ShortNames::of(const std::string& name) const {

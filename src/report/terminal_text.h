@@ -15,7 +15,7 @@ inline constexpr const char* simulation_banner =
 // `text` after `lead`, broken between words. Later lines start under its first word, or `hang` columns further in.
 std::string wrapped(const std::string& lead, std::string_view text, size_t hang = 0);
 
-// Cuts the middle out of a result's long names. Each is cut alike wherever it appears, and what is left fits no other.
+// Cuts what a result's long names share, never what tells them apart. Each is cut alike wherever it appears.
 class ShortNames {
  public:
   explicit ShortNames(const Result& result);

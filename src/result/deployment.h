@@ -52,6 +52,9 @@ struct Timing {
                     memory_bytes, spill, on_host, in_float);
 };
 
+// Why a layer is on the CPU: the accelerator cannot run it, the user asked for that, or no accelerator is in use.
+LAYERSCOPE_ENUM(Fallback, refused, asked_for, no_accelerator)
+
 // One unit of work as the target runs it.
 struct Layer {
   std::string name;  // Unique.
@@ -63,6 +66,7 @@ struct Layer {
   std::optional<std::string> placement;
   std::optional<int64_t> subgraph;
   std::optional<std::string> reason;  // Why the accelerator refused it.
+  std::optional<Fallback> fallback;   // The kind of that reason, where it is known.
   std::optional<Shape> shape;
   std::optional<Encoding> encoding;
   std::optional<int64_t> bits;
@@ -73,8 +77,8 @@ struct Layer {
   std::optional<Geometry> geometry;
 
   Figure over_roofline;  // Its time over its roofline, set only where that is far above the other layers' ratio.
-  LAYERSCOPE_FIELDS(name, type, id, nodes, tensor, inputs, placement, subgraph, reason, shape, encoding, bits, macs,
-                    parameters, attributes, times, geometry, over_roofline);
+  LAYERSCOPE_FIELDS(name, type, id, nodes, tensor, inputs, placement, subgraph, reason, fallback, shape, encoding, bits,
+                    macs, parameters, attributes, times, geometry, over_roofline);
 };
 
 // A run of layers on the accelerator.
@@ -100,6 +104,7 @@ struct Acceleration {
 // Where the target runs each layer, and how long it takes.
 struct Deployment {
   std::optional<std::string> device;
+  bool generic_device = false;               // It stands for no real chip.
   std::optional<std::string> compiler;       // With its version.
   std::optional<std::string> declared_task;  // What the vendor's config says that the model does.
   std::vector<Layer> layers;

@@ -4,6 +4,18 @@
 
 namespace layerscope {
 
+SourceNodes::SourceNodes(const ModelGraph& graph) {
+  for (const GraphNode& node : graph.nodes) by_name_[node.name] = &node;
+}
+
+std::vector<const GraphNode*> SourceNodes::of(const Layer& layer) const {
+  std::vector<const GraphNode*> nodes;
+  for (const std::string& name : layer.nodes) {
+    if (by_name_.contains(name)) nodes.push_back(by_name_.at(name));
+  }
+  return nodes;
+}
+
 const Timing* best_timing(const std::vector<Timing>& times, std::string_view side) {
   for (const char* source : {time_source::measured, time_source::compiler_estimate, time_source::roofline}) {
     for (const Timing& timing : times) {

@@ -102,7 +102,8 @@ struct GraphNode {
   int64_t macs = 0;
   int64_t parameters = 0;
   std::optional<Geometry> geometry;
-  LAYERSCOPE_FIELDS(name, op, inputs, outputs, attributes, macs, parameters, geometry);
+  bool macs_unknown = false;  // It multiplies, but its sizes are not known, so `macs` is 0.
+  LAYERSCOPE_FIELDS(name, op, inputs, outputs, attributes, macs, parameters, geometry, macs_unknown);
 };
 
 // The reference, without the nodes that only make constants.
@@ -112,6 +113,16 @@ struct ModelGraph {
   int64_t macs = 0;
   int64_t parameters = 0;
   LAYERSCOPE_FIELDS(nodes, constants, macs, parameters);
+};
+
+// Finds the nodes that a layer stands for. The graph must outlive it.
+class SourceNodes {
+ public:
+  explicit SourceNodes(const ModelGraph& graph);
+  std::vector<const GraphNode*> of(const Layer& layer) const;
+
+ private:
+  std::map<std::string, const GraphNode*> by_name_;
 };
 
 // A condition that the user set.
@@ -144,6 +155,7 @@ struct Result {
   std::map<std::string, std::string> sample_names;  // By index, for the samples that the result points at.
   ModelGraph graph;
   std::optional<std::string> device;
+  bool generic_device = false;  // It stands for no real chip.
   std::optional<std::string> compiler;
   std::optional<std::string> declared_task;
   std::optional<Acceleration> acceleration;
@@ -154,9 +166,9 @@ struct Result {
   std::vector<SpeedFinding> speed_findings;
   std::optional<Speedup> speedup;
   LAYERSCOPE_FIELDS(format, run, samples, notes, tasks, diagnosis, findings, rewrites, gates, repair, coverage, stages,
-                    inputs, outputs, tensors, weights, unpaired_targets, sample_names, graph, device, compiler,
-                    declared_task, acceleration, float_mac_share, subgraphs, layers, total_times, speed_findings,
-                    speedup);
+                    inputs, outputs, tensors, weights, unpaired_targets, sample_names, graph, device, generic_device,
+                    compiler, declared_task, acceleration, float_mac_share, subgraphs, layers, total_times,
+                    speed_findings, speedup);
 };
 
 // The most trustworthy time of one side, "reference" or "target": measured, else the compiler's, else the roofline.

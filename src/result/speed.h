@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/notes.h"
 #include "stats/figures.h"
 
 namespace layerscope {
@@ -46,8 +47,9 @@ struct Speedup {
   int64_t cpu_layers_after = 0;
   int64_t samples = 0;  // On which the two models were compared.
   Figure sqnr_db;       // Of the worst output; empty if all are identical.
+  Notes notes;          // On the new model. They are among the result's notes too.
   LAYERSCOPE_FIELDS(steps, before_us, after_us, layers_before, layers_after, cpu_layers_before, cpu_layers_after,
-                    samples, sqnr_db);
+                    samples, sqnr_db, notes);
 };
 
 }  // namespace layerscope

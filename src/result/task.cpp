@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/units.h"
 
 namespace layerscope {
 
@@ -30,8 +31,7 @@ bool is_ignored(const std::vector<TaskResult>& tasks, const std::string& output)
 
 std::string metric_text(const TaskResult& task, double value) {
   if (task.kind == TaskKind::custom) return fmt::format("{:.4g}", value);
-  const std::string text = fmt::format("{:.{}f}", value, task.kind == TaskKind::embed ? 2 : 1);
-  return text.find_first_of("123456789") == std::string::npos && text.starts_with('-') ? text.substr(1) : text;
+  return fixed(value, task.kind == TaskKind::embed ? 2 : 1);
 }
 
 std::string drop_text(const TaskResult& task, double drop) {

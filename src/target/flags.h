@@ -61,6 +61,8 @@ class Flags {
   void choices(const std::vector<std::string>& allowed) { all.back().choices = allowed; }
 
   std::vector<FlagSpec> all;
+  std::vector<std::string>
+      common;  // If any are named, `--help` shows only these flags, and `--help-all` the others too.
   std::vector<std::string>* unknown = nullptr;  // If set, unknown arguments go here and are not refused.
 
  private:

@@ -111,7 +111,7 @@ def test_scores_that_share_a_scale_with_boxes(tmp_path):
     assert rows(result)["y"]["sqnr_db"] > 50
     finding = first(result, "resolution", "y")
     assert finding["slice"] == "scores"
-    assert "100% of its values become 0" in finding["evidence"]
+    assert "100% of its values are 0, against none in float" in finding["evidence"]
     assert "separate outputs" in finding["advice"]
     assert "not the whole story" in result["diagnosis"]["verdict"]
 

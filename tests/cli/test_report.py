@@ -8,7 +8,7 @@ import zlib
 
 import jsonschema
 import pytest
-from support.product import ROOT, inspect, layerscope, shared
+from support.product import DIGITS, ROOT, inspect, layerscope, shared
 
 SAVED = ROOT / "tests/data/format-1/result.json"
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/result.schema.json").read_text()))
@@ -130,3 +130,38 @@ def test_a_huge_result_keeps_fewer_scatter_points_and_the_worst(tmp_path):
     points = set(zip(kept["reference"], kept["target"], strict=True))
     assert len(points) == 100 and (7, 57) in points
     assert points < set(zip(*scatter.values(), strict=True))
+
+
+def test_two_runs_print_what_differs(tmp_path):
+    models, samples = [DIGITS / "float.onnx", DIGITS / "int8.onnx"], ["--input", DIGITS / "inputs.npy", "--no-timing"]
+    good = inspect(tmp_path / "good", *models, *samples)
+    bad = inspect(tmp_path / "bad", models[0], DIGITS / "int8-faulty.onnx", *samples)
+    shown = layerscope("report", "good", "bad", cwd=tmp_path).stdout
+    assert shown.splitlines()[-1] == "comparison.html"
+    before, after = (result["outputs"][0]["sqnr_db"] for result in (good, bad))
+    assert re.search(rf"^Worst output's SQNR +{before:.1f} dB +{after:.1f} dB$", shown, re.M)
+    pairs = zip(good["inputs"] + good["tensors"], bad["inputs"] + bad["tensors"], strict=True)
+    gains = {a["name"]: b["sqnr_db"] - a["sqnr_db"] for a, b in pairs if a["sqnr_db"] is not None}
+    assert f"0 better, {sum(gain <= -0.5 for gain in gains.values())} worse" in shown
+    worst = min(gains, key=gains.get)
+    assert re.search(rf"^Largest changes.*\n{worst} .* {gains[worst]:.1f} dB$", shown, re.M)
+    assert "New findings: clipping at 'conv2'." in shown
+    assert "0 better, 0 worse" in layerscope("report", "good", "good/result.json", cwd=tmp_path).stdout
+
+
+def test_runs_for_two_devices_name_both_and_what_moved(tmp_path):
+    model = [DIGITS / "float.onnx", "--input", DIGITS / "inputs.npy", "--limit", 2, "--no-timing", "--no-diagnose"]
+    inspect(tmp_path / "a", *model, "--device-profile", "am62a")
+    denied = inspect(tmp_path / "b", *model, "--device-profile", "rdk-x5", "--deny", "type:Gemm")
+    shown = layerscope("report", "a", "b", cwd=tmp_path).stdout
+    assert re.search(r"^Device +AM62A, simulated +RDK-X5, simulated$", shown, re.M) and "devices differ" in shown
+    [moved] = [layer["name"] for layer in denied["layers"] if layer["fallback"] == "asked_for"]
+    assert f"Now on the CPU: '{moved}'." in shown
+
+
+def test_no_figure_is_minus_zero(tmp_path):
+    saved = json.loads(SAVED.read_text())
+    saved["outputs"][0]["sqnr_db"] = -0.01
+    (tmp_path / "result.json").write_text(json.dumps(saved))
+    shown = layerscope("report", SAVED, tmp_path, "-o", tmp_path).stdout
+    assert " 0.0 dB" in shown and "-0.0" not in shown

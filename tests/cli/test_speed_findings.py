@@ -89,3 +89,26 @@ def test_a_quantized_layer_without_an_integer_kernel_is_marked(tmp_path):
     )
     marked = [layer for layer in result["layers"] if any(timing["in_float"] for timing in layer["times"])]
     assert [layer["type"] for layer in marked] == ["Conv"] and marked[0]["tensor"] in ("b", "rb")
+
+
+@pytest.mark.parametrize(("base", "is_advised"), [("generic", True), ("rdk-x5", False)])
+def test_advice_names_only_operators_that_the_profile_takes(tmp_path, base, is_advised):
+    (tmp_path / "chip.yaml").write_text(f"based_on: {base}\nname: chip\noperators:\n  Conv: {{max_stride: 1}}\n")
+    nodes = [node("Conv", "x w", "a", strides=[2, 2]), node("Relu", "a", "b"), conv("b", "y")]
+    constants = {"w": normal(1, 8, 8, 2, 2)} | conv_constants(2, "y", 8, 8)
+    net = Net(tmp_path, nodes, [{"x": normal(0, 1, 8, 16, 16)}], ["y"], constants)
+    result = net.inspect("--device-profile", tmp_path / "chip.yaml")
+    assert ("SpaceToDepth" in by_cause(result)["fallback"]["advice"]) == is_advised
+    assert not result["generic_device"] and result["layers"][0]["fallback"] == "refused"
+
+
+def test_a_vendors_build_gets_the_advice_of_its_chips_profile(tmp_path):
+    build = shared("data/corpus/horizon/detector-rgb/model_output")
+    findings = inspect(tmp_path, shared("data/zoo/detector/float.onnx"), build, "--random", 1)["speed_findings"]
+    assert findings and not any("SpaceToDepth" in finding["advice"] for finding in findings)
+
+
+def test_a_denied_layer_is_not_told_to_change_its_form(tmp_path):
+    net = small_cnn(tmp_path)
+    result = net.inspect("--deny", "type:Conv")
+    assert result["generic_device"] and "asked for" in by_cause(result)["fallback"]["advice"]

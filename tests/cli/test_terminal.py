@@ -61,3 +61,22 @@ def test_a_decimal_comma_in_a_flag_is_refused(tmp_path, flag, value):
 def test_a_leading_zero_is_not_octal(tmp_path):
     layerscope("inspect", FLOAT, INT8, "--input", INPUTS, "--limit", "010", "--no-timing", "-o", tmp_path)
     assert load_result(tmp_path)["samples"] == 10
+
+
+def test_a_cut_name_keeps_every_part_that_tells(tmp_path):
+    names = [
+        f"StatefulPartitionedCall/model/{stage}/inverted_residual_block/{branch}/convolution/BiasAdd_output"
+        for stage in ("early", "later")
+        for branch in ("left", "right")
+    ]
+    nodes, constants = [], {}
+    for at, (source, name) in enumerate(zip(["x", *names], names, strict=False)):
+        nodes.append(conv(source, f"c{at}"))
+        nodes[-1].output[0] = name
+        constants |= conv_constants(at, f"c{at}", 3, 3)
+    net = Net(tmp_path, nodes, [{"x": normal(0, 1, 3, 8, 8)}], names[-1:], constants)
+    shown = layerscope("inspect", net.model, "--input", net.sample_folder, "--no-timing", "-o", tmp_path / "out").stdout
+    cut = re.findall(r"^(\S+) +Conv ", shown, re.M)
+    telling = "early|later|left|right"
+    assert sorted(re.findall(telling, name) for name in cut) == [re.findall(telling, name) for name in names]
+    assert max(map(len, cut)) <= 44

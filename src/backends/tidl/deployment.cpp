@@ -86,6 +86,7 @@ class DeploymentBuilder {
                 .macs = node.macs,
                 .parameters = node.parameters};
     if (!node.subgraph) layer.reason = refusal_of(node, artifacts_);
+    if (!artifacts_.session.offload) layer.fallback = Fallback::no_accelerator;
     if (graph_.is_shown) layer.tensor = node.outputs[0];
     read_tensors_[add_layer(std::move(layer), {place})] = node.inputs;
   }

@@ -29,7 +29,7 @@ Result fix_speed(const FixOptions& options, Progress& progress, const InspectHoo
 
   const auto amend = [&](Result& result) {
     result.speedup = faster.speedup;
-    result.notes.add_in_front(faster.notes);
+    result.notes.add_in_front(faster.speedup.notes);
     result.run.command = "fix";
     result.run.options = changed_options(to_json(options), to_json(FixOptions()));
     if (hooks.amend) hooks.amend(result);

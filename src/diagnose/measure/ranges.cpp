@@ -78,8 +78,6 @@ std::optional<DeadSlice> find_dead_slice(const Specimen& specimen, double step) 
                                   std::min(by_step, distance(reference, target))) /
                          signal;
     slice->range = extent(reference);
-    for_each_pair(reference, target, [&](float r, float t) { slice->zeroed_share += r != 0 && t == 0 ? 1 : 0; });
-    slice->zeroed_share /= static_cast<double>(value_count(target));
     if (!worst || slice->error_share > worst->error_share) worst = slice;
   }
   const double count = static_cast<double>(value_count(specimen.target));

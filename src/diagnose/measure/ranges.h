@@ -19,7 +19,6 @@ struct DeadSlice {
   int64_t count = 0;
   Interval range;
   double error_share = 0;
-  double zeroed_share = 0;
 
   // Its part of the whole tensor, flat.
   Tensor of(const Tensor& whole) const;

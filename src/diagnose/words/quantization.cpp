@@ -34,16 +34,34 @@ std::string step_text(const Rounding& rounding) {
   return number(rounding.step) + (rounding.is_estimated() ? " (estimated from the values)" : "");
 }
 
+double zero_share(const Series& whole, const DeadSlice& slice) {
+  Series part;
+  for (const Tensor& tensor : whole) part.push_back(slice.of(tensor));
+  double zeros = 0;
+  for_each_value(part, [&](float v) { zeros += v == 0 ? 1 : 0; });
+  return zeros / static_cast<double>(value_count(part));
+}
+
+// Empty unless the rounding makes many zeros.
+std::string zeros_text(const Specimen& specimen, const DeadSlice& slice) {
+  constexpr double many = 0.05;
+  const double before = zero_share(specimen.reference, slice);
+  const double after = zero_share(specimen.target, slice);
+  if (after - before < many) return {};
+  return fmt::format(", and {} of its values are 0, against {} in float", share_text(after),
+                     before > 0 ? share_text(before) : "none");
+}
+
 Finding explain_slice(const Specimen& specimen, const Rounding& rounding, const DeadSlice& slice) {
   Finding finding = specimen.finding(cause::resolution, pattern::slice);
   const ValueRange whole = reference_range(specimen);
   finding.slice = slice.input;
   finding.evidence = fmt::format(
       "The slice from '{}' (entries {} to {} of axis {}) lies in {} but shares a step of {} with values in {}. It is "
-      "left at {}, and {} of its values become 0.",
+      "left at {}{}.",
       slice.input, slice.first, slice.first + slice.count - 1, slice.axis,
       range_text(slice.range.low, slice.range.high), step_text(rounding), range_text(whole.min, whole.max),
-      decibels(slice.error_share), share_text(slice.zeroed_share));
+      decibels(slice.error_share), zeros_text(specimen, slice));
   return finding;
 }
 

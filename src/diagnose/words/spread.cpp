@@ -26,9 +26,9 @@ Finding explain_accumulation(const Subject& subject, const std::vector<const Sus
                         decibels(error), decibels(sum))
           : fmt::format("the errors of {} add up to about {}", tensors, decibels(error));
   Finding finding{.cause = cause::accumulation, .stage = subject.info().name, .impact_db = share_to_db(error)};
-  finding.evidence = fmt::format("{}: {}. The largest shares are those of {}.",
-                                 follows_others ? "Much of the error is spread" : "No single layer is at fault", books,
-                                 join(largest, ", "));
+  finding.evidence =
+      fmt::format("{}: {}. The largest shares are those of {}.",
+                  follows_others ? "Much of the error is spread" : "The error is spread", books, join(largest, ", "));
   finding.advice = "`layerscope fix` searches for the fewest changes that reach a goal.";
   return finding;
 }

@@ -40,7 +40,29 @@ std::string quality(const Result& result, bool all_identical, Figure steps) {
   return fmt::format("{}{} {} the reference's ({}).", lead, worst->subject, grade(worst->sqnr_db), figures);
 }
 
-std::string blame(const std::vector<Finding>& findings, bool is_far) {
+// Findings are ranked by the task's metric too, so the first need not be the largest error.
+bool is_largest_part(const Finding& finding, const Result& result) {
+  const auto is_larger = [&](const auto& other) {
+    return other.impact_db && *other.impact_db < *finding.impact_db - threshold::worthwhile_db;
+  };
+  const auto is_larger_elsewhere = [&](const TensorRow& row) {
+    return row.name != finding.tensor && std::ranges::count(finding.consequences, row.name) == 0 && is_larger(row);
+  };
+  return finding.impact_db && std::ranges::none_of(result.findings, is_larger) &&
+         std::ranges::none_of(result.tensors, is_larger_elsewhere);
+}
+
+std::string blame_spread(const Finding& spread, const std::vector<Finding>& findings) {
+  const char* kind = spread.cause == cause::clipping ? "clipping" : "rounding";
+  const auto single = std::ranges::find_if(findings, [](const Finding& one) { return one.tensor && !is_fault(one); });
+  if (single == findings.end())
+    return fmt::format("No single layer is at fault: the error is {}, spread over many.", kind);
+  return fmt::format("Most of the error is {}, spread over many layers; a smaller part comes from '{}'.", kind,
+                     *single->tensor);
+}
+
+std::string blame(const Result& result, bool is_far) {
+  const std::vector<Finding>& findings = result.findings;
   if (const auto fault = std::ranges::find_if(findings, is_model_fault); fault != findings.end()) {
     if (fault->cause == cause::input) return fmt::format("Mend the input '{}' first.", *fault->tensor);
     return fault->cause == cause::overflow
@@ -49,15 +71,16 @@ std::string blame(const std::vector<Finding>& findings, bool is_far) {
   }
   const auto first = std::ranges::find_if_not(findings, is_fault);
   if (first == findings.end()) return is_far ? "No layer was found that explains the error." : "No layer is at fault.";
+  if (!first->tensor) return blame_spread(*first, findings);
+  const bool is_largest = is_largest_part(*first, result);
   if (first->cause == cause::unknown) {
-    return fmt::format("The largest error is at '{}', for a cause that the evidence does not settle.", *first->tensor);
+    return fmt::format("{} error is at '{}', for a cause that the evidence does not settle.",
+                       is_largest ? "The largest" : "One", *first->tensor);
   }
   if (first->slice)
     return fmt::format("Quantization destroys the part of '{}' that comes from '{}'.", *first->tensor, *first->slice);
-  if (first->tensor)
-    return fmt::format("The error is that of quantization, and the largest part comes from '{}'.", *first->tensor);
-  return fmt::format("No single layer is at fault: the error is {}, spread over many.",
-                     first->cause == cause::clipping ? "clipping" : "rounding");
+  return fmt::format("The error is that of quantization, and {} comes from '{}'.",
+                     is_largest ? "the largest part" : "a part", *first->tensor);
 }
 
 }  // namespace
@@ -65,8 +88,7 @@ std::string blame(const std::vector<Finding>& findings, bool is_far) {
 std::string verdict_of(const Result& result, const Diagnosis& diagnosis, bool all_identical, Figure steps) {
   std::vector<std::string> sentences{quality(result, all_identical, steps)};
   const std::optional<WorstOutput> worst = worst_output(result);
-  if (!all_identical)
-    sentences.push_back(blame(result.findings, worst && worst->sqnr_db < -10 * std::log10(threshold::gross)));
+  if (!all_identical) sentences.push_back(blame(result, worst && worst->sqnr_db < -10 * std::log10(threshold::gross)));
   if (const auto runtime = std::ranges::find(result.findings, cause::runtime, &Finding::cause);
       runtime != result.findings.end()) {
     // What the user would get leads.

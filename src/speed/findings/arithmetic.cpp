@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "speed/findings/causes.h"
+#include "speed/findings/other_forms.h"
 
 namespace layerscope::speed {
 namespace {
@@ -17,18 +18,18 @@ constexpr double harmless_error = 1e-5;  // Of the outputs' energy.
 struct Obstacle {
   bool (*applies)(const Geometry& geometry);
   const char* fact;
-  const char* advice;
+  std::string advice;
 };
 
-const std::vector<Obstacle> obstacles = {
-    {[](const Geometry& g) { return g.depthwise; }, "a depthwise kernel, which gives the multipliers little to share",
-     "A plain Conv with fewer channels is often no slower on an array of multipliers. That needs retraining."},
-    {[](const Geometry& g) { return g.stride_area > 1; }, "a stride",
-     "Write the stride as a SpaceToDepth before a Conv. `layerscope fix --faster` does that where the device's profile "
-     "shows a gain."},
-    {[](const Geometry& g) { return g.channels % smallest_array != 0; }, "output channels that are no multiple of 8",
-     "Join layers that read the same tensor into one, or choose channel counts that fill the array."},
-};
+std::vector<Obstacle> obstacles_on(const DeviceProfile* profile) {
+  return {
+      {[](const Geometry& g) { return g.depthwise; }, "a depthwise kernel, which gives the multipliers little to share",
+       "A plain Conv with fewer channels is often no slower on an array of multipliers. That needs retraining."},
+      {[](const Geometry& g) { return g.stride_area > 1; }, "a stride", other_form_of_stride(profile)},
+      {[](const Geometry& g) { return g.channels % smallest_array != 0; }, "output channels that are no multiple of 8",
+       "Join layers that read the same tensor into one, or choose channel counts that fill the array."},
+  };
+}
 
 double rate_of(const Entry& entry) {
   if (entry.timing == nullptr || !entry.layer->geometry) return 0;
@@ -67,7 +68,7 @@ Findings find_poor_shapes(Timetable& table) {
   for (const Entry* entry : table.where([](const Entry& one) { return one.layer->placement != placement::cpu; }))
     best = std::max(best, rate_of(*entry));
   Findings findings;
-  for (const Obstacle& obstacle : obstacles) {
+  for (const Obstacle& obstacle : obstacles_on(table.profile())) {
     const std::vector<Entry*> group = table.where([&](const Entry& entry) {
       const double rate = rate_of(entry);
       return entry.share > 0 && rate > 0 && rate < slow_rate * best && obstacle.applies(*entry.layer->geometry);

@@ -24,9 +24,9 @@ Findings find_hotspots(Timetable& table) {
   for (const Entry* entry : entries) macs += static_cast<double>(entry->layer->macs.value_or(0));
   for (const Layer& layer : table.result().layers) all_macs += static_cast<double>(layer.macs.value_or(0));
   SpeedFinding finding = table.claim(speed_cause::hotspot, entries);
-  finding.evidence =
-      fmt::format("The most of the other time goes to {}: {}{}.", layers_text(finding), table.time_text(finding.share),
-                  macs > 0 ? fmt::format(", for {} of the MACs", share_text(macs / all_macs)) : "");
+  finding.evidence = fmt::format("Of the other time, the largest part goes to {}: {}{}.", layers_text(finding),
+                                 table.time_text(finding.share),
+                                 macs > 0 ? fmt::format(", for {} of the MACs", share_text(macs / all_macs)) : "");
   finding.advice = macs > 0 ? "This is plain work. Fewer channels or a smaller input would cut it, after retraining."
                             : "This is plain work. A smaller tensor would cut it, after retraining.";
   return {finding};
@@ -49,9 +49,9 @@ bool is_too_noisy(Timetable& table, Notes& notes) {
 }  // namespace
 }  // namespace speed
 
-void add_speed_findings(Result& result) {
+void add_speed_findings(Result& result, const std::optional<DeviceProfile>& profile) {
   using namespace speed;
-  Timetable table(result);
+  Timetable table(result, profile);
   const bool ranks = !is_too_noisy(table, result.notes);
   Findings all;
   for (const auto find :

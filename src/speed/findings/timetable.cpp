@@ -18,8 +18,8 @@ int trust_in(const Timing& timing) {
 
 }  // namespace
 
-Timetable::Timetable(const Result& result) : result_(&result) {
-  for (const GraphNode& node : result.graph.nodes) nodes_[node.name] = &node;
+Timetable::Timetable(const Result& result, const std::optional<DeviceProfile>& profile)
+    : result_(&result), profile_(profile ? &*profile : nullptr), nodes_(result.graph) {
   int best = 1;
   for (const Layer& layer : result.layers) {
     for (const Timing& timing : layer.times) best = std::max(best, trust_in(timing));
@@ -53,20 +53,13 @@ SpeedFinding Timetable::claim(const char* cause, std::span<Entry* const> entries
 }
 
 std::string Timetable::time_text(double share) const {
-  const char* source = sample_->on_host                           ? "on this CPU"
+  const char* source = sample_->on_host                           ? "as profiled on this CPU"
                        : sample_->source == time_source::roofline ? "by the roofline"
                        : sample_->source == time_source::measured ? "as measured"
                                                                   : "by the compiler's estimate";
   if (total_us_ == 0) return fmt::format("{} of the cycles {}", share_text(share), source);
-  return fmt::format("{} of {} {}", duration_text(share * total_us_), duration_text(total_us_), source);
-}
-
-std::vector<const GraphNode*> Timetable::nodes_of(const Layer& layer) const {
-  std::vector<const GraphNode*> nodes;
-  for (const std::string& name : layer.nodes) {
-    if (nodes_.contains(name)) nodes.push_back(nodes_.at(name));
-  }
-  return nodes;
+  // The layers' sum is not the time of one inference: they overlap on a device, and profiling slows them here.
+  return fmt::format("{} of the layers' {} {}", duration_text(share * total_us_), duration_text(total_us_), source);
 }
 
 std::string layers_text(const SpeedFinding& finding) {

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include "base/units.h"
+#include "hardware/profile.h"
 #include "result/result.h"
 
 namespace layerscope::speed {
@@ -18,23 +19,26 @@ struct Entry {
 
 class Timetable {
  public:
-  explicit Timetable(const Result& result);
+  // Both must outlive the table.
+  Timetable(const Result& result, const std::optional<DeviceProfile>& profile);
 
   const Result& result() const { return *result_; }
+  // Null where no profile describes the device.
+  const DeviceProfile* profile() const { return profile_; }
   // The slowest first.
   std::vector<Entry*> where(const std::function<bool(const Entry&)>& test);
   // Makes a finding of the entries, and takes their time out of the table.
   SpeedFinding claim(const char* cause, std::span<Entry* const> entries) const;
-  // Such as "12 ms of 40 ms by the compiler's estimate".
+  // Such as "12 ms of the layers' 40 ms by the compiler's estimate".
   std::string time_text(double share) const;
-  // The nodes of the reference that a layer stands for.
-  std::vector<const GraphNode*> nodes_of(const Layer& layer) const;
+  const SourceNodes& nodes() const { return nodes_; }
   bool is_of_this_computer() const { return sample_ != nullptr && sample_->on_host; }
 
  private:
   const Result* result_;
+  const DeviceProfile* profile_;
   std::vector<Entry> entries_;
-  std::map<std::string, const GraphNode*> nodes_;
+  SourceNodes nodes_;
   const Timing* sample_ = nullptr;  // Any one from the source in use.
   double total_us_ = 0;
 };

@@ -29,14 +29,13 @@ SpeedFinding find_float_kernels(Timetable& table) {
                   layers_text(finding), table.time_text(finding.share));
   finding.advice =
       "Its integer kernels need 8-bit roundings on the input, the weights and the output. Give such a layer all three, "
-      " "
       "or leave it in float without any.";
   return finding;
 }
 
 SpeedFinding find_conversion_layers(Timetable& table) {
   SpeedFinding finding = table.claim(speed_cause::conversion, table.where([&](const Entry& entry) {
-    return entry.share > 0 && only_converts(*entry.layer, table.nodes_of(*entry.layer));
+    return entry.share > 0 && only_converts(*entry.layer, table.nodes().of(*entry.layer));
   }));
   for (Entry* entry : table.where([](const Entry& one) { return one.share > 0 && one.timing->conversion_us > 0; })) {
     const double part = std::min(1.0, entry->timing->conversion_us.value_or(0) / entry->timing->time_us.value_or(1));

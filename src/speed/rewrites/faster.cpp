@@ -182,8 +182,8 @@ void fix_sizes(const std::vector<TensorMap>& samples, FasterModel& faster) {
   for (ValueInfo& input : faster.graph.inputs) {
     const Shape& shape = samples.front().at(input.name).shape();
     if (input.shape == shape) continue;
-    faster.notes.fact("faster.onnx takes '{}' in the fixed shape {}, as a device's compiler wants it.", input.name,
-                      to_string(shape));
+    faster.speedup.notes.fact("faster.onnx takes '{}' in the fixed shape {}, as a device's compiler wants it.",
+                              input.name, to_string(shape));
     input.shape = shape;
     input.dim_names.clear();
   }
@@ -212,7 +212,7 @@ FasterModel make_faster(const Graph& model, const std::vector<TensorMap>& sample
   }
   const bool counts_setup = profile.accelerator && profile.accelerator->setup_cycles;
   if (!counts_setup && faster.speedup.layers_after > 2 * faster.speedup.layers_before) {
-    faster.notes.gap(
+    faster.speedup.notes.gap(
         "faster.onnx has many more layers. The roofline counts neither their set-up nor the switches to the CPU that "
         "they replace, so time both models on the device.");
   }

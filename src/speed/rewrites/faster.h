@@ -8,7 +8,6 @@ namespace layerscope {
 struct FasterModel {
   Graph graph;
   Speedup speedup;
-  Notes notes;
 };
 
 // Rewrites nodes into equal forms for as long as that lowers the profile's roofline. The result gives the outputs of

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "tasks/metric.h"
 #include "tasks/picture.h"
 #include "tensor/convert.h"
@@ -61,8 +62,8 @@ class SignalMetric final : public Metric {
       std::tie(sums[scored], sums[reference_db], sums[target_db]) = std::tuple(1, before, after);
       // Pieces of one signal are near silence at times, where a ratio says little.
       score.change = task.pooled ? sums[size_t{target_moments} + sum_ee] : before - after;
-      score.description = task.labelled ? fmt::format("SI-SNR {:.1f} dB became {:.1f} dB", before, after)
-                                        : fmt::format("SI-SNR {:.1f} dB", after);
+      score.description = task.labelled ? fmt::format("SI-SNR {} dB became {} dB", fixed(before, 1), fixed(after, 1))
+                                        : fmt::format("SI-SNR {} dB", fixed(after, 1));
     }
     for (size_t i = 0; task.probabilities && i < reference.size(); ++i) {
       sums[decisions] += 1;

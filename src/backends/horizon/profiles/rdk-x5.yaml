@@ -4,7 +4,7 @@
 # The other operators are those of the generic profile. A build folder gives the true placement.
 based_on: generic
 name: RDK-X5
-aliases: [bayes-e]
+aliases: [bayes-e, horizon bpu bayes-e]
 description: D-Robotics X5, a Bayes-e BPU beside eight Cortex-A55 cores
 
 quantization:  # [2]

@@ -136,7 +136,10 @@ int inspect_from_config(const Arguments& options, Progress& progress) {
       result.notes.add(Note{note.kind, replace_all(note.text, "--letterbox", "--resize_with_pad true")});
     result.notes.add_in_front(plan.notes);
     if (config.offload) return;
-    for (Layer& layer : result.layers) layer.reason = "tidl_offload is false";
+    for (Layer& layer : result.layers) {
+      layer.reason = "tidl_offload is false";
+      layer.fallback = Fallback::no_accelerator;
+    }
   };
 
   Spreadsheet spreadsheet;
