@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from bench import trained_models
 from bench.common import BINARY, CACHE, measure, print_table
-from tests.support.browser import find_or_install_chromium, run_node
+from tests.support.browser import find_or_install_browser, run_node
 
 FOLDER = CACHE / "report"
 MOST_SECONDS_TO_OPEN = 2
@@ -59,7 +59,7 @@ def large_case() -> Case:
 def browse(chromium: str, page: Path) -> dict[str, float]:
     runs = []
     for _ in range(REPEATS):
-        done = run_node(chromium, "tests/measure.js", page)
+        done = run_node("tests/measure.js", page, ENGINE="chromium", BROWSER=chromium)
         if done.returncode != 0:
             raise RuntimeError(done.stderr)
         runs.append(json.loads(done.stdout))
@@ -67,7 +67,7 @@ def browse(chromium: str, page: Path) -> dict[str, float]:
 
 
 def main() -> int:
-    chromium = find_or_install_chromium()
+    chromium = find_or_install_browser("chromium")
     if not chromium:
         print("The report benchmark was skipped: it needs `chromium` on PATH.")
         return 0

@@ -1,8 +1,10 @@
 import type { FunctionComponent, VNode } from "preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useMemo } from "preact/hooks";
+import { selectionIn } from "./data/address";
+import { labelAmong } from "./data/comparison";
 import { countOf, words } from "./data/format";
 import { fileName, type Run } from "./data/run";
-import { useLocation, useView, type View, ViewContext } from "./state";
+import { useField, useStore, visit } from "./store";
 import { Accuracy } from "./tabs/Accuracy";
 import { Compare } from "./tabs/Compare";
 import { Performance } from "./tabs/Performance";
@@ -10,7 +12,9 @@ import { Repair } from "./tabs/Repair";
 import { Subgraphs } from "./tabs/Subgraphs";
 import { Summary } from "./tabs/Summary";
 import { useTheme } from "./theme";
-import { Choice, Missing } from "./ui/parts";
+import { useChoice } from "./ui/controls";
+import { Missing } from "./ui/parts";
+import { useView, type View, ViewContext } from "./view";
 
 interface Tab {
   key: string;
@@ -31,12 +35,12 @@ function tabsOf(runs: Run[], run: Run): [Tab, ...Tab[]] {
 }
 
 function TabList({ tabs }: { tabs: Tab[] }): VNode {
-  const { location, go } = useView();
+  const { tab } = useView();
   const onKeyDown = (event: KeyboardEvent): void => {
     const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
     if (!step) return;
-    const next = tabs.at((tabs.findIndex(({ key }) => key === location.tab) + step) % tabs.length)?.key;
-    go({ tab: next });
+    const next = tabs.at((tabs.findIndex(({ key }) => key === tab) + step) % tabs.length)?.key;
+    visit({ tab: next });
     document.getElementById(`tab-${next}`)?.focus();
   };
   return (
@@ -47,9 +51,9 @@ function TabList({ tabs }: { tabs: Tab[] }): VNode {
           role="tab"
           key={key}
           id={`tab-${key}`}
-          aria-selected={key === location.tab}
-          tabIndex={key === location.tab ? 0 : -1}
-          onClick={() => go({ tab: key })}
+          aria-selected={key === tab}
+          tabIndex={key === tab ? 0 : -1}
+          onClick={() => key !== tab && visit({ tab: key })}
         >
           {label}
         </button>
@@ -87,7 +91,8 @@ function Banners(): VNode {
 /** A fault in one tab leaves the others usable. */
 function Panel({ tab: { key, Content } }: { tab: Tab }): VNode {
   const [error] = useErrorBoundary((thrown) => console.error(thrown));
-  useLayoutEffect(() => window.scrollTo(0, 0), []);
+  const [scroll] = useField("scroll");
+  useLayoutEffect(() => window.scrollTo(0, Number(scroll)), []);
   return (
     <div class="stack" role="tabpanel" aria-labelledby={`tab-${key}`}>
       {error ? (
@@ -99,30 +104,37 @@ function Panel({ tab: { key, Content } }: { tab: Tab }): VNode {
   );
 }
 
-export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
-  const [asked, navigate] = useLocation();
-  const [theme, toggleTheme] = useTheme();
-  const run = runs[asked.run] ?? first;
-  const tabs = tabsOf(runs, run);
-  const tab = tabs.find(({ key }) => key === asked.tab) ?? tabs[0];
-  const location = { ...asked, tab: tab.key, run: run.index };
-  const place = useMemo(
-    () => run.placeOf(asked.selection ?? run.firstSelection),
-    [run, asked.selection?.kind, asked.selection?.name],
-  );
-  const go: View["go"] = (change) => navigate({ ...location, ...change });
-  const view: View = {
-    runs,
-    run,
-    location,
-    place,
-    theme,
-    go,
-    select: (kind, name) => go({ selection: { kind, name } }),
-  };
+function Title(): VNode {
+  const { runs, run, tab } = useView();
+  if (tab === "compare") return <h1>{runs.map((each) => labelAmong(each, runs)).join(" · ")}</h1>;
   const target = fileName(run.result.stages.at(-1)?.name ?? "");
   const { declared_task, device, compiler } = run.result;
-  const build = [declared_task && words(declared_task), device, compiler].filter(Boolean).join(" · ");
+  const build = [declared_task && words(declared_task), !target.includes(device ?? "") && device, compiler]
+    .filter(Boolean)
+    .join(" · ");
+  return (
+    <h1 title={`${run.modelName} against ${target}`}>
+      {run.modelName}
+      {target && target !== run.modelName && <span class="help"> against {target}</span>}
+      {build && <div class="help build">{build}</div>}
+    </h1>
+  );
+}
+
+export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
+  const [theme, toggleTheme] = useTheme();
+  const options = useMemo(() => runs.map((run) => ({ key: String(run.index), label: run.label, run })), [runs]);
+  const [chosen, runChoice] = useChoice("run", "Run", options);
+  const run = chosen?.run ?? first;
+  const tabs = tabsOf(runs, run);
+  const [asked] = useField("tab");
+  const tab = tabs.find(({ key }) => key === asked) ?? tabs[0];
+  const selected = useStore((fields) => JSON.stringify(selectionIn(fields)));
+  const view = useMemo((): View => {
+    const selection: View["selection"] = selected ? JSON.parse(selected) : undefined;
+    return { runs, run, tab: tab.key, selection, place: run.placeOf(selection ?? run.firstSelection), theme };
+  }, [runs, run, tab.key, selected, theme]);
+  const showsOneRun = tab.key !== "compare";
   useEffect(() => {
     document.title = `${run.modelName || "Report"} · layerscope`;
   }, [run]);
@@ -131,19 +143,8 @@ export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
     <ViewContext.Provider value={view}>
       <header class="masthead">
         <span class="brand">layerscope</span>
-        <h1 title={`${run.modelName} against ${target}`}>
-          {run.modelName}
-          {target && target !== run.modelName && <span class="help"> against {target}</span>}
-          {build && <div class="help build">{build}</div>}
-        </h1>
-        {runs.length > 1 && (
-          <Choice
-            label="Run"
-            options={runs.map(({ index, label }) => ({ key: String(index), label }))}
-            value={String(run.index)}
-            onChange={(key) => go({ run: Number(key) })}
-          />
-        )}
+        <Title />
+        {runs.length > 1 && showsOneRun && runChoice}
         <TabList tabs={tabs} />
         <button
           type="button"
@@ -155,8 +156,8 @@ export function App({ runs, first }: { runs: Run[]; first: Run }): VNode {
         </button>
       </header>
       <main class="stack">
-        <Banners />
-        <Panel key={tab.key === "compare" ? tab.key : `${tab.key} ${run.index}`} tab={tab} />
+        {showsOneRun && <Banners />}
+        <Panel key={showsOneRun ? `${tab.key} ${run.index}` : tab.key} tab={tab} />
       </main>
     </ViewContext.Provider>
   );

@@ -1,27 +1,27 @@
 // Prints, as JSON, how many seconds a report takes to open and to answer. bench/bench_report.py runs it.
-import { launch, openReport, openTab } from "./browser.js";
+import { launch, Reader } from "./browser.js";
 
 const browser = await launch();
-const { page, problems } = await openReport(browser, process.argv[2]);
+const reader = new Reader(await browser.newPage());
+await reader.open(process.argv[2]);
 const painted = () =>
-  page.evaluate(
+  reader.page.evaluate(
     () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now() / 1000)))),
   );
 
-async function timed(action) {
+/** A model without scopes has no button for them. */
+async function timedClick(selector) {
   const start = await painted();
-  await action();
+  await reader.page.evaluate((wanted) => document.querySelector(wanted)?.click(), selector);
   return (await painted()) - start;
 }
 
 // The page's clock starts with the navigation. It counts as usable once the graph is drawn.
-await page.locator(".box").first().waitFor();
+await reader.find(".drawing .box");
 const open = await painted();
 const tabs = [];
-for (const tab of ["Subgraphs", "Accuracy", "Performance", "Model Summary"])
-  tabs.push(await timed(() => openTab(page, tab)));
-// A model without scopes has no such button.
-const expandAll = await timed(() => page.evaluate(() => document.querySelector(".scopes button")?.click()));
+for (const tab of ["subgraphs", "accuracy", "performance", "summary"]) tabs.push(await timedClick(`#tab-${tab}`));
+const expandAll = await timedClick(".scopes button");
 await browser.close();
-if (problems.length > 0) throw new Error(problems.join("\n"));
+if (reader.problems.length > 0) throw new Error(reader.problems.join("\n"));
 console.log(JSON.stringify({ open, slowest_tab: Math.max(...tabs), expand_all: expandAll }));

@@ -1,21 +1,17 @@
 export type Cell = string | number | null | undefined;
 
 function quoted(cell: Cell): string {
-  if (typeof cell !== "string") return Number.isFinite(cell) ? String(cell) : "";
+  if (typeof cell === "number") return String(cell).replace("Infinity", "inf");
   // Names come from untrusted models, and a spreadsheet would run one that looks like a formula.
-  const text = /^[=+\-@\t\r]/.test(cell) ? `'${cell}` : cell;
+  const text = (cell ?? "").replace(/^[=+\-@\t\r]/, "'$&");
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-export function downloadCsv(name: string, rows: Cell[][]): void {
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(
-    new Blob(
-      rows.map((row) => `${row.map(quoted).join(",")}\r\n`),
-      { type: "text/csv" },
-    ),
-  );
-  link.download = name;
-  link.click();
-  URL.revokeObjectURL(link.href);
+/** Only a missing figure gives an empty cell. */
+export function toCsv(rows: Cell[][]): string {
+  return rows.map((row) => `${row.map(quoted).join(",")}\r\n`).join("");
+}
+
+export function csvFileName(...parts: string[]): string {
+  return `${parts.map((part) => part.replace(/[^\p{L}\p{N}.]+/gu, "_")).join("-")}.csv`;
 }

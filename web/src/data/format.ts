@@ -7,13 +7,13 @@ export function number(value: Figure, digits = 4): string {
   if (value == null) return none;
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-3 || size >= 1e7)) return value.toExponential(digits - 2);
-  return size >= 10 ** digits ? count(value) : String(Number(value.toPrecision(digits)));
+  return size >= 10 ** (digits - 1) ? count(value) : String(Number(value.toPrecision(digits)));
 }
 
 const wholeNumbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
 export function count(value: Figure): string {
-  return value == null ? none : wholeNumbers.format(value);
+  return value == null ? none : wholeNumbers.format(Math.round(value) || 0);
 }
 
 export function countOf(value: number, noun: string): string {
@@ -21,7 +21,7 @@ export function countOf(value: number, noun: string): string {
 }
 
 export function fixed(value: Figure, digits = 1): string {
-  return value == null ? none : value.toFixed(digits);
+  return value == null ? none : value.toFixed(digits).replace(/^-(?=[0.]*$)/, "");
 }
 
 export function decibels(value: Figure): string {
@@ -31,7 +31,7 @@ export function decibels(value: Figure): string {
 export function percent(share: Figure): string {
   if (share == null) return none;
   if (share > 0 && share < 0.0005) return "<0.1%";
-  return share < 1 && share >= 0.9995 ? ">99.9%" : `${(share * 100).toFixed(1)}%`;
+  return share < 1 && share >= 0.9995 ? ">99.9%" : `${fixed(share * 100)}%`;
 }
 
 function scaled(value: Figure, step: number, units: string[]): string {
@@ -55,16 +55,11 @@ export function words(name: string): string {
   return name.replaceAll("_", " ");
 }
 
-/** Keeps the end of a name, which tells it from its neighbours. */
-export function shortened(name: string, most: number): string {
-  return name.length <= most ? name : `…${name.slice(1 - most)}`;
-}
-
 export function extent(values: Iterable<Figure>): [number, number] | undefined {
   let low = Infinity;
   let high = -Infinity;
   for (const value of values) {
-    if (value == null) continue;
+    if (value == null || Number.isNaN(value)) continue;
     low = Math.min(low, value);
     high = Math.max(high, value);
   }

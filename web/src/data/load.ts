@@ -23,8 +23,17 @@ function markHostTimes({ stages, layers, total_times }: Result): void {
   }
 }
 
+/** An output is listed among the tensors too, but only the output's row has its top-1 and unpadded figures. */
+function joinOutputs(result: Result): void {
+  const twins = new Map([...result.inputs, ...result.tensors].map((row) => [row.name, row]));
+  result.outputs = result.outputs.map((output) => {
+    const known = Object.entries(output).filter(([, value]) => value != null);
+    return Object.assign(twins.get(output.name) ?? output, Object.fromEntries(known));
+  });
+}
+
 /** Makes missing lists empty, so that the rest of the page need not ask. */
-function completed(result: Result): Result {
+export function completed(result: Result): Result {
   result.run ??= {};
   result.graph ??= { nodes: [] };
   fillLists([result], "notes", "findings", "gates", "stages", "unpaired_targets", "subgraphs", "layers", "total_times");
@@ -34,6 +43,7 @@ function completed(result: Result): Result {
   fillLists(result.layers, "nodes", "inputs", "times");
   fillLists([result.inputs, result.outputs, result.tensors, result.weights].flat(), "flags", "inferences");
   markHostTimes(result);
+  joinOutputs(result);
   return result;
 }
 

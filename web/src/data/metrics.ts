@@ -1,5 +1,5 @@
 import { fixed, none, number, percent } from "./format";
-import type { Figure, MetricKey, TensorRow } from "./result";
+import type { Figure, Layer, MetricKey, TensorRow } from "./result";
 
 export interface Metric {
   key: MetricKey;
@@ -25,7 +25,7 @@ export const sqnr = metric(
   "sqnr_db",
   "SQNR",
   decibel,
-  "Signal over error, with all error from upstream. Higher is better; 6 dB is one bit.",
+  "Signal-to-quantization-noise ratio: signal over error, with all error from upstream. Higher is better; 6 dB is one bit.",
 );
 export const ownSqnr = metric(
   "own_sqnr_db",
@@ -60,6 +60,12 @@ export const clipped = metric(
 
 /** Error above this is float rounding or nearly so, and would squeeze the layers that matter into a corner of a plot. */
 export const decibelCeiling = 90;
+
+export const top1Metrics = [
+  metric("top1_agreement", "Top-1 agreement", score, "How often both sides pick the same class."),
+  metric("reference_top1", "Float top-1", score, "How often the float model picks the labelled class."),
+  metric("target_top1", "Target top-1", score, "How often the target picks the labelled class."),
+];
 
 export const metrics: Metric[] = [
   sqnr,
@@ -96,9 +102,7 @@ export const metrics: Metric[] = [
   ),
   clipped,
   metric("finite_sqnr_db", "Finite SQNR", decibel, "The SQNR of the elements that are neither NaN nor infinite."),
-  metric("top1_agreement", "Top-1 agreement", score, "How often both sides pick the same class."),
-  metric("reference_top1", "Float top-1", score, "How often the float model picks the labelled class."),
-  metric("target_top1", "Target top-1", score, "How often the target picks the labelled class."),
+  ...top1Metrics,
 ];
 
 export function metricsOf(rows: TensorRow[]): Metric[] {
@@ -122,6 +126,20 @@ export function isBroken(row: TensorRow): boolean {
   return (row.target_non_finite ?? 0) > (row.reference_non_finite ?? 0);
 }
 
+/** The figures that one NaN or Inf leaves undefined. */
+const pooled: MetricKey[] = ["sqnr_db", "cosine", "mse", "max_abs_error", "relative_euclidean", "mean_abs_error"];
+
+/** As `figureOf`, but NaN where such values are why it is missing. */
+export function figureOrNaN(row: TensorRow, key: MetricKey): Figure {
+  return figureOf(row, key) ?? (row.flags.includes("non_finite") && pooled.includes(key) ? Number.NaN : null);
+}
+
+/** The cosine that the vendor's own tool states for a layer. */
+export function vendorCosine(layer: Layer | undefined): Figure {
+  const cosine = Number.parseFloat(layer?.attributes?.vendor_cosine ?? "");
+  return Number.isNaN(cosine) ? null : cosine;
+}
+
 export function formatFigure(metric: Pick<Metric, "format">, value: Figure): string {
   if (value == null) return none;
   if (Number.isNaN(value)) return "NaN/Inf";
@@ -137,6 +155,11 @@ const flagMeanings = new Map([
   ["zero_target", "The target is all zero."],
   ["beyond_float64", "The values are so large or small that their squares do not fit float64."],
   ["empty", "The tensor has no elements."],
+  ["missing_samples", "The target has no value of the right size in some samples, so the figures rest on the others."],
+  [
+    "not_dequantized",
+    "The dump holds integer codes without their scale. A scale was fitted to the float values, which hides a wrong gain or offset.",
+  ],
 ]);
 
 export function flagMeaning(flag: string): string {

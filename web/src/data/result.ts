@@ -75,6 +75,8 @@ export interface TensorRow extends Partial<Record<MetricKey, Figure>> {
   elements?: Figure;
   mismatches?: Figure;
   masked?: Figure;
+  non_finite_mismatches?: Figure;
+  channel_axis?: Figure;
   shape_mismatches?: Figure;
   reference_non_finite?: Figure;
   target_non_finite?: Figure;
@@ -157,6 +159,7 @@ export interface GraphNode {
   outputs: string[];
   attributes?: Maybe<Record<string, string>>;
   macs?: Figure;
+  macs_unknown?: boolean;
   parameters?: Figure;
 }
 
@@ -172,6 +175,8 @@ export interface Finding {
   metric_cost?: Figure;
   impact_db?: Figure;
   pattern?: Maybe<string>;
+  slice?: Maybe<string>;
+  weight?: Maybe<string>;
   suggested_range?: Maybe<{ min: number; max: number }>;
   proof?: Maybe<{ edit: string; before_db?: Figure; after_db?: Figure }>;
 }

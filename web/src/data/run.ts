@@ -1,3 +1,4 @@
+import { Shortener } from "./names";
 import type { Finding, GraphNode, Layer, Result, TensorRow } from "./result";
 
 import { clocksOf, timeOf } from "./timing";
@@ -7,6 +8,8 @@ export const selectionKinds = ["tensor", "node", "layer"] as const;
 export interface Selection {
   kind: (typeof selectionKinds)[number];
   name: string;
+  /** For a weight that several nodes read, each with a row of its own: the node. */
+  reader?: string;
 }
 
 /** One place in the network, as each part of the result knows it. */
@@ -43,6 +46,9 @@ export class Run {
   readonly producers: Map<string, GraphNode>;
   readonly layers: Map<string, Layer>;
   readonly constants: Map<string, number[]>;
+  /** The inputs and the computed tensors, in the order of the network. */
+  readonly activations: TensorRow[];
+  private shortener?: Shortener;
   private readonly readers: Map<string, GraphNode>;
   private readonly layerOfNode: Map<string, Layer>;
   private readonly layerOfTensor: Map<string, Layer>;
@@ -65,6 +71,11 @@ export class Run {
     this.layerOfNode = indexBy(heaviestFirst, (layer) => layer.nodes);
     this.layerOfTensor = indexBy(heaviestFirst, (layer) => [layer.tensor]);
     this.findingOfTensor = indexBy(findings, (finding) => [finding.tensor]);
+    // The graph leaves out the nodes that only make constants.
+    const computed = tensors.filter((row) => this.nodes.size === 0 || this.producers.has(row.name) || isMeasured(row));
+    this.activations = [...new Set([inputs, computed, outputs].flat())].filter(
+      (row) => this.rows.get(row.name) === row,
+    );
   }
 
   get modelName(): string {
@@ -73,12 +84,11 @@ export class Run {
     return fileName(model?.path ?? stages[0]?.name ?? "");
   }
 
-  /** The inputs and the computed tensors, in the order of the network. */
-  get activations(): TensorRow[] {
-    const { inputs, tensors, outputs } = this.result;
-    // The graph leaves out the nodes that only make constants.
-    const computed = tensors.filter((row) => this.nodes.size === 0 || this.producers.has(row.name) || isMeasured(row));
-    return [inputs, computed, outputs].flat().filter((row) => this.rows.get(row.name) === row);
+  /** For the names of nodes and layers, and of the model's inputs and outputs. */
+  get names(): Shortener {
+    const ends = [...this.result.inputs, ...this.result.outputs].map(({ name }) => name);
+    this.shortener ??= new Shortener([...this.nodes.keys(), ...this.layers.keys(), ...ends]);
+    return this.shortener;
   }
 
   /** What is shown before the reader has chosen anything: the culprit, the most harmful tensor or the slowest layer. */
@@ -104,8 +114,17 @@ export class Run {
     if (selection.kind === "layer") return layer ? this.placeOfLayer(layer) : {};
     const node = this.nodes.get(selection.name);
     if (selection.kind === "node") return node ? this.placeOfNode(node) : {};
-    const row = this.rows.get(selection.name);
+    const { name, reader } = selection;
+    const read = reader
+      ? this.result.weights.find((weight) => weight.name === name && weight.node === reader)
+      : undefined;
+    const row = read ?? this.rows.get(name);
     return row ? this.placeOfRow(row) : { node: this.producers.get(selection.name) };
+  }
+
+  selectionOfRow(row: TensorRow): Selection {
+    const reader = this.rows.get(row.name) === row ? undefined : (row.node ?? undefined);
+    return { kind: "tensor", name: row.name, reader };
   }
 
   placeOfRow(row: TensorRow): Place {

@@ -64,6 +64,10 @@ export function metricText({ kind }: Task, value: Figure): string {
   return kind === "custom" ? number(value) : fixed(value, kind === "embed" ? 2 : 1);
 }
 
+export function scoreText(task: Task, value: Figure): string {
+  return metricText(task, value) + (task.kind === "signal" && value != null ? " dB" : "");
+}
+
 export function dropText(task: Task, drop: Figure): string {
   const unit = task.kind === "signal" && task.labelled ? " dB" : " points";
   return metricText(task, drop) + (task.kind === "custom" ? "" : unit);
@@ -79,6 +83,10 @@ export function judgedTasks({ tasks }: Result): Task[] {
 export function leadingTask(result: Result): Task | undefined {
   const loss = (task: Task): number => task.drop ?? -Number.MAX_VALUE;
   return judgedTasks(result).toSorted((a, b) => loss(b) - loss(a))[0];
+}
+
+export function metricName(task: Task): string {
+  return task.labelled || task.kind === "custom" ? task.metric : `${task.metric} against float`;
 }
 
 export function isIgnored({ tasks }: Result, output: string): boolean {

@@ -1,9 +1,12 @@
 import type { VNode } from "preact";
-import { countOf, shortened } from "../data/format";
-import type { Size } from "../ui/parts";
+import { useMemo } from "preact/hooks";
+import { countOf } from "../data/format";
+import type { Size } from "../ui/size";
+import { useView } from "../view";
 import type { Paint } from "./colouring";
-import { type Box, boxHeight, boxWidth, type Edge, edgePath, type Layout, type Point } from "./layout";
-import { isScope } from "./scopes";
+import { type Box, boxHeight, boxWidth, type Edge, edgePath, type Point } from "./layout";
+import { allScopes, isScope, type Scope } from "./scopes";
+import type { GraphState } from "./state";
 
 export interface Look {
   paint?: Paint;
@@ -11,30 +14,32 @@ export interface Look {
   blamed: boolean;
 }
 
-interface DrawingProps {
-  layout: Layout;
-  looks: Look[];
-  selected?: Box;
-  seen: Point & Size;
-  zoom: number;
-}
-
 /** Below this, text cannot be read and only slows the drawing. */
 const leastZoomForText = 0.35;
 
-function BoxShape({
-  box,
-  index,
-  look,
-  selected,
-  text,
-}: {
+interface BoxProps {
   box: Box;
   index: number;
   look?: Look;
   selected: boolean;
+  pointedAt: boolean;
+  /** The open scopes that start with this box. */
+  starts: Scope[];
   text: boolean;
-}): VNode {
+}
+
+function CloseButton({ scope, position }: { scope: Scope; position: number }): VNode {
+  return (
+    <g class="close" data-scope={scope.id} transform={`translate(${position * 19 + 4} -3)`}>
+      <title>Close {scope.path || scope.title}</title>
+      <circle r={8} />
+      <path d="M-4 0h8" />
+    </g>
+  );
+}
+
+function BoxShape({ box, index, look, selected, pointedAt, starts, text }: BoxProps): VNode {
+  const { names } = useView().run;
   const { item } = box;
   const scope = isScope(item);
   const name = scope ? `${item.path} (${item.vertices.length})` : item.selection.name;
@@ -57,12 +62,21 @@ function BoxShape({
       </title>
       {scope && <rect x={4} y={4} width={boxWidth} height={boxHeight} rx={radius} />}
       <rect width={boxWidth} height={boxHeight} rx={radius} />
-      {selected && <rect class="ring" x={-4} y={-4} width={boxWidth + 8} height={boxHeight + 8} rx={radius + 4} />}
+      {(selected || pointedAt) && (
+        <rect
+          class={selected ? "ring" : "ring cursor"}
+          x={-4}
+          y={-4}
+          width={boxWidth + 8}
+          height={boxHeight + 8}
+          rx={radius + 4}
+        />
+      )}
       {text && (
         <>
           <text class="title" x={inset} y={17}>
             {scope
-              ? `▸ ${shortened(item.title, room - 1)}`
+              ? `▸ ${names.within(item.title, room - 1)}`
               : item.title.length > room
                 ? `${item.title.slice(0, room - 1)}…`
                 : item.title}
@@ -71,10 +85,11 @@ function BoxShape({
             {figure}
           </text>
           <text class="subtitle" x={inset} y={33}>
-            {shortened(name, radius > 6 ? 24 : 26)}
+            {names.within(name, radius > 6 ? 24 : 26)}
           </text>
         </>
       )}
+      {text && starts.map((open, at) => <CloseButton key={open.id} scope={open} position={at} />)}
       {look?.blamed && (
         <g class="blame" transform={`translate(${boxWidth} 0)`}>
           <circle r={9} />
@@ -86,8 +101,18 @@ function BoxShape({
 }
 
 /** Only what is in sight is drawn. */
-export function Drawing({ layout, looks, selected, seen, zoom }: DrawingProps): VNode {
-  const text = zoom >= leastZoomForText;
+export function Drawing({ state, looks, seen }: { state: GraphState; looks: Look[]; seen: Point & Size }): VNode {
+  const { layout, tree, open, camera, boxOf } = state;
+  const selected = boxOf(state.selected);
+  const text = camera.zoom >= leastZoomForText;
+  const starts = useMemo(
+    () =>
+      Map.groupBy(
+        allScopes(tree, ({ id }) => open.has(id)),
+        ({ vertices }) => boxOf(vertices[0]),
+      ),
+    [layout],
+  );
   const inSight = (a: Point, b: Point): boolean =>
     Math.max(a.y, b.y) > seen.y - boxHeight && Math.min(a.y, b.y) < seen.y + seen.height + boxHeight;
   const edges = layout.edges.filter(({ from, to }) => inSight(from, to));
@@ -131,6 +156,8 @@ export function Drawing({ layout, looks, selected, seen, zoom }: DrawingProps): 
               index={index}
               look={looks[index]}
               selected={box === selected}
+              pointedAt={box === boxOf(state.cursor)}
+              starts={starts.get(box) ?? []}
               text={text}
             />
           ),

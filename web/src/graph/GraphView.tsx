@@ -1,77 +1,110 @@
 import type { VNode } from "preact";
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { shortened } from "../data/format";
+import { useMemo, useRef } from "preact/hooks";
 import { selectionOf } from "../data/run";
-import { useView } from "../state";
-import { useChoice } from "../ui/parts";
-import { colouringsOf } from "./colouring";
+import { useSwitch } from "../store";
+import { useChoice } from "../ui/controls";
+import { useSize } from "../ui/size";
+import { useView } from "../view";
+import { type Colouring, colouringsOf } from "./colouring";
 import type { Look } from "./Drawing";
-import { type Box, layOut } from "./layout";
-import { type Network, type Vertex, vertexAt } from "./network";
+import { LayerList } from "./LayerList";
+import { minimapWidth } from "./Minimap";
+import { isLinked, type Network, type Vertex, vertexAt } from "./network";
 import { PlacementLists, Tree } from "./Outline";
 import { Search } from "./Search";
-import { allScopes, isScope, scopesAround, scopesOpenAtFirst, scopeTree, verticesOf, visibleItems } from "./scopes";
-import { Viewport } from "./Viewport";
+import { allScopes, isScope, scopesAround, verticesOf } from "./scopes";
+import { type GraphState, useGraphState } from "./state";
+import { Viewport, ZoomButtons } from "./Viewport";
 
-/** Give it a new `key` along with a new network. */
-export function GraphView({ network }: { network: Network }): VNode {
-  const { run, place, go } = useView();
-  const frame = useRef<HTMLDivElement>(null);
-  const tree = useMemo(() => scopeTree(network.vertices), [network]);
-  const selected = useMemo(() => vertexAt(network, place), [network, place]);
-  const around = scopesAround(tree, selected);
-  const [open, setOpen] = useState(() => new Set([...scopesOpenAtFirst(tree), ...around.map(({ id }) => id)]));
-  const [asTree, setAsTree] = useState(false);
-  const [focus, setFocus] = useState(selected);
-  const [colouring, colouringChoice] = useChoice(
-    "Colour by",
-    useMemo(() => colouringsOf(run), [run]),
+interface GraphProps {
+  /** Names this network's scopes and camera in the address. */
+  id: string;
+  network: Network;
+  /** What the search covers, if that is more than this network. */
+  searched?: Vertex[];
+}
+
+const mostScopeCharacters = 24;
+
+function ScopeButtons({ state: { tree, open, cursor, setOpen } }: { state: GraphState }): VNode | null {
+  const { names } = useView().run;
+  if (!tree.some(isScope)) return null;
+  return (
+    <div class="toolbar scopes">
+      <button type="button" onClick={() => setOpen(allScopes(tree), true)}>
+        Expand all
+      </button>
+      <button type="button" onClick={() => setOpen(allScopes(tree), false)}>
+        Collapse all
+      </button>
+      {scopesAround(tree, cursor)
+        .filter(({ id }) => open.has(id))
+        .map((scope) => (
+          <button
+            type="button"
+            key={scope.id}
+            class="name"
+            aria-label={`Close ${scope.title}`}
+            title={`Close ${scope.path}`}
+            onClick={() => setOpen([scope], false)}
+          >
+            − {names.within(scope.title, mostScopeCharacters)}
+          </button>
+        ))}
+    </div>
   );
+}
 
-  useLayoutEffect(() => {
-    if (around.some(({ id }) => !open.has(id))) setOpen(new Set([...open, ...around.map(({ id }) => id)]));
-    setFocus(selected);
-  }, [selected]);
+function Legend({ colouring }: { colouring: Colouring }): VNode {
+  return (
+    <div class="scale help">
+      {colouring.legend.map(({ shade, text }) => (
+        <span key={shade}>
+          <i class={shade} /> {text}
+        </span>
+      ))}
+      <span>
+        <i /> no figure
+      </span>
+    </div>
+  );
+}
 
-  const layout = useMemo(() => layOut(visibleItems(tree, open), network.links), [tree, open, network]);
+export function GraphView({ id, network, searched = network.vertices }: GraphProps): VNode {
+  const { run } = useView();
+  const frame = useRef<HTMLDivElement>(null);
+  const stage = useRef<HTMLDivElement>(null);
+  const { width, height } = useSize(stage);
+  const size = { width: Math.max(0, width - minimapWidth), height };
+  const state = useGraphState(run.index > 0 ? `${id}.${run.index}` : id, network, size);
+  const [asTree, setAsTree] = useSwitch("tree");
+  const colourings = useMemo(() => colouringsOf(run), [run]);
+  const [colouring, colouringChoice] = useChoice("colour", "Colour by", colourings);
+  const linked = useMemo(() => isLinked(network), [network]);
+  const form = !linked ? "list" : asTree ? "tree" : "drawing";
+
   const looks = useMemo(() => {
     const blamed = new Set(run.result.findings.map((finding) => vertexAt(network, run.placeOf(selectionOf(finding)))));
-    return layout.boxes.map(({ item }): Look => {
+    return state.layout.boxes.map(({ item }): Look => {
       const vertices = verticesOf(item);
       return {
         paint: colouring?.paint(vertices.map((vertex) => vertex.place)),
         blamed: vertices.some((vertex) => blamed.has(vertex)),
       };
     });
-  }, [layout, colouring, run, network]);
-
-  const boxOf = (vertex?: Vertex): Box | undefined =>
-    vertex && layout.boxes.find(({ item }) => verticesOf(item).includes(vertex));
-  const select = (vertex?: Vertex): void => vertex && go({ selection: vertex.selection });
-  const pick = ({ item }: Box): void => {
-    if (isScope(item)) setOpen(new Set([...open, item.id]));
-    else select(item);
-    setFocus(verticesOf(item)[0]);
-  };
-  const step = (by: number): void => {
-    // An output is its producer's tensor, so stepping onto it would lead back to the producer.
-    const stops = network.vertices.filter((vertex) => !vertex.terminal || vertex.title === "Input");
-    select(stops[selected ? stops.indexOf(selected) + by : 0]);
-  };
-  const close = (id: string): void => {
-    setOpen(new Set([...open].filter((other) => other !== id)));
-    setFocus(selected);
-  };
+  }, [state.layout, colouring, run, network]);
 
   return (
-    <div class="graph" ref={frame}>
+    <div class={`graph as-${form}`} ref={frame}>
       <div class="toolbar">
-        <Search vertices={network.vertices} selected={selected} onPick={select} />
+        <Search vertices={searched} onPick={state.reveal} />
         <span class="push" />
-        {!asTree && colouringChoice}
-        <button type="button" aria-pressed={asTree} onClick={() => setAsTree(!asTree)}>
-          Tree
-        </button>
+        {form !== "tree" && colouringChoice}
+        {linked && (
+          <button type="button" aria-pressed={asTree} onClick={() => setAsTree(!asTree)}>
+            Tree
+          </button>
+        )}
         <button
           type="button"
           aria-label="Full screen"
@@ -81,58 +114,23 @@ export function GraphView({ network }: { network: Network }): VNode {
           ⤢
         </button>
       </div>
-      <PlacementLists vertices={network.vertices} selected={selected} onPick={select} />
-      {!asTree && tree.some(isScope) && (
-        <div class="toolbar scopes">
-          <button type="button" onClick={() => setOpen(new Set(allScopes(tree).map(({ id }) => id)))}>
-            Expand all
-          </button>
-          <button type="button" onClick={() => setOpen(new Set())}>
-            Collapse all
-          </button>
-          {around
-            .filter(({ id }) => open.has(id))
-            .map(({ id, title }) => (
-              <button
-                type="button"
-                key={id}
-                class="name"
-                aria-label={`Collapse ${title}`}
-                title={`Collapse ${title}`}
-                onClick={() => close(id)}
-              >
-                ▾ {shortened(title, 24)}
-              </button>
-            ))}
-        </div>
-      )}
-      {asTree ? (
-        <nav class="outline" aria-label="Tree of the network">
-          <Tree items={tree} selected={selected} onPick={select} />
-        </nav>
+      <PlacementLists vertices={network.vertices} selected={state.selected} onPick={state.reveal} />
+      {linked ? (
+        <ScopeButtons state={state} />
       ) : (
-        <Viewport
-          layout={layout}
-          looks={looks}
-          selected={boxOf(selected)}
-          focus={boxOf(focus)}
-          onPick={pick}
-          onStep={step}
-        />
+        <p class="help">The files do not say how the layers connect, so they are listed in order.</p>
       )}
-      <div class="scale help" style={asTree ? { display: "none" } : undefined}>
-        {colouring?.legend.map(({ shade, text }) => (
-          <span key={shade}>
-            <i class={shade} /> {text}
-          </span>
-        ))}
-        {colouring && (
-          <span>
-            <i /> no figure
-          </span>
+      <div class="stage" ref={stage}>
+        {form === "list" && <LayerList vertices={network.vertices} colouring={colouring} selected={state.selected} />}
+        {form === "tree" && (
+          <nav class="outline" aria-label="Tree of the network">
+            <Tree items={state.tree} state={state} />
+          </nav>
         )}
-        <span class="push">Drag to pan, Ctrl+wheel to zoom</span>
+        {form === "drawing" && <Viewport state={state} looks={looks} size={size} />}
       </div>
+      {form === "drawing" && <ZoomButtons state={state} size={size} />}
+      {form !== "tree" && colouring && <Legend colouring={colouring} />}
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Size } from "../ui/parts";
+import type { Size } from "../ui/size";
 import type { Look } from "./Drawing";
 import { boxHeight, boxWidth, type Layout, type Point } from "./layout";
 
@@ -11,6 +11,7 @@ interface MinimapProps {
   onMove: (point: Point) => void;
 }
 
+export const minimapWidth = 56;
 /** However long the network, a box stays at least this share of the map's height. */
 const leastBoxShare = 1 / 300;
 
@@ -38,6 +39,7 @@ export function Minimap({ layout, looks, seen, onMove }: MinimapProps): VNode {
   return (
     <svg
       class="minimap"
+      style={{ width: `${minimapWidth}px` }}
       viewBox={`0 0 ${layout.width} ${layout.height}`}
       preserveAspectRatio="none"
       aria-hidden="true"

@@ -1,41 +1,36 @@
 // The network as text: a tree of its scopes, and lists of its nodes by where they run.
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { count } from "../data/format";
-import { Badge, Choice } from "../ui/parts";
+import { Choice } from "../ui/controls";
+import { Badge } from "../ui/parts";
 import type { Vertex } from "./network";
 import { type Item, isScope, type Scope } from "./scopes";
 
-interface Picking {
-  selected?: Vertex;
-  onPick: (vertex: Vertex) => void;
-}
+import type { GraphState } from "./state";
 
-const isAccelerated = ({ place }: Vertex): boolean => place.layer?.placement === "accelerator";
-
-function Branch({ scope, ...picking }: Picking & { scope: Scope }): VNode {
-  const [toggled, setToggled] = useState<boolean>();
-  const open = toggled ?? scope.vertices.some((vertex) => vertex === picking.selected);
+function Branch({ scope, state }: { scope: Scope; state: GraphState }): VNode {
+  const open = state.open.has(scope.id);
   return (
     <li>
-      <button type="button" aria-expanded={open} onClick={() => setToggled(!open)}>
+      <button type="button" aria-expanded={open} onClick={() => state.setOpen([scope], !open)}>
         {open ? "▾" : "▸"} <span class="name">{scope.title}</span>{" "}
         <span class="help">{count(scope.vertices.length)}</span>
       </button>
-      {open && <Tree items={scope.children} {...picking} />}
+      {open && <Tree items={scope.children} state={state} />}
     </li>
   );
 }
 
-export function Tree({ items, ...picking }: Picking & { items: Item[] }): VNode {
+export function Tree({ items, state }: { items: Item[]; state: GraphState }): VNode {
   return (
     <ul>
       {items.map((item) =>
         isScope(item) ? (
-          <Branch key={item.id} scope={item} {...picking} />
+          <Branch key={item.id} scope={item} state={state} />
         ) : (
           <li key={item.id}>
-            <button type="button" aria-current={item === picking.selected} onClick={() => picking.onPick(item)}>
+            <button type="button" aria-current={item === state.selected} onClick={() => state.reveal(item)}>
               {item.title} <span class="name help">{item.selection.name}</span>{" "}
               {item.place.layer?.placement === "cpu" && <Badge tone="warn">CPU</Badge>}
             </button>
@@ -46,31 +41,42 @@ export function Tree({ items, ...picking }: Picking & { items: Item[] }): VNode 
   );
 }
 
-/** Nothing, unless the target says where its layers run. */
-export function PlacementLists({ vertices, selected, onPick }: Picking & { vertices: Vertex[] }): VNode | null {
-  const nodes = vertices.filter(({ selection }) => selection.kind === "node");
-  if (!nodes.some(({ place }) => place.layer?.placement)) return null;
-  const list = (label: string, listed: Vertex[]): VNode => (
+interface ListProps {
+  vertices: Vertex[];
+  selected?: Vertex;
+  onPick: (vertex: Vertex) => void;
+}
+
+function NodeList({ label, vertices, selected, onPick }: ListProps & { label: string }): VNode {
+  const options = useMemo(
+    () => [
+      { key: "", label: count(vertices.length) },
+      ...vertices.map(({ id, title, selection }) => ({ key: id, label: `${selection.name} (${title})` })),
+    ],
+    [vertices],
+  );
+  const onChange = (key: string): void => vertices.filter(({ id }) => id === key).forEach(onPick);
+  return (
     <Choice
       label={label}
-      options={[
-        { key: "", label: count(listed.length) },
-        ...listed.map(({ id, title, selection }) => ({ key: id, label: `${selection.name} (${title})` })),
-      ]}
-      value={selected && listed.includes(selected) ? selected.id : ""}
-      onChange={(key) => {
-        const vertex = listed.find(({ id }) => id === key);
-        if (vertex) onPick(vertex);
-      }}
+      options={options}
+      value={selected && vertices.includes(selected) ? selected.id : ""}
+      onChange={onChange}
     />
   );
+}
+
+/** Nothing, unless the target says where its layers run. Nodes that are in no layer run nowhere. */
+export function PlacementLists({ vertices, ...picking }: ListProps): VNode | null {
+  const lists = useMemo(() => {
+    const placed = vertices.filter(({ selection, place }) => selection.kind === "node" && place.layer?.placement);
+    return Map.groupBy(placed, ({ place }) => place.layer?.placement === "accelerator");
+  }, [vertices]);
+  if (lists.size === 0) return null;
   return (
     <div class="toolbar">
-      {list("Accelerated nodes", nodes.filter(isAccelerated))}
-      {list(
-        "Other nodes",
-        nodes.filter((node) => !isAccelerated(node)),
-      )}
+      <NodeList label="Accelerated nodes" vertices={lists.get(true) ?? []} {...picking} />
+      <NodeList label="Other nodes" vertices={lists.get(false) ?? []} {...picking} />
     </div>
   );
 }

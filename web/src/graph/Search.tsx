@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import type { Vertex } from "./network";
+import { useMemo, useState } from "preact/hooks";
+import { useField } from "../store";
+import { useView } from "../view";
+import { standsFor, type Vertex } from "./network";
 
 function matches({ title, selection, place }: Vertex, query: string): boolean {
   const names = [
@@ -13,23 +15,21 @@ function matches({ title, selection, place }: Vertex, query: string): boolean {
 }
 
 /** Enter goes to the next match, and Shift+Enter to the one before. */
-export function Search({
-  vertices,
-  selected,
-  onPick,
-}: {
-  vertices: Vertex[];
-  selected?: Vertex;
-  onPick: (vertex: Vertex) => void;
-}): VNode {
-  const [text, setText] = useState("");
+export function Search({ vertices, onPick }: { vertices: Vertex[]; onPick: (vertex: Vertex) => void }): VNode {
+  const { place } = useView();
+  const [text, setText] = useField("search");
+  const [visited, setVisited] = useState<Vertex>();
   const query = text.trim().toLowerCase();
-  const found = query ? vertices.filter((vertex) => matches(vertex, query)) : [];
-  const position = selected ? found.indexOf(selected) : -1;
+  const found = useMemo(() => (query ? vertices.filter((vertex) => matches(vertex, query)) : []), [vertices, query]);
+  // An output and its producer are one selection, so the selection alone cannot tell how far the search has come.
+  const isAtVisited = visited && (standsFor(visited, place) || visited.place.row === place.row);
+  const position = isAtVisited ? found.indexOf(visited) : found.findIndex((vertex) => standsFor(vertex, place));
+  const first = (): Vertex | undefined =>
+    found.find(({ selection }) => selection.name.toLowerCase() === query) ?? found[Math.max(0, position)];
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.key !== "Enter") return;
-    const exact = position < 0 ? found.find(({ selection }) => selection.name.toLowerCase() === query) : undefined;
-    const next = exact ?? found.at(event.shiftKey ? Math.max(position, 0) - 1 : (position + 1) % found.length);
+    const next = isAtVisited ? found.at((position + (event.shiftKey ? -1 : 1)) % found.length) : first();
+    setVisited(next);
     if (next) onPick(next);
   };
   return (
@@ -38,16 +38,16 @@ export function Search({
         type="search"
         aria-label="Search the graph"
         placeholder="Search"
-        title="Search by name or operator"
+        title="Search by name or operator. Enter goes to the next match."
         value={text}
-        onInput={(event) => setText(event.currentTarget.value)}
+        onInput={(event) => {
+          setText(event.currentTarget.value);
+          setVisited(undefined);
+        }}
         onKeyDown={onKeyDown}
       />
       <output class="help">
-        {query &&
-          (position < 0
-            ? `${found.length} found${found.length ? ", press Enter" : ""}`
-            : `${position + 1} of ${found.length}`)}
+        {query && (position < 0 ? `${found.length} found` : `${position + 1} of ${found.length}`)}
       </output>
     </>
   );

@@ -1,5 +1,5 @@
-import type { Size } from "../ui/parts";
-import type { Point } from "./layout";
+import type { Size } from "../ui/size";
+import { boxHeight, boxWidth, type Point } from "./layout";
 
 /** The point of the drawing that is in the middle of the view, and the magnification. */
 export interface Camera extends Point {
@@ -23,6 +23,15 @@ export function focused(point: Point, zoom: number, drawing: Size, view: Size): 
     y: within(point.y, drawing.height, view.height / zoom),
     zoom,
   };
+}
+
+/** Stays as it is if the point can be read from there, and else looks at it. */
+export function revealing(camera: Camera, point: Point, drawing: Size, view: Size): Camera {
+  const readable = camera.zoom >= readingZoom / 2;
+  const { width, height } = seenBy(camera, view);
+  const inSight =
+    Math.abs(point.x - camera.x) < (width - boxWidth) / 2 && Math.abs(point.y - camera.y) < height / 2 - boxHeight;
+  return readable && inSight ? camera : focused(point, readable ? camera.zoom : readingZoom, drawing, view);
 }
 
 /** `anchor`, in pixels from the middle of the view, stays where it is. */

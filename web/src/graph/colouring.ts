@@ -1,6 +1,6 @@
 // The ways of colouring a graph. A closed scope takes the colour of the worst that it holds, or of their sum.
-import { decibels, extent, percent } from "../data/format";
-import { figureOf, isBroken, type Metric, ownSqnr, sqnr } from "../data/metrics";
+import { decibels, extent, fixed, percent } from "../data/format";
+import { figureOf, isBroken, type Metric, ownSqnr, sqnr, vendorCosine } from "../data/metrics";
 import type { Place, Run } from "../data/run";
 import { type Clock, clocksOf, timeOf, totalTime } from "../data/timing";
 
@@ -18,6 +18,7 @@ export interface Colouring {
 }
 
 const decibelSteps = [50, 40, 30, 20, 10];
+const cosineSteps = [0.9999, 0.999, 0.99, 0.95, 0.8];
 const shareSteps = [0.01, 0.02, 0.05, 0.1, 0.2];
 const heat = (level: number, text: string): Paint => ({ shade: `heat-${level}`, text });
 
@@ -35,6 +36,16 @@ function byError(metric: Metric, label: string): Colouring {
     },
   };
 }
+
+const byVendorCosine: Colouring = {
+  key: "vendor_cosine",
+  label: "Vendor's cosine",
+  legend: [heat(0, `≥ ${cosineSteps[0]}`), ...cosineSteps.map((step, at) => heat(at + 1, `< ${step}`))],
+  paint: (places) => {
+    const worst = extent(places.map(({ layer }) => vendorCosine(layer)))?.[0];
+    return worst === undefined ? undefined : heat(cosineSteps.filter((step) => worst < step).length, fixed(worst, 6));
+  },
+};
 
 function byTime(run: Run, clock: Clock): Colouring {
   const total = totalTime(run.result.layers, clock) || 1;
@@ -70,7 +81,7 @@ const byPlacement: Colouring = {
   paint: (places) => {
     const placements = new Set(places.flatMap(({ layer }) => layer?.placement ?? []));
     if (placements.has("cpu")) return { shade: "on-cpu", text: placements.size > 1 ? "part CPU" : "CPU" };
-    return placements.has("accelerator") ? { shade: "on-accelerator", text: "" } : undefined;
+    return placements.has("accelerator") ? { shade: "on-accelerator", text: "accel." } : undefined;
   },
 };
 
@@ -82,6 +93,7 @@ export function colouringsOf(run: Run): Colouring[] {
   return [
     ...(has(ownSqnr) ? [byError(ownSqnr, "Own error")] : []),
     ...(has(sqnr) ? [byError(sqnr, "Accumulated error")] : []),
+    ...(layers.some((layer) => vendorCosine(layer) != null) ? [byVendorCosine] : []),
     ...(placements.size > 1 ? [byPlacement] : []),
     ...clocksOf(layers).map((clock) => byTime(run, clock)),
     ...(placements.size === 1 ? [byPlacement] : []),

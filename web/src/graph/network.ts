@@ -87,9 +87,15 @@ export function layerNetwork(run: Run, layers: Layer[]): Network {
   };
 }
 
+export function isLinked({ vertices, links }: Network): boolean {
+  return links.length > 0 || vertices.length < 2;
+}
+
+export function standsFor({ selection, place: { row, node, layer } }: Vertex, place: Place): boolean {
+  if (selection.kind === "layer") return layer === place.layer;
+  return selection.kind === "node" ? node === place.node : !place.node && row === place.row;
+}
+
 export function vertexAt({ vertices }: Network, place: Place): Vertex | undefined {
-  return vertices.find(({ selection, place: { row, node, layer } }) => {
-    if (selection.kind === "layer") return layer === place.layer;
-    return selection.kind === "node" ? node === place.node : !place.node && row === place.row;
-  });
+  return vertices.find((vertex) => standsFor(vertex, place));
 }

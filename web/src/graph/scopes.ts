@@ -84,8 +84,12 @@ export function scopeTree(vertices: Vertex[]): Item[] {
   );
 }
 
-export function allScopes(items: Item[]): Scope[] {
-  return items.filter(isScope).flatMap((scope) => [scope, ...allScopes(scope.children)]);
+/** Outer ones first. What lies in a scope that fails the test is left out too. */
+export function allScopes(items: Item[], test: (scope: Scope) => boolean = () => true): Scope[] {
+  return items
+    .filter(isScope)
+    .filter(test)
+    .flatMap((scope) => [scope, ...allScopes(scope.children, test)]);
 }
 
 export function visibleItems(items: Item[], open: ReadonlySet<string>): Item[] {

@@ -1,15 +1,16 @@
 // All that the result says in words and figures about the selected place.
 import type { VNode } from "preact";
 import * as format from "../data/format";
-import { figureOf, flagMeaning, formatFigure, metrics } from "../data/metrics";
+import { figureOrNaN, flagMeaning, formatFigure, metrics } from "../data/metrics";
 import type { GraphNode, Layer, Maybe, TensorRow, Timing } from "../data/result";
 import type { Run, Selection } from "../data/run";
 import { clockOf } from "../data/timing";
 import { layerInputs } from "../graph/network";
-import { useView } from "../state";
 import { PlacementBadge, StatusBadges } from "../ui/columns";
+import { Few, Link, NameLink } from "../ui/controls";
 import { Prose } from "../ui/Prose";
-import { Badge, type Fact, Facts, Few, Missing, NameLink, TabLink } from "../ui/parts";
+import { Badge, type Fact, Facts, Missing } from "../ui/parts";
+import { useView } from "../view";
 
 export function sampleName(run: Run, index: number): string {
   const name = run.result.sample_names?.[index];
@@ -22,7 +23,7 @@ function links(kind: Selection["kind"], names: string[]): VNode | undefined {
       <NameLink to={{ kind, name }} />
     </div>
   ));
-  return names.length > 0 ? <Few items={items} most={6} /> : undefined;
+  return names.length > 0 ? <Few id={`${kind}s`} items={items} most={6} /> : undefined;
 }
 
 const range = (span: Maybe<{ min: number; max: number }>): Maybe<string> =>
@@ -31,7 +32,7 @@ const unlessZero = (value: Maybe<number>, show = format.count): string | undefin
 
 function ErrorFigures({ row }: { row: TensorRow }): VNode {
   const figures = metrics.map((metric): Fact => {
-    const value = figureOf(row, metric.key);
+    const value = figureOrNaN(row, metric.key);
     return [
       metric.label,
       metric.unit === "dB" && Number.isFinite(value) ? format.decibels(value) : formatFigure(metric, value),
@@ -75,7 +76,11 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
           ["Encoding", row.encoding && format.encoding(row.encoding)],
           ["Float range", range(row.reference_range)],
           ["Target range", range(row.target_range)],
-          ["Worst channel", channel && `${channel.index}: ${format.decibels(channel.sqnr_db)}`],
+          [
+            "Worst channel",
+            channel &&
+              `${channel.index}${row.channel_axis == null ? "" : ` on axis ${row.channel_axis}`}: ${format.decibels(channel.sqnr_db)}`,
+          ],
           ["Worst sample", sample && `${sampleName(run, sample.index)}: ${format.decibels(sample.sqnr_db)}`],
           [
             "Unequal",
@@ -84,6 +89,11 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
           ["Float NaN/Inf", unlessZero(row.reference_non_finite)],
           ["Target NaN/Inf", unlessZero(row.target_non_finite)],
           ["Masked", unlessZero(row.masked)],
+          [
+            "Samples",
+            row.flags.includes("missing_samples") &&
+              `${format.count(row.samples)} of ${format.count(run.result.samples)}`,
+          ],
           ["Samples left out", unlessZero(row.shape_mismatches)],
           [
             "Partner",
@@ -93,7 +103,7 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
           ["Paired by", pairing],
           ["Axes permuted", row.permutation?.join(", ")],
         ]}
-      />{" "}
+      />
     </section>
   );
 }
@@ -106,7 +116,7 @@ function NodeDetails({ run, node }: { run: Run; node: GraphNode }): VNode {
         <span class="help shape">{format.shape(run.rows.get(name)?.shape ?? run.constants.get(name))}</span>
       </div>
     ));
-    return <Few items={items} most={6} />;
+    return <Few id="operands" items={items} most={6} />;
   };
   return (
     <section>
@@ -116,7 +126,11 @@ function NodeDetails({ run, node }: { run: Run; node: GraphNode }): VNode {
           ["Operator", node.op],
           ["Inputs", tensors(node.inputs)],
           ["Outputs", tensors(node.outputs)],
-          ["MACs", unlessZero(node.macs, format.compact), "Multiply-accumulate operations in one inference."],
+          [
+            "MACs",
+            node.macs_unknown ? "unknown" : unlessZero(node.macs, format.compact),
+            "Multiply-accumulate operations in one inference.",
+          ],
           ["Parameters", unlessZero(node.parameters, format.compact)],
         ]}
       />
@@ -128,7 +142,7 @@ function NodeDetails({ run, node }: { run: Run; node: GraphNode }): VNode {
 export function timingText(timing: Timing): string {
   return [
     timing.time_us != null &&
-      format.duration(timing.time_us) + (timing.spread_us == null ? "" : ` ± ${format.duration(timing.spread_us)}`),
+      format.duration(timing.time_us) + (timing.spread_us ? ` ± ${format.duration(timing.spread_us)}` : ""),
     timing.cycles != null && `${format.count(timing.cycles)} cycles`,
     timing.share != null && `${format.percent(timing.share)} of all layers`,
     unlessZero(timing.conversion_us) && `${format.duration(timing.conversion_us)} of it converting`,
@@ -169,7 +183,11 @@ function LayerDetails({ run, layer }: { run: Run; layer: Layer }): VNode {
           ["MACs", unlessZero(layer.macs, format.compact)],
           ["Parameters", unlessZero(layer.parameters, format.compact)],
           ...layer.times.map(
-            (timing): Fact => ["Time", `${timingText(timing)} (${clockOf(timing).label})`, clockOf(timing).meaning],
+            (timing): Fact => [
+              timing.side === "reference" ? "Time in float" : "Time",
+              `${timingText(timing)} (${clockOf(timing).origin})`,
+              clockOf(timing).meaning,
+            ],
           ),
           [
             "Over roofline",
@@ -185,7 +203,7 @@ function LayerDetails({ run, layer }: { run: Run; layer: Layer }): VNode {
 
 /** `layerFirst` leads with the target's view of the place instead of the float model's. */
 export function Details({ layerFirst = false }: { layerFirst?: boolean }): VNode {
-  const { run, place, location } = useView();
+  const { run, place, selection, tab } = useView();
   const { row, node, layer } = place;
   const finding = run.findingOf(row);
   const name = (layerFirst ? layer?.name : undefined) ?? node?.name ?? row?.name ?? layer?.name;
@@ -194,8 +212,8 @@ export function Details({ layerFirst = false }: { layerFirst?: boolean }): VNode
     <aside class="details" aria-label="Details">
       {name === undefined ? (
         <Missing>
-          {location.selection
-            ? `This run has no ${location.selection.kind} named ${location.selection.name}.`
+          {selection
+            ? `This run has no ${selection.kind} named ${selection.name}.`
             : "Click a node or a row to see its figures."}
         </Missing>
       ) : (
@@ -206,7 +224,7 @@ export function Details({ layerFirst = false }: { layerFirst?: boolean }): VNode
           <Badge tone="bad">{format.words(finding.cause)}</Badge> <Prose text={finding.evidence} />
         </p>
       )}
-      {row?.plots_at && location.tab === "summary" && <TabLink tab="subgraphs">Histograms and scatter plot →</TabLink>}
+      {row?.plots_at && tab === "summary" && <Link to={{ tab: "subgraphs" }}>Histograms and scatter plot →</Link>}
       <div class="parts">
         {layerFirst && layerPart}
         {row && <ErrorFigures row={row} />}

@@ -1,67 +1,73 @@
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
 import { encodingRange } from "../data/encoding";
 import { decibels, fixed, number, words } from "../data/format";
+import { whyNoAccuracy, whyNoSampleCurve } from "../data/hints";
 import { loadPlots } from "../data/load";
-import type { Curve, Plots, TensorRow } from "../data/result";
+import type { Curve, Histogram, Plots, TensorRow } from "../data/result";
 import { isMeasured, type Place, type Run } from "../data/run";
-import { useView } from "../state";
 import { Chart } from "../ui/Chart";
-import { Badge, Card, Missing, NameLink } from "../ui/parts";
+import { NameLink } from "../ui/controls";
+import { Hint } from "../ui/Prose";
+import { Badge, Card, Missing } from "../ui/parts";
 import type { Plot } from "../ui/plot";
+import { useView } from "../view";
 import { sampleName } from "./Details";
-import { curvePlot, histogramPlot, rSquared, scatterPlot } from "./plots";
+import { overflowOf, plotTitles, rSquared, tensorPlot } from "./plots";
+import { useLoaded } from "./useLoaded";
 
 interface Panel {
-  title: string;
+  kind: keyof Plots;
   help: string;
   plot?: Plot;
   whyMissing: string;
 }
 
-function panelsOf(run: Run, row: TensorRow, { histogram, scatter, by_channel, by_sample }: Plots): Panel[] {
+function histogramHelp(row: TensorRow, histogram?: Histogram): string {
   const limits = encodingRange(row.encoding);
-  const curve = (data: Curve | undefined, noun: string): Plot | undefined =>
-    data?.sqnr_db.some((value) => value != null) ? curvePlot(data, noun) : undefined;
-  const pooling = (data?: Curve): string => (data && data.group > 1 ? ` Each point pools ${data.group}.` : "");
-  const undefinedSqnr =
-    row.status === "identical" ? "The two sides are identical, so there is no error to plot." : undefined;
-  const { worst_channel: channel, worst_sample: sample } = row;
-  const fit = scatter && rSquared(scatter);
+  const { below, above } = histogram ? overflowOf(histogram, row) : {};
   return [
+    limits
+      ? `The encoding's range is ${number(limits[0])} to ${number(limits[1])}.`
+      : "The tensor has no known encoding range.",
+    below !== undefined && `The first bin holds all values down to ${number(below)}.`,
+    above !== undefined && `The last bin holds all values up to ${number(above)}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function panelsOf(run: Run, row: TensorRow, plots: Plots): Panel[] {
+  const pooling = (data?: Curve): string => (data && data.group > 1 ? ` Each point pools ${data.group}.` : "");
+  const noError = row.status === "identical" ? "The two sides are identical, so there is no error to plot." : undefined;
+  const { worst_channel: channel, worst_sample: sample } = row;
+  const fit = plots.scatter && rSquared(plots.scatter);
+  const panels: Panel[] = [
     {
-      title: "Histograms",
-      help: limits
-        ? `On shared bins. Dashed: the encoding's range, ${number(limits[0])} to ${number(limits[1])}.`
-        : "On shared bins. The tensor has no known encoding range.",
-      plot: histogram?.reference.length ? histogramPlot(histogram, row) : undefined,
+      kind: "histogram",
+      help: histogramHelp(row, plots.histogram),
       whyMissing: "The tensor has no finite values to count.",
     },
     {
-      title: "Quantized against float",
+      kind: "scatter",
       help: `Some elements, the worst among them. Dashed: y = x${fit == null ? "" : `, with R² ${fixed(fit, 5)} for these points`}. Flat ends mean clipping.`,
-      plot: scatter?.reference.length ? scatterPlot(scatter) : undefined,
       whyMissing: "The tensor has no finite values to plot.",
     },
     {
-      title: "Error by channel",
-      help: `Low points are channels that suffer most.${pooling(by_channel)}${channel ? ` Worst: ${channel.index}, ${decibels(channel.sqnr_db)}.` : ""}`,
-      plot: curve(by_channel, "Channel"),
-      whyMissing: undefinedSqnr ?? "The tensor has no channel axis with a defined SQNR.",
+      kind: "by_channel",
+      help: `The lowest channels suffer most.${pooling(plots.by_channel)}${channel ? ` Worst: ${channel.index}, ${decibels(channel.sqnr_db)}.` : ""}`,
+      whyMissing: noError ?? "The tensor has no channel axis with a defined SQNR.",
     },
     {
-      title: "Error by sample",
-      help: `Low points are inputs that suffer most.${pooling(by_sample)}${sample ? ` Worst: ${sampleName(run, sample.index)}, ${decibels(sample.sqnr_db)}.` : ""}`,
-      plot: curve(by_sample, "Sample"),
-      whyMissing:
-        undefinedSqnr ??
-        "No SQNR was kept for single samples. Weights have none; for other tensors, give more samples with --input.",
+      kind: "by_sample",
+      help: `The lowest samples suffer most.${pooling(plots.by_sample)}${sample ? ` Worst: ${sampleName(run, sample.index)}, ${decibels(sample.sqnr_db)}.` : ""}`,
+      whyMissing: noError ?? whyNoSampleCurve(run.result, run.result.weights.includes(row)),
     },
   ];
+  return panels.map((panel) => ({ ...panel, plot: tensorPlot(run, row, plots, panel.kind) }));
 }
 
 function WhyNoPlots({ run, place: { row, layer } }: { run: Run; place: Place }): VNode {
-  if (!run.result.samples && !row) return <NoSamples />;
+  if (!run.result.samples && !(row && isMeasured(row))) return <Hint text={whyNoAccuracy(run.result)} />;
   if (!row)
     return (
       <Missing>
@@ -73,7 +79,8 @@ function WhyNoPlots({ run, place: { row, layer } }: { run: Run; place: Place }):
   if (isMeasured(row))
     return (
       <Missing>
-        This result holds the tensor's figures but none of its values. Run layerscope inspect with --input to get them.
+        The result holds this tensor's figures but no plots. It has none for integers, biases and other single rows of
+        weights, values that do not vary, or inputs under --no-sample-data.
       </Missing>
     );
   const end = layer?.tensor && layer.tensor !== row.name ? layer.tensor : undefined;
@@ -91,31 +98,11 @@ function WhyNoPlots({ run, place: { row, layer } }: { run: Run; place: Place }):
   );
 }
 
-export function NoSamples(): VNode {
-  return (
-    <Missing>
-      No samples were compared, so there are no accuracy figures. To get them, run{" "}
-      <code>layerscope inspect MODEL.onnx TARGET --input DATA</code>.
-    </Missing>
-  );
-}
-
 /** The selected tensor's distributions. Their data is unpacked only now. */
 export function TensorPlots(): VNode {
   const { run, place } = useView();
   const { row } = place;
-  const [panels, setPanels] = useState<Panel[] | Error>([]);
-  useEffect(() => {
-    let wanted = true;
-    if (row?.plots_at) {
-      loadPlots(run.index, row)
-        .then((plots) => wanted && setPanels(panelsOf(run, row, plots)))
-        .catch((error: Error) => setPanels(error));
-    }
-    return () => {
-      wanted = false;
-    };
-  }, [run, row]);
+  const panels = useLoaded(async () => (row ? panelsOf(run, row, await loadPlots(run.index, row)) : []), [run, row]);
 
   if (!row?.plots_at || panels instanceof Error) {
     return (
@@ -136,9 +123,9 @@ export function TensorPlots(): VNode {
         {row.flags.includes("non_finite") && <Badge tone="warn">NaN and Inf are left out of these plots</Badge>}
         {row.flags.includes("mask") && <Badge tone="warn">masked elements are left out</Badge>}
       </h2>
-      {panels.map(({ title, help, plot, whyMissing }) => (
-        <Card key={title} title={title} help={plot && help}>
-          {plot ? <Chart plot={plot} height={200} /> : <Missing>{whyMissing}</Missing>}
+      {panels?.map(({ kind, help, plot, whyMissing }) => (
+        <Card key={kind} title={plotTitles[kind]} help={plot && help}>
+          {plot ? <Chart id={kind} plot={plot} height={200} /> : <Missing>{whyMissing}</Missing>}
         </Card>
       ))}
     </div>

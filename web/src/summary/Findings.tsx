@@ -1,20 +1,23 @@
 import type { VNode } from "preact";
 import { countOf, decibels, words } from "../data/format";
+import { whyNoDiagnosis } from "../data/hints";
 import type { Finding } from "../data/result";
-import { isMeasured, selectionOf } from "../data/run";
+import { selectionOf } from "../data/run";
 import { dropText, leadingTask } from "../data/tasks";
-import { useView } from "../state";
+import { Few, NameLink } from "../ui/controls";
 import { Prose } from "../ui/Prose";
-import { Badge, Few, NameLink } from "../ui/parts";
+import { Badge } from "../ui/parts";
+import { useView } from "../view";
+import { FindingPicture } from "./FindingPicture";
 
-function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNode {
+function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: number; pictured: boolean }): VNode {
   const { run } = useView();
   const target = selectionOf(finding);
   const op = run.placeOf(target).node?.op;
   const task = leadingTask(run.result);
   const consequences = finding.consequences ?? [];
   return (
-    <article class="finding">
+    <article class={pictured ? "finding pictured" : "finding"}>
       <span class="rank">{rank}</span>
       <div>
         <h3>
@@ -62,40 +65,46 @@ function FindingItem({ finding, rank }: { finding: Finding; rank: number }): VNo
           <p class="help spaced">
             Pushes these healthy tensors out of their range:{" "}
             <Few
+              id={`consequences${rank}`}
               most={4}
               items={consequences.map((name) => <NameLink key={name} to={{ kind: "tensor", name }} tab="subgraphs" />)}
             />
           </p>
         )}
       </div>
+      {pictured && <FindingPicture id={`finding${rank}`} finding={finding} />}
     </article>
   );
 }
 
-export function FindingList({ findings }: { findings: Finding[] }): VNode {
+/** Only the findings of the model that the result describes can be `pictured`. */
+export function FindingList({ findings, pictured = false }: { findings: Finding[]; pictured?: boolean }): VNode {
   return (
     <Few
+      id="findings"
       most={3}
       items={findings.map((finding, at) => (
-        <FindingItem key={`${finding.cause} ${finding.tensor}`} finding={finding} rank={at + 1} />
+        <FindingItem
+          key={`${finding.stage} ${finding.cause} ${finding.tensor}`}
+          finding={finding}
+          rank={at + 1}
+          pictured={pictured}
+        />
       ))}
     />
   );
 }
 
 export function Findings(): VNode {
-  const { diagnosis, findings, rewrites, samples, stages, tensors } = useView().run.result;
-  const whyNone =
-    samples || tensors.some(isMeasured)
-      ? "This run has no diagnosis. Run `layerscope inspect` on the float model and the target, without `--no-diagnose`, to find the layer at fault."
-      : "No samples were compared, so there is no diagnosis. To get one, run `layerscope inspect MODEL.onnx TARGET --input DATA`.";
+  const { result } = useView().run;
+  const { diagnosis, findings, rewrites, stages } = result;
   return (
     <section class="card verdict" aria-label="Verdict">
       <h2>Verdict</h2>
       <p class={diagnosis ? "lead" : ""}>
-        <Prose text={diagnosis?.verdict ?? whyNone} />
+        <Prose text={diagnosis?.verdict ?? whyNoDiagnosis(result)} />
       </p>
-      <FindingList findings={findings} />
+      <FindingList findings={findings} pictured />
       {rewrites?.map((rewrite) => (
         <p class="help rewrite" key={`${rewrite.stage} ${rewrite.kind}`}>
           <b>Rewrite, no fault{stages.length > 1 && `, in ${rewrite.stage}`}:</b>{" "}

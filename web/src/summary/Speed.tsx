@@ -1,9 +1,13 @@
 import type { VNode } from "preact";
 import { decibels, duration, percent, words } from "../data/format";
 import type { SpeedFinding, Speedup } from "../data/result";
-import { useView } from "../state";
+import { Few, NameLink } from "../ui/controls";
 import { Prose } from "../ui/Prose";
-import { Badge, Card, Few, NameLink } from "../ui/parts";
+import { Badge, Card } from "../ui/parts";
+import { useView } from "../view";
+
+/** The evidence names this many itself. */
+const layersInEvidence = 2;
 
 function SpeedItem({ finding, rank }: { finding: SpeedFinding; rank: number }): VNode {
   const links = (finding.layers ?? []).map((name) => (
@@ -23,9 +27,11 @@ function SpeedItem({ finding, rank }: { finding: SpeedFinding; rank: number }): 
         <p>
           <b>Change:</b> <Prose text={finding.advice ?? ""} />
         </p>
-        <p class="spaced">
-          <Few most={4} items={links} />
-        </p>
+        {links.length > layersInEvidence && (
+          <p class="spaced">
+            <Few id={`speed${rank}`} most={4} items={links} />
+          </p>
+        )}
       </div>
     </article>
   );
@@ -44,7 +50,7 @@ function Rewritten({ speedup }: { speedup: Speedup }): VNode {
         Layers on the CPU: {speedup.cpu_layers_after}, from {speedup.cpu_layers_before}. The outputs are{" "}
         {speedup.sqnr_db == null ? "identical" : `equal to ${decibels(speedup.sqnr_db)}`}.
       </p>
-      <Few most={6} items={steps} />
+      <Few id="steps" most={6} items={steps} />
     </Card>
   );
 }
@@ -59,7 +65,7 @@ export function Speed(): VNode {
       {speedup && <Rewritten speedup={speedup} />}
       {items.length > 0 && (
         <Card title="Where the time goes">
-          <Few most={3} items={items} />
+          <Few id="speed" most={3} items={items} />
         </Card>
       )}
     </>

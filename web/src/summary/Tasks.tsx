@@ -1,11 +1,12 @@
 // Each task's metric, by class and by sample.
 import type { VNode } from "preact";
 import { count, countOf, fixed, number } from "../data/format";
-import { type ClassResult, dropText, leadingTask, metricText, type Task } from "../data/tasks";
-import { useView } from "../state";
+import { type ClassResult, dropText, leadingTask, metricName, metricText, scoreText, type Task } from "../data/tasks";
 import { numberColumn } from "../ui/columns";
-import { Card, type Fact, Facts, Few, Tile } from "../ui/parts";
+import { Few } from "../ui/controls";
+import { Card, type Fact, Facts, Tile } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
+import { useView } from "../view";
 import { ChangedSamples } from "./ChangedSamples";
 
 const detailLabels: Record<string, string> = {
@@ -27,7 +28,7 @@ const detailLabels: Record<string, string> = {
 };
 
 function headline(task: Task): string {
-  const target = metricText(task, task.target) + (task.kind === "signal" && task.target != null ? " dB" : "");
+  const target = scoreText(task, task.target);
   return task.reference == null ? target : `${metricText(task, task.reference)} → ${target}`;
 }
 
@@ -41,9 +42,9 @@ function uncertainty(task: Task): string {
 export function TaskTile(): VNode | null {
   const task = leadingTask(useView().run.result);
   if (task?.target == null) return null;
-  const against = task.labelled || task.kind === "custom" ? "" : " against float";
+
   return (
-    <Tile label={task.metric + against} value={headline(task)}>
+    <Tile label={metricName(task)} value={headline(task)}>
       {uncertainty(task)}
     </Tile>
   );
@@ -68,13 +69,13 @@ function classColumns({ kind }: Task): Column<ClassResult>[] {
   ];
 }
 
-function TaskCard({ task }: { task: Task }): VNode {
+function TaskCard({ id, task }: { id: string; task: Task }): VNode {
   const facts: Fact[] = [
     [task.metric, [headline(task), uncertainty(task)].filter(Boolean).join(". ")],
     ["Outputs", `${task.outputs.join(", ")}${task.kind === "custom" ? "" : `: ${task.reading}`}`],
     ...Object.entries(detailLabels)
       .filter(([key]) => key in task.details)
-      .map(([key, label]): Fact => [label, number(task.details[key])]),
+      .map(([key, label]): Fact => [label, number(task.details[key], 3)]),
   ];
   const truth = task.labelled ? "your labels" : "the float model's own answers";
   const help = [
@@ -88,7 +89,7 @@ function TaskCard({ task }: { task: Task }): VNode {
       <div class="task">
         <Facts facts={facts} />
         <ChangedSamples task={task} />
-        {task.classes.length > 0 && <Table items={task.classes} columns={classColumns(task)} rows={6} />}
+        {task.classes.length > 0 && <Table id={id} items={task.classes} columns={classColumns(task)} rows={12} />}
       </div>
     </Card>
   );
@@ -96,5 +97,11 @@ function TaskCard({ task }: { task: Task }): VNode {
 
 export function Tasks(): VNode {
   const tasks = useView().run.result.tasks.filter(({ kind }) => kind !== "ignore");
-  return <Few most={2} items={tasks.map((task) => <TaskCard key={task.kind + task.outputs.join()} task={task} />)} />;
+  return (
+    <Few
+      id="tasks"
+      most={2}
+      items={tasks.map((task, at) => <TaskCard id={`task${at}`} key={task.kind + task.outputs.join()} task={task} />)}
+    />
+  );
 }

@@ -1,34 +1,13 @@
 import type { VNode } from "preact";
 import { compact, count, countOf, decibels, percent, words } from "../data/format";
-import { figureOf } from "../data/metrics";
-import type { Result, TensorRow } from "../data/result";
+import { judgedOutputs, worstOutput } from "../data/outputs";
+import type { Result } from "../data/result";
 import { isMeasured } from "../data/run";
-import { isIgnored } from "../data/tasks";
+import { accelerationOf, macsText, nodesText, sumOf } from "../data/size";
 import { clockOf } from "../data/timing";
-import { useView } from "../state";
 import { Meter, Tile } from "../ui/parts";
+import { useView } from "../view";
 import { TaskTile } from "./Tasks";
-
-const judgedOutputs = (result: Result): TensorRow[] => result.outputs.filter(({ name }) => !isIgnored(result, name));
-
-/** The lowest SQNR among the outputs, in words where it has no number. */
-export function worstOutput(result: Result): { row?: TensorRow; text: string } {
-  const outputs = judgedOutputs(result);
-  const compared = outputs.filter(isMeasured);
-  const broken = compared.find(
-    (row) => row.status !== "identical" && row.flags.includes("non_finite") && row.sqnr_db == null,
-  );
-  if (broken) return { row: broken, text: "NaN or Inf" };
-  const key = (row: TensorRow): number => figureOf(row, "sqnr_db") ?? Number.MAX_VALUE;
-  const row = compared.reduce<TensorRow | undefined>(
-    (worst, other) => (worst && key(worst) <= key(other) ? worst : other),
-    undefined,
-  );
-  if (!row) return { text: "not compared" };
-  if (row.status === "identical")
-    return { row, text: compared.length === outputs.length ? "identical" : "partly compared" };
-  return { row, text: row.sqnr_db == null ? "undefined" : decibels(row.sqnr_db) };
-}
 
 function OutputTile({ result }: { result: Result }): VNode {
   const { row, text } = worstOutput(result);
@@ -62,49 +41,52 @@ function CoverageTile({ result: { coverage } }: { result: Result }): VNode | nul
   );
 }
 
-function AccelerationTile({ result: { acceleration, device } }: { result: Result }): VNode {
-  if (!acceleration?.nodes) {
-    return (
-      <Tile label="Accelerated" value="unknown">
-        The target does not say where its layers run. Vendor artifacts and the built-in quantizer do.
-      </Tile>
-    );
-  }
-  const { accelerated_nodes, nodes, mac_share } = acceleration;
+function AccelerationTile({ result }: { result: Result }): VNode | null {
+  const acceleration = accelerationOf(result);
+  if (!acceleration) return null;
   return (
-    <Tile label="Accelerated" value={percent(accelerated_nodes / nodes)}>
-      <Meter share={accelerated_nodes / nodes} />
-      {count(accelerated_nodes)} of {countOf(nodes, "node")}
-      {mac_share != null && `, ${percent(mac_share)} of the MACs`}
-      {device && `, on ${device}`}
+    <Tile label={acceleration.label} value={acceleration.value}>
+      <Meter share={acceleration.share} />
+      {acceleration.rest}
+    </Tile>
+  );
+}
+
+function ModelTile({ result }: { result: Result }): VNode | null {
+  const { graph, layers, float_mac_share } = result;
+  const size = graph.nodes.length > 0 ? nodesText(result) : countOf(layers.length, "layer");
+  const macs = macsText(graph.macs || sumOf(layers, (layer) => layer.macs), graph.macs ? graph.nodes : []);
+  const parts = [
+    macs
+      ? size
+      : (graph.nodes.length === 0 || graph.nodes.some((node) => node.macs_unknown)) && "The MACs are not known",
+    graph.parameters && `${compact(graph.parameters)} parameters`,
+    float_mac_share && `${percent(float_mac_share)} of the MACs stay in float`,
+  ];
+  if (graph.nodes.length + layers.length === 0) return null;
+  return (
+    <Tile label="Model" value={macs ? `${macs} MACs` : size}>
+      {parts.filter(Boolean).join("; ")}
     </Tile>
   );
 }
 
 export function Tiles(): VNode {
   const { result } = useView().run;
-  const { graph, total_times, float_mac_share } = result;
-  const macs = graph.macs || result.layers.reduce((sum, layer) => sum + (layer.macs ?? 0), 0);
-  const total = total_times.find((timing) => timing.side !== "reference");
+  const total = result.total_times.find((timing) => timing.side !== "reference");
   const clock = total && clockOf(total);
   return (
     <div class="tiles">
       <TaskTile />
-      <OutputTile result={result} />
-      <CoverageTile result={result} />
+      {result.samples ? <OutputTile result={result} /> : null}
+      {result.samples ? <CoverageTile result={result} /> : null}
       <AccelerationTile result={result} />
       {clock && (
         <Tile label="One inference" value={clock.format(total[clock.field])}>
-          {clock.label}
+          {clock.source === "measured" ? clock.origin : `${clock.origin}; nothing was timed`}
         </Tile>
       )}
-      {graph.nodes.length > 0 && (
-        <Tile label="Model" value={macs ? `${compact(macs)} MACs` : countOf(graph.nodes.length, "node")}>
-          {graph.parameters ? `${compact(graph.parameters)} parameters, ` : ""}
-          {countOf(graph.nodes.length, "node")}
-          {float_mac_share ? `; ${percent(float_mac_share)} of the MACs stay in float` : ""}
-        </Tile>
-      )}
+      <ModelTile result={result} />
     </div>
   );
 }

@@ -1,42 +1,51 @@
 // The summary's smaller tables.
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { compact, count, fixed } from "../data/format";
-import { metricsOf } from "../data/metrics";
-import type { Layer, Stage, TensorRow } from "../data/result";
-import { useView } from "../state";
-import { metricColumn, nameColumn, numberColumn, StatusBadges, shapeColumn } from "../ui/columns";
-import { Badge, Card, type Fact, Facts, Few, Missing, NameLink } from "../ui/parts";
+import { compact, count, fixed, none, shape } from "../data/format";
+import { cosine, maxError, sqnr, top1Metrics } from "../data/metrics";
+import type { Figure, GraphNode, Layer, Stage, TensorRow } from "../data/result";
+import { counted, macsText, sumOf } from "../data/size";
+import { filled, macsColumn, metricColumn, nameColumn, numberColumn, StatusBadges } from "../ui/columns";
+import { Few, Folded, NameLink } from "../ui/controls";
+import { Badge, Card, type Fact, Facts } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
+import { select, useView } from "../view";
 
-const endMetrics = ["sqnr_db", "cosine", "max_abs_error", "top1_agreement", "reference_top1", "target_top1"];
+interface End {
+  role: string;
+  row: TensorRow;
+}
 
-export function InputsAndOutputs(): VNode {
-  const { run, select } = useView();
-  const { inputs, outputs } = run.result;
-  const rows = [...inputs, ...outputs];
-  if (rows.length === 0)
-    return (
-      <Card title="Inputs and outputs">
-        <Missing>
-          This result does not list them. To see them, give <code>layerscope inspect</code> the float model before the
-          target.
-        </Missing>
-      </Card>
-    );
-  const columns: Column<TensorRow>[] = [
-    { label: "Role", width: 70, value: (row) => (inputs.includes(row) ? "input" : "output") },
-    nameColumn("Name", (row) => row.name),
-    shapeColumn,
-    { label: "Type", width: 130, value: (row) => [row.dtype, row.encoding?.dtype].filter(Boolean).join(" → ") },
-    { label: "Status", width: 180, value: (row) => row.status, show: (row) => <StatusBadges row={row} /> },
-    ...metricsOf(rows)
-      .filter(({ key }) => endMetrics.includes(key))
-      .map((metric) => metricColumn(metric, (row: TensorRow) => row)),
-  ];
+const endColumns: Column<End>[] = [
+  nameColumn("Name", ({ row }) => row.name),
+  { label: "Role", value: ({ role }) => role },
+  { label: "Shape", value: ({ row }) => shape(row.shape) },
+  { label: "Type", value: ({ row }) => [row.dtype, row.encoding?.dtype].filter(Boolean).join(" → ") },
+  ...[sqnr, cosine, maxError, ...top1Metrics].map((metric) => metricColumn(metric, ({ row }: End) => row)),
+  {
+    label: "Status",
+    value: ({ row }) => [row.status, ...row.flags].join(" "),
+    show: ({ row }) => <StatusBadges row={row} />,
+  },
+];
+
+export function InputsAndOutputs(): VNode | null {
+  const { run, place } = useView();
+  const ends = useMemo(() => {
+    const { inputs, outputs } = run.result;
+    return [...inputs.map((row) => ({ role: "input", row })), ...outputs.map((row) => ({ role: "output", row }))];
+  }, [run]);
+  if (ends.length === 0) return null;
   return (
     <Card title="Inputs and outputs">
-      <Table items={rows} columns={columns} rows={8} onPick={(row) => select("tensor", row.name)} />
+      <Table
+        id="ends"
+        items={ends}
+        columns={filled(endColumns, ends)}
+        rows={8}
+        isSelected={({ row }) => row.name === place.row?.name}
+        onPick={({ row }) => select({ kind: "tensor", name: row.name })}
+      />
     </Card>
   );
 }
@@ -60,7 +69,7 @@ export function Stages(): VNode | null {
   if (stages.length < 2) return null;
   const columns: Column<Stage>[] = [
     nameColumn("Stage", (stage) => stage.name),
-    { label: "Kind", width: 100, value: (stage) => stage.kind },
+    { label: "Kind", value: (stage) => stage.kind },
     numberColumn("Against float (dB)", (stage) => (stage.identical ? Infinity : stage.sqnr_db), fixed),
     numberColumn(
       "Against the stage before (dB)",
@@ -69,7 +78,6 @@ export function Stages(): VNode | null {
     ),
     {
       label: "Verdict",
-      width: 140,
       value: (stage) => (stage.name === diagnosis?.first_bad_stage ? "first bad stage" : ""),
     },
   ];
@@ -78,20 +86,22 @@ export function Stages(): VNode | null {
       title="Stages"
       help="The outputs' SQNR after each conversion step. The rest of the report describes the last."
     >
-      <Table items={stages} columns={columns} />
+      <Table id="stages" items={stages} columns={filled(columns, stages)} />
     </Card>
   );
 }
 
+/** For results whose speed findings do not list them. */
 export function Fallbacks(): VNode | null {
-  const { layers, acceleration } = useView().run.result;
+  const { layers, acceleration, speed_findings } = useView().run.result;
+  if (speed_findings?.some(({ cause }) => cause === "fallback")) return null;
   const byReason = new Map<string, Layer[]>();
   for (const layer of acceleration ? layers.filter(({ placement }) => placement === "cpu") : []) {
     const reason = layer.reason ?? "The target gives no reason.";
     if (!byReason.get(reason)?.push(layer)) byReason.set(reason, [layer]);
   }
   if (byReason.size === 0) return null;
-  const groups = [...byReason].map(([reason, refused]) => (
+  const groups = [...byReason].map(([reason, refused], at) => (
     <div key={reason} class="fallback">
       <p>
         <Badge tone="warn">
@@ -101,6 +111,7 @@ export function Fallbacks(): VNode | null {
       </p>
       <p class="spaced">
         <Few
+          id={`fallback${at}`}
           most={4}
           items={refused.map(({ name }) => <NameLink key={name} to={{ kind: "layer", name }} tab="subgraphs" />)}
         />
@@ -112,44 +123,35 @@ export function Fallbacks(): VNode | null {
       title="Fallbacks to the CPU"
       help="Layers that the accelerator refuses, by reason. Each break between subgraphs also costs a transfer."
     >
-      <Few items={groups} most={4} />
+      <Few id="fallbacks" items={groups} most={4} />
     </Card>
   );
 }
 
-interface OperatorUse {
-  op: string;
-  nodes: number;
-  onCpu: number;
-  macs: number;
-  parameters: number;
-}
+type OperatorUse = [op: string, nodes: GraphNode[]];
 
 export function Operators(): VNode | null {
   const { run } = useView();
-  const uses = useMemo(() => {
-    const byOp = new Map<string, OperatorUse>();
-    for (const node of run.result.graph.nodes) {
-      const use = byOp.get(node.op) ?? { op: node.op, nodes: 0, onCpu: 0, macs: 0, parameters: 0 };
-      use.nodes += 1;
-      use.onCpu += Number(run.placeOfNode(node).layer?.placement === "cpu");
-      use.macs += node.macs ?? 0;
-      use.parameters += node.parameters ?? 0;
-      byOp.set(node.op, use);
-    }
-    return [...byOp.values()].sort((a, b) => b.nodes - a.nodes);
+  const { uses, columns } = useMemo(() => {
+    const uses = [...Map.groupBy(run.result.graph.nodes, ({ op }) => op)].sort(([, a], [, b]) => b.length - a.length);
+    const onCpu = (node: GraphNode): boolean => run.placeOfNode(node).layer?.placement === "cpu";
+    const macsOf = ([, nodes]: OperatorUse): Figure => sumOf(nodes, (node) => node.macs);
+    const columns: Column<OperatorUse>[] = [
+      { label: "Operator", value: ([op]) => op },
+      numberColumn("Nodes", ([, nodes]) => nodes.length, count),
+      numberColumn("On CPU", ([, nodes]) => (run.result.acceleration ? nodes.filter(onCpu).length : null), count),
+      {
+        ...macsColumn(macsOf),
+        show: (use) => macsText(macsOf(use), use[1]) ?? (use[1].some((node) => node.macs_unknown) ? "unknown" : none),
+      },
+      numberColumn("Parameters", ([, nodes]) => counted(sumOf(nodes, (node) => node.parameters)), compact),
+    ];
+    return { uses, columns: filled(columns, uses) };
   }, [run]);
   if (uses.length === 0) return null;
-  const columns: Column<OperatorUse>[] = [
-    { label: "Operator", value: (use) => use.op },
-    numberColumn("Nodes", (use) => use.nodes, count),
-    ...(run.result.acceleration ? [numberColumn("On CPU", (use: OperatorUse) => use.onCpu, count)] : []),
-    numberColumn("MACs", (use) => use.macs, compact, "Multiply-accumulate operations in one inference."),
-    numberColumn("Parameters", (use) => use.parameters, compact),
-  ];
   return (
     <Card title="Operators">
-      <Table items={uses} columns={columns.filter((column) => uses.some((use) => column.value(use)))} rows={8} />
+      <Table id="operators" items={uses} columns={columns} rows={8} />
     </Card>
   );
 }
@@ -180,10 +182,9 @@ export function Provenance(): VNode {
         ]}
       />
       {options.length > 0 && (
-        <details>
-          <summary>Options</summary>
+        <Folded id="options" title="Options">
           <Facts facts={options} />
-        </details>
+        </Folded>
       )}
     </Card>
   );

@@ -1,109 +1,63 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { count, words } from "../data/format";
+import { count, fixed, words } from "../data/format";
+import { whyNoAccuracy } from "../data/hints";
 import {
-  axisLabel,
   clipped,
   cosine,
-  decibelCeiling,
+  flagMeaning,
   impact,
   type Metric,
   maxError,
   metricsOf,
   ownSqnr,
   sqnr,
+  top1Metrics,
+  vendorCosine,
 } from "../data/metrics";
-import type { TensorRow } from "../data/result";
+import type { Figure, TensorRow } from "../data/result";
 import { isMeasured, type Run } from "../data/run";
 import { Details } from "../layer/Details";
-import { NoSamples, TensorPlots } from "../layer/TensorPlots";
-import { useView } from "../state";
+import { networkPlot } from "../layer/networkPlot";
+import { TensorPlots } from "../layer/TensorPlots";
 import { Chart } from "../ui/Chart";
-import { metricColumn, nameColumn, numberColumn, StatusBadges } from "../ui/columns";
-import { Badge, Card, Facts, Few, Missing, useChoice } from "../ui/parts";
-import type { Plot, Series } from "../ui/plot";
+import { filled, metricColumn, nameColumn, positionColumn, StatusBadges } from "../ui/columns";
+import { Few, Folded, useChoice } from "../ui/controls";
+import { Hint } from "../ui/Prose";
+import { Card, type Fact, Facts } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
+import { select, useView } from "../view";
+import { alongLayers } from "./performancePlots";
 
-const sqnrFamily = [sqnr, ownSqnr, impact];
+const mainMetrics = [sqnr, ownSqnr, impact, cosine, maxError, clipped, ...top1Metrics];
 
-function accuracyPlot(run: Run, rows: TensorRow[], metric: Metric): Plot {
-  const line = ({ key, label, format }: Metric, colour: number, style: Series["style"]): Series => ({
-    label: key === "sqnr_db" ? "Accumulated SQNR" : label,
-    values: rows.map((row) => row[key]),
-    colour,
-    style,
-    format,
-  });
-  const markers = (
-    label: string,
-    colour: number,
-    style: Series["style"],
-    test: (row: TensorRow) => boolean,
-  ): Series => ({
-    label,
-    values: rows.map((row) => (test(row) ? 1 : null)),
-    colour,
-    style,
-  });
-  const series = [
-    line(metric, 0, "line"),
-    ...(metric === sqnr ? [line(ownSqnr, 1, "points"), line(impact, 3, "points")] : []),
-    markers("Identical", 2, "top", (row) => row.status === "identical"),
-    markers(
-      "Undefined, as with NaN",
-      5,
-      "bottom",
-      (row) => row.status === "compared" && metric === sqnr && row.sqnr_db == null,
-    ),
-    markers("Not compared", 6, "bottom", (row) => !isMeasured(row) && row.status !== "fused"),
-  ];
-  return {
-    series: series.filter(({ values }, at) => at === 0 || values.some((value) => value != null)),
-    xLabel: "Tensor (position in the network)",
-    yLabel: axisLabel(metric),
-    logY: metric.logarithmic,
-    ceiling: metric.unit === "dB" ? decibelCeiling : undefined,
-    marks: run.result.findings.slice(0, 1).flatMap(({ tensor, cause }) => {
-      const at = rows.findIndex((row) => row.name === tensor);
-      return at < 0 ? [] : [{ axis: "x" as const, at, label: `finding 1: ${words(cause)}` }];
-    }),
-    nameAt: (at) => [rows[at]?.op, rows[at]?.name].filter(Boolean).join(" "),
-  };
-}
+const remarksColumn: Column<TensorRow> = {
+  label: "Remarks",
+  kind: "remark",
+  exportAs: "remarks",
+  value: (row) => [row.reason, ...row.inferences].filter(Boolean).join("; "),
+};
 
 function tensorColumns(run: Run, rows: TensorRow[], shown: Metric[]): Column<TensorRow>[] {
-  const positions = new Map(rows.map((row, at) => [row, at]));
   const weights = new Set(run.result.weights);
   const inputs = new Set(run.result.inputs);
-  const remarks = (row: TensorRow): string =>
-    [run.findingOf(row)?.cause, row.status, ...row.flags, row.reason, ...row.inferences].filter(Boolean).join("; ");
+  const causeOf = (row: TensorRow): string | undefined => run.findingOf(row)?.cause;
   return [
-    {
-      ...numberColumn("#", (row) => positions.get(row), count, "The position in the network."),
-      width: 58,
-      exportAs: "position",
-    },
+    positionColumn(rows),
     { ...nameColumn("Tensor", (row) => row.name), exportAs: "name" },
     {
       label: "Operator",
-      width: 104,
       exportAs: "op",
       value: (row) => (weights.has(row) ? "weight" : inputs.has(row) ? "input" : row.op),
     },
     ...shown.map((metric) => metricColumn(metric, (row: TensorRow) => row)),
     {
       label: "Status",
-      width: 170,
       exportAs: "status",
-      value: remarks,
-      show: (row) => (
-        <>
-          {run.findingOf(row) && <Badge tone="bad">{words(run.findingOf(row)?.cause ?? "")}</Badge>}
-          <StatusBadges row={row} />{" "}
-          <span class="help">{[row.reason, ...row.inferences].filter(Boolean).join(" ")}</span>
-        </>
-      ),
+      value: (row) => [causeOf(row), row.status, ...row.flags].filter(Boolean).join("; "),
+      show: (row) => <StatusBadges row={row} cause={causeOf(row)} />,
     },
+    ...filled([remarksColumn], rows),
   ];
 }
 
@@ -115,6 +69,7 @@ function UnpairedTargets({ names }: { names: string[] }): VNode {
     >
       <p class="spaced">
         <Few
+          id="unpaired"
           most={12}
           items={names.map((name) => (
             <span key={name} class="name">
@@ -127,16 +82,51 @@ function UnpairedTargets({ names }: { names: string[] }): VNode {
   );
 }
 
+function VendorCosines(): VNode | null {
+  const { run, place } = useView();
+  const { layers } = run.result;
+  const plot = useMemo(() => {
+    const format = (value: Figure): string => fixed(value, 6);
+    return alongLayers(layers, "Cosine (1 is equal)", [
+      { label: "Cosine", values: layers.map(vendorCosine), colour: 0, style: "line", format },
+    ]);
+  }, [layers]);
+  if (!plot) return null;
+  return (
+    <Card
+      title="The vendor's cosine"
+      help="As the vendor's tool states it. It includes the error of all layers before."
+    >
+      <Chart
+        id="vendor"
+        plot={plot}
+        selected={place.layer && layers.indexOf(place.layer)}
+        onPick={(at) => select({ kind: "layer", name: layers[at]?.name ?? "" })}
+      />
+    </Card>
+  );
+}
+
+function Glossary({ metrics, rows }: { metrics: Metric[]; rows: TensorRow[] }): VNode {
+  const flags = [...new Set(rows.flatMap((row) => row.flags))].map((flag): Fact => [words(flag), flagMeaning(flag)]);
+  return (
+    <Folded id="glossary" title="What the metrics and flags mean">
+      <Facts facts={[...metrics.map(({ label, help }): Fact => [label, help]), ...flags]} />
+    </Folded>
+  );
+}
+
 export function Accuracy(): VNode {
-  const { run, place, select } = useView();
-  const { weights, unpaired_targets, samples } = run.result;
-  const activations = useMemo(() => run.activations, [run]);
+  const { run, place } = useView();
+  const { activations } = run;
+  const { weights, unpaired_targets, findings } = run.result;
   const everything = useMemo(
     () => [...new Set([...activations, ...weights, ...run.rows.values()])],
     [activations, weights, run],
   );
   const available = useMemo(() => metricsOf(everything), [everything]);
   const [metric, metricChoice] = useChoice(
+    "metric",
     "Metric",
     useMemo(() => metricsOf(activations), [activations]),
   );
@@ -156,27 +146,30 @@ export function Accuracy(): VNode {
       ].map((group) => ({ ...group, label: `${group.label} (${count(group.rows.length)})` })),
     [everything, activations, weights],
   );
-  const [group, groupChoice] = useChoice("Show", groups);
-  const [extent, extentChoice] = useChoice("Columns", [
+  const [group, groupChoice] = useChoice("show", "Show", groups);
+  const [extent, extentChoice] = useChoice("columns", "Columns", [
     { key: "main", label: "Main metrics" },
     { key: "all", label: "All metrics" },
   ]);
   const columns = useMemo(() => {
-    const main = [...sqnrFamily, cosine, maxError, clipped, metric];
+    const main = [...mainMetrics, metric];
     return tensorColumns(
       run,
       everything,
       available.filter((other) => extent?.key === "all" || available.length <= 4 || main.includes(other)),
     );
   }, [run, everything, available, metric, extent?.key]);
-  const plot = useMemo(() => metric && accuracyPlot(run, activations, metric), [run, activations, metric]);
-  const pick = (row?: TensorRow): void => row && select("tensor", row.name);
+  const plot = useMemo(() => metric && networkPlot(run, metric, findings[0]), [run, findings, metric]);
+  const pick = (row?: TensorRow): void => row && select(run.selectionOfRow(row));
 
   if (everything.length === 0)
     return (
-      <Card title="Accuracy">
-        <NoSamples />
-      </Card>
+      <>
+        <Card title="Accuracy">
+          <Hint text={whyNoAccuracy(run.result)} />
+        </Card>
+        <VendorCosines />
+      </>
     );
   const help =
     metric === sqnr
@@ -185,26 +178,25 @@ export function Accuracy(): VNode {
   return (
     <>
       <Card title="Along the network" help={help} tools={metricChoice}>
-        {plot && (
+        {plot ? (
           <Chart
+            id="along"
             plot={plot}
             height={260}
             selected={place.row && activations.indexOf(place.row)}
             onPick={(at) => pick(activations[at])}
           />
+        ) : (
+          <Hint text={whyNoAccuracy(run.result)} />
         )}
-        {!plot &&
-          (samples ? (
-            <Missing>No tensor has a figure. The table says why for each; pair tensors yourself with --map.</Missing>
-          ) : (
-            <NoSamples />
-          ))}
       </Card>
+      {!plot && <VendorCosines />}
       <Card title="Tensors and weights">
         <Table
+          id="tensors"
           items={group?.rows ?? []}
           columns={columns}
-          selected={place.row}
+          isSelected={(row) => row.name === place.row?.name && row.node === place.row.node}
           onPick={pick}
           rows={12}
           csv="tensors.csv"
@@ -215,10 +207,7 @@ export function Accuracy(): VNode {
             </>
           }
         />
-        <details>
-          <summary>What the metrics mean</summary>
-          <Facts facts={available.map(({ label, help }) => [label, help])} />
-        </details>
+        <Glossary metrics={available} rows={everything} />
       </Card>
       {unpaired_targets.length > 0 && <UnpairedTargets names={unpaired_targets} />}
       <TensorPlots />

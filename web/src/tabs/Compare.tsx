@@ -2,232 +2,133 @@ import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import {
   accuracyMeasures,
-  type Difference,
-  difference,
-  type Measure,
+  haveOneDevice,
+  haveOneFloatModel,
+  labelAmong,
   mergedOrder,
-  sameWithinDecibels,
-  sameWithinShare,
-  selectionIn,
   timeMeasures,
 } from "../data/comparison";
-import { count, decibels, none, number, percent, shortened } from "../data/format";
-import { decibelCeiling } from "../data/metrics";
-import type { Figure } from "../data/result";
+import { count, none, percent, words } from "../data/format";
+import { whyNoAccuracy, whyNoTimes } from "../data/hints";
+import { top1Metrics } from "../data/metrics";
+import { judgedOutputs, worstOutput } from "../data/outputs";
 import type { Run } from "../data/run";
+import { accelerationOf } from "../data/size";
+import { judgedTasks, metricName, scoreText } from "../data/tasks";
 import { clockOf } from "../data/timing";
-import { useView } from "../state";
-import { worstOutput } from "../summary/Tiles";
-import { Chart } from "../ui/Chart";
-import { nameColumn, numberColumn } from "../ui/columns";
-import { Badge, Card, Missing, type Tone, useChoice } from "../ui/parts";
-import type { Plot } from "../ui/plot";
-import { type Column, Table } from "../ui/Table";
+import { update } from "../store";
+import { useChoice } from "../ui/controls";
+import { Card } from "../ui/parts";
+import { useView } from "../view";
+import { Overlay } from "./Overlay";
 
-/** One tensor or layer: its figure in each run, and how the chosen run differs from the baseline. */
-interface Entry extends Difference {
-  name: string;
-  figures: Figure[];
-}
+type Line = [label: string, value: string | undefined | null | false];
 
-const tones: Record<Difference["verdict"], Tone> = {
-  worse: "bad",
-  better: "good",
-  same: "plain",
-  "only in one": "warn",
-};
-
-function totalOf({ result }: Run): string | undefined {
-  const total = result.total_times.find((timing) => timing.side !== "reference");
-  const clock = total && clockOf(total);
-  return clock && `${clock.format(total[clock.field])} (${clock.label})`;
-}
-
-const runColumns: Column<Run>[] = [
-  nameColumn("Run", (run) => run.label),
-  { label: "Model", value: (run) => run.modelName || null },
-  numberColumn("Samples", (run) => run.result.samples || null, count),
-  {
-    label: "Output SQNR",
-    width: 120,
-    numeric: true,
-    value: (run) => worstOutput(run.result).row?.sqnr_db,
-    show: (run) => worstOutput(run.result).text,
-  },
-  numberColumn(
-    "Accelerated",
-    ({ result: { acceleration } }) =>
-      acceleration?.nodes ? acceleration.accelerated_nodes / acceleration.nodes : null,
-    percent,
-  ),
-  { label: "One inference", width: 230, value: totalOf },
-  {
-    label: "First finding",
-    value: ({ result: { findings } }) => findings[0] && `${findings[0].cause} ${findings[0].tensor ?? ""}`,
-  },
-  {
-    label: "Caveat",
-    width: 110,
-    value: ({ result: { run } }) =>
-      [run.simulated && "simulated", run.partial && "partial"].filter(Boolean).join(", ") || null,
-  },
-];
-
-function gainText(measure: Measure, gain: Figure): string {
-  if (gain == null || !Number.isFinite(gain)) return none;
-  const format = { decibels, share: percent, time: measure.format }[measure.gainIn];
-  return (gain > 0 ? "+" : "") + format(gain);
-}
-
-function Overlay({
-  title,
-  measures,
-  baseline,
-  other,
-  whyMissing,
-}: {
-  title: string;
-  measures: Measure[];
-  baseline: Run;
-  other: Run;
-  whyMissing: string;
-}): VNode {
-  const { runs, run, place, location, go } = useView();
-  const [measure, measureChoice] = useChoice("Metric", measures);
-  const { names, plot, figures } = useMemo(() => {
-    const figures = runs.map((each) => measure?.read(each) ?? new Map<string, Figure>());
-    const names = mergedOrder(figures.map((map) => [...map.keys()])).filter((name) =>
-      figures.some((map) => map.get(name) != null),
-    );
-    const plot: Plot = {
-      series: runs.map(({ label }, at) => ({
-        label,
-        values: names.map((name) => figures[at]?.get(name)),
-        colour: at,
-        style: at % 2 ? "dashed" : "line",
-        format: measure?.format,
-      })),
-      xLabel: "Layer (position in the network)",
-      yLabel: measure?.axis ?? "",
-      logY: measure?.logarithmic,
-      ceiling: measure?.gainIn === "decibels" ? decibelCeiling : undefined,
-      nameAt: (at) => names[at] ?? "",
-    };
-    return { names, plot, figures };
-  }, [runs, measure]);
-  const entries = useMemo(() => {
-    if (!measure) return [];
-    const all = names.map((name): Entry => {
-      const row = figures.map((map) => map.get(name));
-      return { name, figures: row, ...difference(measure, row[baseline.index], row[other.index]) };
-    });
-    const size = ({ gain }: Entry): number => (gain == null ? -1 : Math.min(Math.abs(gain), Number.MAX_VALUE));
-    return all
-      .filter((entry) => (entry.figures[baseline.index] ?? entry.figures[other.index]) != null)
-      .sort((a, b) => size(b) - size(a));
-  }, [names, figures, measure, baseline, other]);
-  if (!measure)
-    return (
-      <Card title={title}>
-        <Missing>{whyMissing}</Missing>
-      </Card>
-    );
-
-  const margin = measure.gainIn === "decibels" ? `${sameWithinDecibels} dB` : `${sameWithinShare * 100}%`;
-  const columns: Column<Entry>[] = [
-    nameColumn("Name", (entry) => entry.name),
-    ...runs.map(({ label, index }) => ({
-      ...numberColumn(shortened(label, 22), (entry: Entry) => entry.figures[index], measure.format, label),
-      exportAs: label,
-      width: Math.min(180, Math.max(120, 26 + label.length * 7)),
-    })),
-    {
-      ...numberColumn(
-        "Gain",
-        (entry) => entry.gain,
-        number,
-        "Positive is better: the rise in decibels, the fall in error as a share of the larger error, or the time saved.",
-      ),
-      width: 120,
-      show: (entry) => gainText(measure, entry.gain),
-    },
-    {
-      label: "Change",
-      width: 110,
-      value: (entry) => entry.verdict,
-      show: ({ verdict }) => <Badge tone={tones[verdict]}>{verdict}</Badge>,
-    },
-  ];
-  const tally = Object.entries(tones).map(([verdict, tone]) => {
-    const total = entries.filter((entry) => entry.verdict === verdict).length;
-    return total > 0 && <Badge key={verdict} tone={tone}>{`${count(total)} ${verdict}`}</Badge>;
+function linesOf({ result, modelName }: Run): Line[] {
+  const { run, tasks, findings, samples, device, compiler, total_times } = result;
+  const [finding] = findings;
+  const acceleration = accelerationOf(result);
+  const top1 = top1Metrics.map(({ key, label }): Line => {
+    const shares = judgedOutputs(result).flatMap((row) => row[key] ?? []);
+    return [label, shares.length > 0 && percent(Math.min(...shares))];
   });
-  const selected = place.row?.name ?? location.selection?.name;
-  const pick = (name = ""): void => go({ selection: selectionIn(run, name) });
+  return [
+    ["Model", modelName],
+    ["Device", [device, compiler, run.simulated && "simulated"].filter(Boolean).join(", ")],
+    ["Samples", samples ? count(samples) + (run.partial ? ", of a partial run" : "") : undefined],
+    ...judgedTasks(result).map(
+      (task): Line => [
+        metricName(task) + (tasks.length > 1 ? ` of ${task.outputs[0]}` : ""),
+        scoreText(task, task.target),
+      ],
+    ),
+    ["Worst output's SQNR", samples ? worstOutput(result).text : undefined],
+    ...top1,
+    [acceleration?.label ?? "", acceleration?.value],
+    ...total_times
+      .filter(({ side }) => side !== "reference")
+      .map((total): Line => [`Time: ${clockOf(total).label}`, clockOf(total).format(total[clockOf(total).field])]),
+    ["First finding", finding && `${words(finding.cause)}${finding.tensor ? ` at ${finding.tensor}` : ""}`],
+    ["Failed gates", result.gates.flatMap(({ name, passed }) => (passed ? [] : [name])).join(", ")],
+  ];
+}
+
+/** A column for each run, and a line for each figure that any of them has. */
+function SideBySide(): VNode {
+  const { runs, run: shown } = useView();
+  const columns = runs.map((run) => new Map(linesOf(run).filter(([, value]) => value)));
+  const labels = mergedOrder(columns.map((column) => [...column.keys()]));
   return (
-    <Card
-      title={title}
-      help={`${measure.help} Changes under ${margin} count as the same; the largest come first.`}
-      tools={measureChoice}
-    >
-      <Chart plot={plot} selected={names.indexOf(selected ?? "")} onPick={(at) => pick(names[at])} />
-      <Table
-        items={entries}
-        columns={columns}
-        selected={entries.find(({ name }) => name === location.selection?.name)}
-        onPick={({ name }) => pick(name)}
-        rows={8}
-        csv="comparison.csv"
-        tools={<span>{tally}</span>}
-      />
-    </Card>
+    <div class="table">
+      <table class="side-by-side">
+        <thead>
+          <tr>
+            <td />
+            {runs.map((run) => (
+              <th key={run.index}>
+                <button type="button" aria-pressed={run === shown} onClick={() => update({ run: String(run.index) })}>
+                  {run.label}
+                </button>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {labels.map((label) => (
+            <tr key={label}>
+              <th scope="row">{label}</th>
+              {runs.map(({ index }) => (
+                <td key={index}>{columns[index]?.get(label) ?? none}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 
 export function Compare(): VNode {
-  const { runs, run, go } = useView();
-  const options = runs.map((each) => ({ key: String(each.index), label: each.label, run: each }));
-  const [baseline, baselineChoice] = useChoice("Baseline", options);
-  const [other, otherChoice] = useChoice(
-    "Compared with",
-    options.filter(({ key }) => key !== baseline?.key),
-  );
+  const { runs, run } = useView();
+  const options = runs.map((each) => ({ key: String(each.index), label: labelAmong(each, runs), run: each }));
+  const [baseline, baselineChoice] = useChoice("baseline", "Baseline", options);
+  const others = options.filter(({ key }) => key !== baseline?.key);
+  const [other, otherChoice] = useChoice("other", "Compared with", others);
   const pair = { baseline: baseline?.run ?? run, other: other?.run ?? run };
-  const hashes = new Set(
-    runs.flatMap(({ result }) => result.run.models?.find(({ role }) => role === "reference")?.sha256 ?? []),
-  );
-  const samples = new Set(runs.map(({ result }) => result.samples).filter(Boolean));
+  const doubts = [
+    !haveOneDevice(runs) &&
+      "These runs are not for the same device, so a change in time or placement is not the model's alone.",
+    !haveOneFloatModel(runs) && "These runs have different float models. Layers are matched by name alone.",
+    new Set(runs.map(({ result }) => result.samples).filter(Boolean)).size > 1 &&
+      "These runs rest on different numbers of samples, which can itself change the figures.",
+  ];
   return (
     <>
-      <Card title="Runs" help="The other tabs show the run that is selected here.">
-        <Table
-          items={runs}
-          columns={runColumns.filter((column) => runs.some((each) => column.value(each) != null))}
-          selected={run}
-          onPick={({ index }) => go({ run: index })}
-        />
-        {hashes.size > 1 && (
-          <p class="doubt">These runs have different float models. Layers are matched by name alone.</p>
-        )}
-        {samples.size > 1 && (
-          <p class="doubt">These runs rest on different numbers of samples, which can itself change the figures.</p>
-        )}
+      <Card title="Runs" help="The other tabs show one run: click its name.">
+        <SideBySide />
+        {doubts.filter(Boolean).map((doubt) => (
+          <p key={doubt} class="doubt">
+            {doubt}
+          </p>
+        ))}
       </Card>
       <div class="toolbar">
         {baselineChoice}
         {otherChoice}
       </div>
       <Overlay
+        id="errors"
         title="Accuracy by layer"
         measures={useMemo(() => accuracyMeasures(runs), [runs])}
         {...pair}
-        whyMissing="No run has accuracy figures. Run layerscope inspect with --input to get them."
+        whyMissing={whyNoAccuracy(pair.baseline.result)}
       />
       <Overlay
+        id="times"
         title="Time by layer"
         measures={useMemo(() => timeMeasures(runs), [runs])}
         {...pair}
-        whyMissing="No run has times for its layers. Run layerscope inspect without --no-timing to get them."
+        whyMissing={whyNoTimes(pair.baseline.result)}
       />
     </>
   );

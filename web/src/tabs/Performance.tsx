@@ -1,17 +1,28 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { bytes, compact, count, countOf, duration, number, percent } from "../data/format";
+import { bytes, compact, countOf, duration, number, percent } from "../data/format";
+import { whyNoImpact, whyNoTimes } from "../data/hints";
 import { sqnr } from "../data/metrics";
 import type { Figure, Layer } from "../data/result";
 import type { Run } from "../data/run";
 import { type Clock, clockOf, clocksOf, timeAxisLabel, timeOf, timingOf, totalTime } from "../data/timing";
 import { Details } from "../layer/Details";
-import { useView } from "../state";
 import { Speed } from "../summary/Speed";
 import { Chart } from "../ui/Chart";
-import { metricColumn, nameColumn, numberColumn, PlacementBadge } from "../ui/columns";
-import { Badge, Card, Meter, Missing, Tile, useChoice } from "../ui/parts";
+import {
+  filled,
+  macsColumn,
+  metricColumn,
+  nameColumn,
+  numberColumn,
+  PlacementBadge,
+  positionColumn,
+} from "../ui/columns";
+import { useChoice } from "../ui/controls";
+import { Hint } from "../ui/Prose";
+import { Badge, Card, Meter, Tile } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
+import { select, useView } from "../view";
 import {
   cyclesPlot,
   impactPlot,
@@ -50,6 +61,7 @@ function Totals(): VNode {
 }
 
 interface LayerChartProps {
+  id: string;
   title: string;
   help: string;
   label: VNode;
@@ -57,42 +69,37 @@ interface LayerChartProps {
   whyMissing: string;
 }
 
-function LayerChart({ title, help, label, plot, whyMissing }: LayerChartProps): VNode {
-  const { place, select } = useView();
+function LayerChart({ id, title, help, label, plot, whyMissing }: LayerChartProps): VNode {
+  const { place } = useView();
   if (!plot)
     return (
       <Card title={title}>
-        <Missing>{whyMissing}</Missing>
+        <Hint text={whyMissing} />
       </Card>
     );
   return (
     <Card title={title} help={help} tools={label}>
       <Chart
+        id={id}
         plot={plot}
         height={210}
         selected={place.layer && plot.layers.indexOf(place.layer)}
-        onPick={(at) => select("layer", plot.layers[at]?.name ?? "")}
+        onPick={(at) => select({ kind: "layer", name: plot.layers[at]?.name ?? "" })}
       />
     </Card>
   );
 }
 
 function layerColumns(run: Run, layers: Layer[], clock: Clock): Column<Layer>[] {
-  const positions = new Map(layers.map((layer, at) => [layer, at]));
   const total = totalTime(run.result.layers, clock) || 1;
   const longest = layers.reduce((most, layer) => Math.max(most, timeOf(layer, clock) ?? 0), 0) || 1;
   const share = (layer: Layer): Figure => timeOf(layer, clock) && (timeOf(layer, clock) ?? 0) / total;
   const columns: Column<Layer>[] = [
-    {
-      ...numberColumn("#", (layer) => positions.get(layer), count, "The position in the network."),
-      width: 58,
-      exportAs: "position",
-    },
+    positionColumn(layers),
     nameColumn("Layer", (layer) => layer.name),
     { label: "Type", value: (layer) => layer.type || null },
     {
       label: "Runs on",
-      width: 104,
       value: (layer) => layer.placement,
       show: (layer) => <PlacementBadge placement={layer.placement} />,
     },
@@ -102,7 +109,6 @@ function layerColumns(run: Run, layers: Layer[], clock: Clock): Column<Layer>[] 
     },
     {
       ...numberColumn("Share", share, percent, "Of the time of all layers."),
-      width: 130,
       show: (layer) => (
         <span class="share">
           <Meter share={(timeOf(layer, clock) ?? 0) / longest} /> {percent(share(layer))}
@@ -123,14 +129,14 @@ function layerColumns(run: Run, layers: Layer[], clock: Clock): Column<Layer>[] 
     ...memoryLevels(layers, clock).map((level) =>
       numberColumn(level, (layer: Layer) => timingOf(layer, clock)?.memory_bytes?.[level], bytes),
     ),
-    numberColumn("MACs", (layer) => layer.macs, compact, "Multiply-accumulate operations in one inference."),
+    macsColumn((layer) => layer.macs),
     metricColumn(sqnr, (layer) => run.placeOfLayer(layer).row),
   ];
-  return columns.filter((column) => layers.some((layer) => column.value(layer) != null));
+  return filled(columns, layers);
 }
 
 function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; beside?: Clock }): VNode {
-  const { run, place, location, select } = useView();
+  const { run, place, selection } = useView();
   const plots = useMemo(
     () => ({
       time: timePlot(layers, clock, beside),
@@ -153,10 +159,11 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
     <Badge tone="good">measured</Badge>
   );
   const lacks = (what: string): string =>
-    `These times (${clock.label}) come with no ${what}. A vendor's compiler report or device profile has them: give its folder as the target.`;
+    `These times (${clock.label}) come with no ${what}. Only some vendors' compilers and profilers state them.`;
   return (
     <>
       <LayerChart
+        id="time"
         title="Time per layer"
         help={clock.meaning}
         label={label}
@@ -165,6 +172,7 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
       />
       <div class={plots.cycles || plots.memory ? "stack" : "halves"}>
         <LayerChart
+          id="cycles"
           title="Cycles"
           help="IO and kernel overlap in time, so they do not add up to the total. The taller of the two limits the layer."
           label={label}
@@ -172,6 +180,7 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
           whyMissing={lacks("cycle counts")}
         />
         <LayerChart
+          id="memory"
           title="Memory by level"
           help="The bytes that each layer reads or writes at each level of the device's memory, in one inference."
           label={label}
@@ -179,28 +188,33 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
           whyMissing={lacks("memory figures")}
         />
       </div>
-      <div class="halves">
-        <LayerChart
-          title="SNR"
-          help="Signal over quantization error at each layer's output. Higher is better."
-          label={accuracyLabel}
-          plot={plots.snr}
-          whyMissing="No layer's output was compared. Give layerscope inspect the float model, the target and --input."
-        />
-        <LayerChart
-          title="Time against impact"
-          help="Bottom left: harmful and cheap, so give it more bits. Top right: slow and harmless."
-          label={label}
-          plot={plots.impact}
-          whyMissing="No timed layer has an impact. It is measured for the likeliest culprits when samples are compared without --no-diagnose."
-        />
-      </div>
+      {run.result.samples ? (
+        <div class="halves">
+          <LayerChart
+            id="snr"
+            title="SQNR"
+            help="Signal over quantization error at each layer's output. Higher is better."
+            label={accuracyLabel}
+            plot={plots.snr}
+            whyMissing="None of these layers ends in a tensor that was compared."
+          />
+          <LayerChart
+            id="impact"
+            title="Time against impact"
+            help="Bottom left: harmful and cheap, so give it more bits. Top right: slow and harmless."
+            label={label}
+            plot={plots.impact}
+            whyMissing={whyNoImpact(run.result)}
+          />
+        </div>
+      ) : null}
       <Card title="Layers, slowest first" tools={label}>
         <Table
+          id="layers"
           items={slowestFirst}
           columns={columns}
-          selected={location.selection && place.layer}
-          onPick={(layer) => select("layer", layer.name)}
+          isSelected={(layer) => selection !== undefined && layer === place.layer}
+          onPick={(layer) => select({ kind: "layer", name: layer.name })}
           rows={12}
           csv="layer-times.csv"
         />
@@ -216,9 +230,9 @@ export function Performance(): VNode {
   const { run } = useView();
   const { layers, subgraphs } = run.result;
   const clocks = useMemo(() => clocksOf(layers), [layers]);
-  const [clock, clockChoice] = useChoice("Times", clocks);
+  const [clock, clockChoice] = useChoice("clock", "Times", clocks);
   const others = clocks.filter((other) => other !== clock && other.field === clock?.field);
-  const [beside, besideChoice] = useChoice("Beside", [{ key: "", label: "nothing" }, ...others]);
+  const [beside, besideChoice] = useChoice("beside", "Beside", [{ key: "", label: "nothing" }, ...others]);
   const scopes = useMemo(
     () => [
       { key: "", label: "all", layers },
@@ -230,7 +244,7 @@ export function Performance(): VNode {
     ],
     [layers, subgraphs],
   );
-  const [scope, scopeChoice] = useChoice("Layers", scopes);
+  const [scope, scopeChoice] = useChoice("part", "Layers", scopes);
   return (
     <>
       <Totals />
@@ -250,10 +264,7 @@ export function Performance(): VNode {
         </>
       ) : (
         <Card title="Time per layer">
-          <Missing>
-            This result has no times for its layers. Run layerscope inspect without --no-timing, or give it a folder
-            that holds the vendor's compiler report or device profile.
-          </Missing>
+          <Hint text={whyNoTimes(run.result)} />
         </Card>
       )}
     </>

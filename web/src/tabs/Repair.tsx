@@ -3,13 +3,15 @@ import { useMemo } from "preact/hooks";
 import { countOf, decibels, fixed, number, percent, words } from "../data/format";
 import type { Change, Repair as RepairData, RepairPoint } from "../data/result";
 import { selectionOf } from "../data/run";
-import { useView } from "../state";
 import { FindingList } from "../summary/Findings";
 import { Chart } from "../ui/Chart";
 import { numberColumn } from "../ui/columns";
-import { Badge, Card, Missing, NameLink, Tile } from "../ui/parts";
+import { NameLink } from "../ui/controls";
+import { Prose } from "../ui/Prose";
+import { Badge, Card, Missing, Tile } from "../ui/parts";
 import type { Plot, Series } from "../ui/plot";
 import { type Column, Table } from "../ui/Table";
+import { useView } from "../view";
 
 const height = (point: RepairPoint): number => point.sqnr_db ?? (point.identical ? Infinity : -Infinity);
 const isSame = (a: RepairPoint, b?: RepairPoint): boolean => a.cost === b?.cost && height(a) === height(b);
@@ -58,14 +60,13 @@ function ChangeLink({ change }: { change: Change }): VNode | null {
 }
 
 const changeColumns: Column<Change>[] = [
-  { label: "Kind", width: 130, value: (change) => words(change.kind) },
+  { label: "Kind", value: (change) => words(change.kind) },
   {
     label: "Where",
-    width: 280,
     value: (change) => change.tensor || change.node,
     show: (change) => <ChangeLink change={change} />,
   },
-  { label: "Change", value: (change) => change.description },
+  { label: "Change", kind: "prose", value: (change) => change.description },
   numberColumn(
     "Gain (dB)",
     (change) => change.gain_db,
@@ -126,7 +127,9 @@ export function Repair(): VNode | null {
           Goal: {goals.filter(Boolean).join(" and ")}{" "}
           <Badge tone={goal_met ? "good" : "bad"}>{goal_met ? "met" : "missed"}</Badge>
         </h2>
-        <p class="lead">{repair.verdict}</p>
+        <p class="lead">
+          <Prose text={repair.verdict} />
+        </p>
         <p class="help">
           The search tried {countOf(repair.evaluations ?? 0, "model")}
           {repair.budget_spent && " and spent its budget"}. The other tabs describe the repaired model.
@@ -139,14 +142,14 @@ export function Repair(): VNode | null {
         help="Each point is a step of the search, kept or taken back; the ring marks the chosen model. Higher and further left is better. The points rest on the search samples, while the goal is judged on all."
       >
         {(plot.x?.length ?? 0) > 1 ? (
-          <Chart plot={plot} selected={plot.chosen} />
+          <Chart id="steps" plot={plot} selected={plot.chosen} />
         ) : (
           <Missing>No step changed the model.</Missing>
         )}
       </Card>
       <Card title="Changes">
         {changes.length > 0 ? (
-          <Table items={changes} columns={changeColumns} csv="changes.csv" />
+          <Table id="changes" items={changes} columns={changeColumns} csv="changes.csv" />
         ) : (
           <Missing>Nothing was changed.</Missing>
         )}

@@ -1,17 +1,18 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { bytes, compact, count, countOf, percent } from "../data/format";
+import { bytes, count, countOf, percent } from "../data/format";
 import type { Figure, Layer, Result, Subgraph } from "../data/result";
 import { isMeasured } from "../data/run";
+import { sumOf } from "../data/size";
 import { clocksOf, timeOf, totalTime } from "../data/timing";
 import { GraphView } from "../graph/GraphView";
 import { layerNetwork, sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
 import { TensorPlots } from "../layer/TensorPlots";
-import { useView } from "../state";
-import { numberColumn, PlacementBadge } from "../ui/columns";
+import { filled, macsColumn, nameColumn, numberColumn, PlacementBadge } from "../ui/columns";
 import { Card, Missing } from "../ui/parts";
 import { type Column, Table } from "../ui/Table";
+import { select, useView } from "../view";
 
 /** A subgraph, or the layers that belong to none. */
 interface Part {
@@ -29,16 +30,9 @@ function partsOf({ subgraphs, layers }: Result): Part[] {
   );
   const rest: Layer[] = [];
   for (const layer of layers) (parts.get(layer.subgraph)?.members ?? rest).push(layer);
-  return [
-    ...parts.values(),
-    ...(rest.length > 0 ? [{ name: parts.size > 0 ? "Not offloaded" : "All layers", members: rest }] : []),
-  ];
-}
-
-/** Null, not 0, where no layer has the figure. */
-function sumOf({ members }: Part, read: (layer: Layer) => Figure): Figure {
-  const figures = members.flatMap((layer) => read(layer) ?? []);
-  return figures.length > 0 ? figures.reduce((sum, figure) => sum + figure) : null;
+  // What is not offloaded comes first, where no number of subgraphs can push it out of sight.
+  const others = rest.length > 0 ? [{ name: parts.size > 0 ? "Not offloaded" : "All layers", members: rest }] : [];
+  return [...others, ...parts.values()];
 }
 
 function partColumns({ layers }: Result): Column<Part>[] {
@@ -48,7 +42,7 @@ function partColumns({ layers }: Result): Column<Part>[] {
     .slice(0, 1)
     .flatMap((clock) => {
       const total = totalTime(layers, clock) || 1;
-      const time = (part: Part): Figure => sumOf(part, (layer) => timeOf(layer, clock));
+      const time = (part: Part): Figure => sumOf(part.members, (layer) => timeOf(layer, clock));
       return [
         numberColumn(`Time: ${clock.label}`, time, clock.format),
         numberColumn(
@@ -60,16 +54,11 @@ function partColumns({ layers }: Result): Column<Part>[] {
       ];
     });
   return [
-    { label: "Subgraph", value: (part) => part.name },
-    { label: "Runs on", width: 110, value: placement, show: (part) => <PlacementBadge placement={placement(part)} /> },
+    nameColumn("Subgraph", (part) => part.name),
+    { label: "Runs on", value: placement, show: (part) => <PlacementBadge placement={placement(part)} /> },
     numberColumn("Bits", (part) => part.subgraph?.bits, count),
     numberColumn("Layers", (part) => part.subgraph?.layers ?? part.members.length, count),
-    numberColumn(
-      "MACs",
-      (part) => part.subgraph?.macs ?? sumOf(part, (layer) => layer.macs),
-      compact,
-      "Multiply-accumulate operations in one inference.",
-    ),
+    macsColumn((part) => part.subgraph?.macs ?? sumOf(part.members, (layer) => layer.macs)),
     numberColumn("Data in", (part) => part.subgraph?.input_bytes, bytes, "What enters the subgraph in one inference."),
     numberColumn(
       "Data out",
@@ -82,11 +71,12 @@ function partColumns({ layers }: Result): Column<Part>[] {
 }
 
 export function Subgraphs(): VNode {
-  const { run, place, select } = useView();
+  const { run, place } = useView();
   const parts = useMemo(() => partsOf(run.result), [run]);
-  const columns = useMemo(() => partColumns(run.result), [run]);
+  const columns = useMemo(() => filled(partColumns(run.result), parts), [run, parts]);
   const part = parts.find(({ members }) => place.layer && members.includes(place.layer)) ?? parts[0];
   const network = useMemo(() => (part ? layerNetwork(run, part.members) : sourceNetwork(run)), [run, part]);
+  const searched = useMemo(() => (part ? layerNetwork(run, run.result.layers) : network).vertices, [run]);
   const details = (
     <div class="card columned">
       <Details layerFirst />
@@ -98,7 +88,7 @@ export function Subgraphs(): VNode {
       return row && isMeasured(row);
     });
     const layer = first ?? members[0];
-    if (layer) select("layer", layer.name);
+    if (layer) select({ kind: "layer", name: layer.name });
   };
   return (
     <>
@@ -109,18 +99,24 @@ export function Subgraphs(): VNode {
             <span class="help">{countOf(run.result.subgraphs.length, "subgraph")}. Click one to see its layers.</span>
           }
         >
-          <Table items={parts} columns={columns} selected={part} onPick={open} rows={4} />
+          <Table
+            id="subgraphs"
+            items={parts}
+            columns={columns}
+            isSelected={(other) => other === part}
+            onPick={open}
+            rows={9}
+          />
         </Card>
       ) : (
         <Missing>
-          This target offloads no subgraphs, so the whole model is shown. For a partition, inspect vendor artifacts, or
-          leave the target out to simulate a device.
+          The target names no subgraphs, so all its layers are shown. A vendor's build folder or a simulation has them.
         </Missing>
       )}
-      <div class="workbench">
+      <div class={run.result.samples ? "workbench" : "workbench unplotted"}>
         <Card title={part ? `Layer graph: ${part.name}` : "Model graph"}>
           {network.vertices.length > 0 ? (
-            <GraphView key={part?.subgraph?.id} network={network} />
+            <GraphView id={part ? `layers${parts.indexOf(part)}` : "model"} network={network} searched={searched} />
           ) : (
             <Missing>The result lists no layers here. Select a tensor in the Accuracy tab.</Missing>
           )}

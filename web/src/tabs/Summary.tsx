@@ -3,14 +3,15 @@ import { useMemo } from "preact/hooks";
 import { GraphView } from "../graph/GraphView";
 import { sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
-import { useView } from "../state";
 import { Findings } from "../summary/Findings";
 import { Speed } from "../summary/Speed";
 import { Tasks } from "../summary/Tasks";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
+import { Few, Link } from "../ui/controls";
 import { Prose } from "../ui/Prose";
-import { Card, Few, Missing } from "../ui/parts";
+import { Card, Missing } from "../ui/parts";
+import { useView } from "../view";
 
 export function Summary(): VNode {
   const { run } = useView();
@@ -18,13 +19,14 @@ export function Summary(): VNode {
   const network = useMemo(() => sourceNetwork(run), [run]);
   return (
     <>
-      <Findings />
       <Tiles />
-      <Speed />
+      <Findings />
       <Gates />
+
       {notes.length > 0 && (
         <Card title="Notes">
           <Few
+            id="notes"
             most={3}
             items={notes.map((note) => (
               <p key={note} class="doubt">
@@ -34,18 +36,20 @@ export function Summary(): VNode {
           />
         </Card>
       )}
-      <Tasks />
       <Stages />
+      <Tasks />
+      <Speed />
       <Fallbacks />
       <Card title="Model graph">
         {graph.nodes.length > 0 ? (
           <div class="with-details">
-            <GraphView network={network} />
+            <GraphView id="model" network={network} />
             <Details />
           </div>
         ) : (
           <Missing>
-            This result has no ONNX graph. To see it, give layerscope inspect the float model before the target.
+            This run had no float model. The target's own layers are under{" "}
+            <Link to={{ tab: "subgraphs" }}>Subgraphs</Link>.
           </Missing>
         )}
       </Card>

@@ -13,7 +13,7 @@ export interface LayerPlot extends Plot {
 
 export const layerTitle = (layer?: Layer): string => [layer?.type, layer?.name].filter(Boolean).join(" ");
 
-function alongLayers(layers: Layer[], yLabel: string, candidates: Series[]): LayerPlot | undefined {
+export function alongLayers(layers: Layer[], yLabel: string, candidates: Series[]): LayerPlot | undefined {
   const series = candidates.filter(({ values }) => values.some((value) => value != null));
   if (series.length === 0) return undefined;
   return { layers, series, yLabel, xLabel: "Layer (position in the network)", nameAt: (at) => layerTitle(layers[at]) };

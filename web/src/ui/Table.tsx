@@ -1,25 +1,35 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { ComponentChildren, RefObject, VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Cell, downloadCsv } from "../data/csv";
+import { type Cell, toCsv } from "../data/csv";
 import { count, none } from "../data/format";
+import { Shortener } from "../data/names";
+import { filtered, sorted } from "../data/rows";
+import { useField } from "../store";
+import { useSize } from "./size";
 
 export interface Column<T> {
   label: string;
   help?: string;
-  /** What is sorted, filtered and exported. */
+  /** What is sorted and filtered. */
   value: (item: T) => Cell;
-  show?: (item: T) => ComponentChildren;
-  /** In pixels. Columns without one share the rest. */
-  width?: number;
-  numeric?: boolean;
-  /** The heading in exported files, where it differs. */
+  /** What is shown, where that is not the value. A name's column is given the shortened name. */
+  show?: (item: T, text: string) => ComponentChildren;
+  /**
+   * A name is shortened and stays in view. A remark takes no room from it, and may have to be scrolled to. Prose is
+   * wrapped, in a table that then shows all its rows.
+   */
+  kind?: "name" | "number" | "remark" | "prose";
+  /** The heading and the cells in exported files, where they differ. */
   exportAs?: string;
+  exported?: (item: T) => Cell;
 }
 
 interface TableProps<T> {
+  /** Names its sorting and its filter in the address. */
+  id: string;
   items: T[];
   columns: Column<T>[];
-  selected?: T;
+  isSelected?: (item: T) => boolean;
   onPick?: (item: T) => void;
   /** How many rows are in sight at once. */
   rows?: number;
@@ -28,86 +38,109 @@ interface TableProps<T> {
   tools?: ComponentChildren;
 }
 
-interface Order {
-  label: string;
-  descending: boolean;
-}
-
 // Rows have one height, so that only those in sight need to exist.
 const rowHeight = 30;
 const spareRows = 12;
-const leastSharedWidth = 150;
-const collator = new Intl.Collator("en", { numeric: true });
+const cellPadding = 8;
+const mostNameShare = 0.5;
+const leastNameCharacters = 24;
+const nameCharacterWidth = 7.25;
 
-function sorted<T>(items: T[], column: Column<T>, descending: boolean): T[] {
-  const keyed = items.map((item) => ({ item, key: column.value(item) }));
-  keyed.sort(({ key: a }, { key: b }) => {
-    if (a == null || b == null) return Number(a == null) - Number(b == null);
-    const rising =
-      typeof a === "number" && typeof b === "number" ? Number(a > b) - Number(a < b) : collator.compare(`${a}`, `${b}`);
-    return descending ? -rising : rising;
-  });
-  return keyed.map(({ item }) => item);
+/** How many characters a name may have: fewer where the table is too wide for its frame. */
+function useNameLength(scroller: RefObject<HTMLElement | null>, columns: unknown[]): number {
+  const { width } = useSize(scroller);
+  const [length, setLength] = useState(leastNameCharacters);
+  useLayoutEffect(() => {
+    const cells = [...(scroller.current?.querySelectorAll<HTMLElement>("thead th") ?? [])];
+    const table = scroller.current?.querySelector("table");
+    if (!table) return;
+    table.style.width = "min-content";
+    const others = cells.filter((cell) => !cell.matches(".of-name, .of-remark"));
+    const room = width - others.reduce((sum, cell) => sum + cell.offsetWidth, 0) - 2 * cellPadding;
+    table.style.width = "";
+    setLength(Math.max(leastNameCharacters, Math.floor(Math.min(room, width * mostNameShare) / nameCharacterWidth)));
+  }, [width, columns.length]);
+  return length;
 }
 
-function filtered<T>(items: T[], columns: Column<T>[], filter: string): T[] {
-  const terms = filter.toLowerCase().split(" ").filter(Boolean);
-  if (terms.length === 0) return items;
-  const texts = columns.filter((column) => !column.numeric);
-  return items.filter((item) => {
-    const text = texts
-      .map((column) => column.value(item) ?? "")
-      .join(" ")
-      .toLowerCase();
-    return terms.every((term) => text.includes(term));
-  });
+function download(name: string, text: string): void {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  link.download = name;
+  link.click();
+  URL.revokeObjectURL(link.href);
 }
 
-function Heading<T>({
-  column,
-  order,
-  onOrder,
-}: {
-  column: Column<T>;
-  order?: Order;
-  onOrder: (order?: Order) => void;
-}): VNode {
-  const mine = order?.label === column.label ? order : undefined;
-  const next = mine?.descending ? undefined : { label: column.label, descending: mine !== undefined };
+/** `order` is a column's label, after a minus if it falls. */
+function Heading<T>(props: { column: Column<T>; order: string; onOrder: (order: string) => void }): VNode {
+  const { label, kind, help } = props.column;
+  const direction = props.order === label ? "ascending" : props.order === `-${label}` ? "descending" : undefined;
+  const next = direction ? { ascending: `-${label}`, descending: "" }[direction] : label;
   return (
-    <th
-      class={column.numeric ? "numeric" : ""}
-      style={column.width ? { width: `${column.width}px` } : {}}
-      aria-sort={mine && (mine.descending ? "descending" : "ascending")}
-    >
-      <button type="button" title={column.help} onClick={() => onOrder(next)}>
-        {column.label}
+    <th class={kind && `of-${kind}`} aria-sort={direction}>
+      <button type="button" title={help} onClick={() => props.onOrder(next)}>
+        {label}
       </button>
     </th>
   );
 }
 
-function BodyCell<T>({ column, item }: { column: Column<T>; item: T }): VNode {
-  const value = column.value(item);
-  return (
-    <td class={column.numeric ? "numeric" : ""} title={value == null ? undefined : String(value)}>
-      {column.show ? column.show(item) : (value ?? none)}
-    </td>
-  );
+/** For each column, an item with the longest cell. A hidden row of these keeps the widths still while rows scroll by. */
+function widestItems<T>(items: T[], columns: Column<T>[], textOf: (column: Column<T>, item: T) => string): T[] {
+  return columns.flatMap((column) => {
+    const lengthOf = (item: T): number => {
+      const text = textOf(column, item);
+      const shown = column.kind === "number" ? column.show?.(item, text) : text;
+      return (typeof shown === "string" ? shown : text).length;
+    };
+    const lengths = items.map(lengthOf);
+    const longest = lengths.reduce((most, length) => Math.max(most, length), 0);
+    return items.slice(lengths.indexOf(longest)).slice(0, 1);
+  });
 }
 
 /** Sorts by any column. The arrow keys move the selection. */
-export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, tools }: TableProps<T>): VNode {
-  const [order, setOrder] = useState<Order>();
-  const [filter, setFilter] = useState("");
+export function Table<T>({
+  id,
+  items,
+  columns,
+  isSelected,
+  onPick,
+  rows: most = 14,
+  csv,
+  tools,
+}: TableProps<T>): VNode {
+  const [order, setOrder] = useField(`${id}.sort`);
+  const [filter, setFilter] = useField(`${id}.filter`);
   const [scrolled, setScrolled] = useState(0);
+  const [picked, setPicked] = useState<T>();
   const scroller = useRef<HTMLDivElement>(null);
+  const nameLength = useNameLength(scroller, columns);
+
   const shown = useMemo(() => {
-    const kept = filtered(items, columns, filter);
-    const column = columns.find(({ label }) => label === order?.label);
-    return column && order ? sorted(kept, column, order.descending) : kept;
+    const texts = columns.filter(({ kind }) => kind !== "number");
+    const kept = filtered(items, (item) => texts.map(({ value }) => value(item)).join(" "), filter);
+    const column = columns.find(({ label }) => order === label || order === `-${label}`);
+    return column ? sorted(kept, column.value, order !== column.label) : kept;
   }, [items, columns, filter, order]);
-  const position = selected === undefined ? -1 : shown.indexOf(selected);
+  const names = useMemo(() => {
+    const column = columns.find(({ kind }) => kind === "name");
+    return new Shortener(column ? items.map((item) => String(column.value(item) ?? "")) : []);
+  }, [items, columns]);
+  const textOf = (column: Column<T>, item: T): string => {
+    const text = String(column.value(item) ?? none);
+    return column.kind === "name" ? names.of(text, nameLength) : text;
+  };
+  const rows = columns.some(({ kind }) => kind === "prose") ? items.length : most;
+  const widest = useMemo(
+    () => (items.length > rows ? widestItems(items, columns, textOf) : []),
+    [items, columns, rows, nameLength],
+  );
+  // Several rows can stand for one selection, and the keys must not fall back to the first of them.
+  const position =
+    picked !== undefined && isSelected?.(picked)
+      ? shown.indexOf(picked)
+      : shown.findIndex((item) => isSelected?.(item));
 
   useLayoutEffect(() => scroller.current?.scrollTo({ top: 0 }), [order, filter]);
   useLayoutEffect(() => {
@@ -116,8 +149,12 @@ export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, too
     const row = position - element.scrollTop / rowHeight;
     if (row < 0 || row > rows - 1) element.scrollTop = (position - Math.floor(rows / 2)) * rowHeight;
     setScrolled(element.scrollTop);
-  }, [selected]);
+  }, [shown[position]]);
 
+  const pick = (item: T): void => {
+    setPicked(item);
+    onPick?.(item);
+  };
   const onKeyDown = (event: KeyboardEvent): void => {
     const steps: Record<string, number> = {
       ArrowDown: 1,
@@ -131,17 +168,28 @@ export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, too
     const item = step && shown[Math.max(0, Math.min(shown.length - 1, position + step))];
     if (!item || !onPick) return;
     event.preventDefault();
-    onPick(item);
+    pick(item);
   };
-  const exportShown = (name: string): void =>
-    downloadCsv(name, [
-      columns.map((column) => column.exportAs ?? column.label),
-      ...shown.map((item) => columns.map((column) => column.value(item))),
-    ]);
+  const exportedRows = (): Cell[][] => [
+    columns.map((column) => column.exportAs ?? column.label),
+    ...shown.map((item) => columns.map((column) => (column.exported ?? column.value)(item))),
+  ];
+  const cell = (column: Column<T>, item: T): VNode => {
+    const text = textOf(column, item);
+    const hasMore = column.kind === "name" || column.kind === "number";
+    return (
+      <td
+        key={column.label}
+        class={column.kind && `of-${column.kind}`}
+        title={hasMore ? column.value(item)?.toString() : undefined}
+      >
+        {column.show ? column.show(item, text) : text}
+      </td>
+    );
+  };
 
   const first = Math.max(0, Math.min(Math.floor(scrolled / rowHeight), shown.length - rows) - spareRows);
   const inSight = shown.slice(first, first + rows + 2 * spareRows);
-  const leastWidth = columns.reduce((sum, column) => sum + (column.width ?? leastSharedWidth), 0);
   return (
     <>
       {csv && (
@@ -157,7 +205,7 @@ export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, too
           <span class="help push">
             {count(shown.length)} of {count(items.length)} rows
           </span>
-          <button type="button" onClick={() => exportShown(csv)}>
+          <button type="button" onClick={() => download(csv, toCsv(exportedRows()))}>
             Export CSV
           </button>
         </div>
@@ -165,15 +213,10 @@ export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, too
       <div
         class="table"
         ref={scroller}
-        style={{ maxHeight: `${(rows + 1.6) * rowHeight}px` }}
+        style={shown.length > rows ? { maxHeight: `${(rows + 1.6) * rowHeight}px` } : undefined}
         onScroll={(event) => setScrolled(event.currentTarget.scrollTop)}
       >
-        <table
-          class={onPick ? "pickable" : ""}
-          style={{ minWidth: `${leastWidth}px` }}
-          tabIndex={onPick && 0}
-          onKeyDown={onKeyDown}
-        >
+        <table class={onPick ? "pickable" : ""} tabIndex={onPick && 0} onKeyDown={onKeyDown}>
           <thead>
             <tr>
               {columns.map((column) => (
@@ -190,16 +233,17 @@ export function Table<T>({ items, columns, selected, onPick, rows = 14, csv, too
             {inSight.map((item, at) => (
               <tr
                 key={first + at}
-                aria-current={item === selected}
+                aria-current={first + at === position}
                 style={{ height: `${rowHeight}px` }}
-                onClick={() => onPick?.(item)}
+                onClick={() => pick(item)}
               >
-                {columns.map((column) => (
-                  <BodyCell key={column.label} column={column} item={item} />
-                ))}
+                {columns.map((column) => cell(column, item))}
               </tr>
             ))}
           </tbody>
+          <tfoot>
+            <tr>{columns.map((column, at) => widest[at] !== undefined && cell(column, widest[at]))}</tr>
+          </tfoot>
         </table>
       </div>
     </>

@@ -1,22 +1,15 @@
 // Table columns and badges that several tabs share.
 import type { VNode } from "preact";
-import { shape, words } from "../data/format";
-import { figureOf, flagMeaning, formatFigure, heading, type Metric } from "../data/metrics";
+import { compact, count, words } from "../data/format";
+import { figureOrNaN, flagMeaning, formatFigure, heading, type Metric } from "../data/metrics";
 import type { Figure, Maybe, TensorRow } from "../data/result";
 import { isMeasured } from "../data/run";
+import { counted } from "../data/size";
 import { Badge } from "./parts";
 import type { Column } from "./Table";
 
 export function nameColumn<T>(label: string, nameOf: (item: T) => string): Column<T> {
-  return {
-    label,
-    value: nameOf,
-    show: (item) => (
-      <span class="name clipped">
-        <bdi>{nameOf(item)}</bdi>
-      </span>
-    ),
-  };
+  return { label, kind: "name", value: nameOf, show: (_, text) => <span class="name">{text}</span> };
 }
 
 export function numberColumn<T>(
@@ -25,26 +18,53 @@ export function numberColumn<T>(
   format: (value: Figure) => string,
   help?: string,
 ): Column<T> {
-  // Wide enough for DejaVu Sans, which many Linux systems fall back to.
-  const width = Math.max(82, 26 + label.length * 7.5);
-  return { label, help, value, width, numeric: true, show: (item) => formatFigure({ format }, value(item)) };
+  return {
+    label,
+    help,
+    value,
+    kind: "number",
+    show: (item) => formatFigure({ format }, value(item)),
+    exported: (item) => (value(item) === Infinity ? "exact" : value(item)),
+  };
 }
 
 export function metricColumn<T>(metric: Metric, rowOf: (item: T) => TensorRow | undefined): Column<T> {
   const value = (item: T): Figure => {
     const row = rowOf(item);
-    return row && figureOf(row, metric.key);
+    return row && figureOrNaN(row, metric.key);
   };
   return { ...numberColumn(heading(metric), value, metric.format, metric.help), exportAs: metric.key };
 }
 
-export const shapeColumn: Column<TensorRow> = { label: "Shape", width: 116, value: (row) => shape(row.shape) };
+export function positionColumn<T>(items: T[]): Column<T> {
+  const positions = new Map(items.map((item, at) => [item, at]));
+  return {
+    ...numberColumn("#", (item: T) => positions.get(item), count, "The position in the network."),
+    exportAs: "position",
+  };
+}
 
-export function StatusBadges({ row }: { row: TensorRow }): VNode {
+export function macsColumn<T>(macsOf: (item: T) => Figure): Column<T> {
+  return numberColumn(
+    "MACs",
+    (item) => counted(macsOf(item)),
+    compact,
+    "Multiply-accumulate operations in one inference. A dash: none, or not known.",
+  );
+}
+
+/** Without the columns that no item has a value for. */
+export function filled<T>(columns: Column<T>[], items: T[]): Column<T>[] {
+  return columns.filter(({ value }) => items.some((item) => (value(item) ?? "") !== ""));
+}
+
+/** `cause` is that of a finding about the row. */
+export function StatusBadges({ row, cause }: { row: TensorRow; cause?: string }): VNode {
   const tone = isMeasured(row) || row.status === "fused" ? "plain" : "warn";
   return (
     <>
-      {(row.status !== "compared" || row.flags.length === 0) && (
+      {cause && <Badge tone="bad">{words(cause)}</Badge>}
+      {(row.status !== "compared" || (row.flags.length === 0 && !cause)) && (
         <Badge tone={tone} title={row.reason ?? undefined}>
           {words(row.status ?? "unknown")}
         </Badge>

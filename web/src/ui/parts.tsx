@@ -1,9 +1,6 @@
 // The small pieces that every tab is made of.
-import type { ComponentChildren, RefObject, VNode } from "preact";
-import { useLayoutEffect, useState } from "preact/hooks";
+import type { ComponentChildren, VNode } from "preact";
 import { none } from "../data/format";
-import type { Selection } from "../data/run";
-import { toFragment, useView } from "../state";
 
 interface CardProps {
   title: string;
@@ -91,91 +88,4 @@ export function Facts({ facts }: { facts: Fact[] }): VNode {
         ))}
     </dl>
   );
-}
-
-/** A name that selects what it names, in `tab` or else in the tab at hand. */
-export function NameLink({ to, tab }: { to: Selection; tab?: string }): VNode {
-  const { location } = useView();
-  return (
-    <a class="name" href={toFragment({ ...location, tab: tab ?? location.tab, selection: to })}>
-      {to.name}
-    </a>
-  );
-}
-
-export function TabLink({ tab, children }: { tab: string; children: ComponentChildren }): VNode {
-  return <a href={toFragment({ ...useView().location, tab })}>{children}</a>;
-}
-
-interface Option {
-  key: string;
-  label: string;
-}
-
-/** A drop-down list and its choice, which is the first option until the reader picks another. */
-export function useChoice<T extends Option>(label: string, options: T[]): [T | undefined, VNode | undefined] {
-  const [key, setKey] = useState<string>();
-  const chosen = options.find((option) => option.key === key) ?? options[0];
-  return [chosen, chosen && <Choice label={label} options={options} value={chosen.key} onChange={setKey} />];
-}
-
-export function Choice(props: {
-  label: string;
-  options: Option[];
-  value: string;
-  onChange: (key: string) => void;
-}): VNode {
-  return (
-    <label class="choice">
-      {props.label}
-      <select
-        aria-label={props.label}
-        value={props.value}
-        onChange={(event) => props.onChange(event.currentTarget.value)}
-      >
-        {props.options.map((option) => (
-          <option key={option.key} value={option.key}>
-            {option.label}
-          </option>
-        ))}
-      </select>
-    </label>
-  );
-}
-
-/** The first few items of a list, and a button for the rest. */
-export function Few({ items, most }: { items: VNode[]; most: number }): VNode {
-  const [all, setAll] = useState(false);
-  return (
-    <>
-      {all ? items : items.slice(0, most)}
-      {items.length > most && (
-        <button type="button" class="more" onClick={() => setAll(!all)}>
-          {all ? "Show fewer" : `Show ${items.length - most} more`}
-        </button>
-      )}
-    </>
-  );
-}
-
-export interface Size {
-  width: number;
-  height: number;
-}
-
-export function useSize(element: RefObject<HTMLElement | null>): Size {
-  const [size, setSize] = useState({ width: 0, height: 0 });
-  useLayoutEffect(() => {
-    const target = element.current;
-    if (!target) return;
-    const measure = (): void => {
-      const { clientWidth: width, clientHeight: height } = target;
-      setSize((old) => (old.width === width && old.height === height ? old : { width, height }));
-    };
-    measure();
-    const observer = new ResizeObserver(measure);
-    observer.observe(target);
-    return () => observer.disconnect();
-  }, [element]);
-  return size;
 }

@@ -13,6 +13,14 @@ export interface Series {
   format?: (value: Figure) => string;
 }
 
+export interface Mark {
+  axis: "x" | "y";
+  at: number;
+  label: string;
+  /** The line of text that the label stands on, to keep it off another. */
+  line?: number;
+}
+
 export interface Plot {
   /** Rising. Without it, the points are numbered from 0. */
   x?: number[];
@@ -25,7 +33,9 @@ export interface Plot {
   /** Draws y = x, and gives both axes one range. */
   diagonal?: boolean;
   /** Labelled lines across the plot. */
-  marks?: { axis: "x" | "y"; at: number; label: string }[];
+  marks?: Mark[];
+  /** A labelled stretch of x, shaded. */
+  band?: { from: number; to: number; label: string };
   /** The tooltip's heading. */
   nameAt?: (index: number) => string;
 }
@@ -60,9 +70,10 @@ export function plotData(plot: Plot): uPlot.AlignedData {
 
 function barPaths(slot: number, slots: number): uPlot.Series.PathBuilder {
   return (chart, index, first, last) => {
-    const pitch = Math.min(chart.valToPos(1, "x", true) - chart.valToPos(0, "x", true), 60 * slots);
+    const [x0 = 0, x1 = x0 + 1] = chart.data[0];
+    const pitch = Math.min(chart.valToPos(x1, "x", true) - chart.valToPos(x0, "x", true), 60 * slots * uPlot.pxRatio);
     const width = (pitch * 0.8) / slots;
-    const floor = chart.bbox.top + chart.bbox.height;
+    const floor = chart.valToPos(0, "y", true);
     const fill = new Path2D();
     for (let at = first; at <= last; at++) {
       const value = chart.data[index]?.[at];
@@ -129,18 +140,18 @@ const marksOn = (plot: Plot, axis: string): number[] =>
 export function xRange(plot: Plot): [number, number] {
   if (!plot.x) return [-0.6, (plot.series[0]?.values.length ?? 1) - 0.4];
   const others = plot.diagonal ? plot.series.flatMap((series) => series.values) : marksOn(plot, "x");
-  return padded(extent([...plot.x, ...others]), 0.03);
+  return padded(extent([...plot.x, ...others, plot.band?.from, plot.band?.to]), 0.03);
 }
 
-function yScale(plot: Plot): uPlot.Scale {
+function yScale(plot: Plot, shown: [number, number]): uPlot.Scale {
   const fromZero = plot.series.some((series) => series.style === "bars" || series.style === "area");
   if (plot.logY)
     return { distr: 3, range: (_, low, high) => [(fromZero ? 1 : (low ?? 1)) / 2, (high ?? 1) * (fromZero ? 4 : 2)] };
-  if (plot.diagonal) return { range: () => xRange(plot) };
+  if (plot.diagonal) return { range: () => shown };
   return {
     range: (_, low, high) => {
       const [bottom, top] = padded(extent([low, high, ...marksOn(plot, "y")]), 0.12);
-      return fromZero ? [0, Math.max(top, (high ?? 1) * 1.05)] : [bottom, top];
+      return fromZero ? [low < 0 ? bottom : 0, Math.max(top, (high ?? 1) * 1.05)] : [bottom, top];
     },
   };
 }
@@ -196,12 +207,22 @@ function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): voi
   ctx.lineWidth = pixels;
   ctx.font = `${11 * pixels}px Inter, system-ui, sans-serif`;
   ctx.textBaseline = "top";
+  if (plot.band) {
+    const { from, to, label } = plot.band;
+    ctx.textAlign = "center";
+    ctx.fillText(label, (x(from) + x(to)) / 2, bbox.top + 4 * pixels, x(to) - x(from));
+    ctx.save();
+    ctx.globalAlpha = 0.12;
+    ctx.fillStyle = themeColour("--bad");
+    ctx.fillRect(x(from), bbox.top, x(to) - x(from), bbox.height);
+    ctx.restore();
+  }
   ctx.setLineDash([4 * pixels, 4 * pixels]);
   const [low, high] = xRange(plot);
   if (plot.diagonal) line(x(low), y(low), x(high), y(high));
   const ceiling = ceilingOf(plot);
-  const ceilingMark = ceiling === undefined ? [] : [{ axis: "y", at: ceiling, label: `${ceiling} or more` }];
-  for (const { axis, at, label } of [...(plot.marks ?? []), ...ceilingMark]) {
+  const ceilingMark: Mark[] = ceiling === undefined ? [] : [{ axis: "y", at: ceiling, label: `${ceiling} or more` }];
+  for (const { axis, at, label, line: row = 0 } of [...(plot.marks ?? []), ...ceilingMark]) {
     const [left, top] = axis === "x" ? [x(at), bbox.top] : [bbox.left, y(at)];
     line(left, top, axis === "x" ? left : left + bbox.width, axis === "x" ? top + bbox.height : top);
     // Two marks can lie close together, so the lower one's label goes to its left where there is room.
@@ -209,7 +230,7 @@ function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): voi
     const isLower = axis === "x" && marksOn(plot, "x").some((other) => other > at);
     const toLeft = isLower ? left - room > bbox.left : left + room > bbox.left + bbox.width;
     ctx.textAlign = toLeft ? "right" : "left";
-    ctx.fillText(label, left + (toLeft ? -4 : 4) * pixels, top + 3 * pixels);
+    ctx.fillText(label, left + (toLeft ? -4 : 4) * pixels, top + (3 + 14 * row) * pixels);
   }
   const at = chart.data[0][selected ?? -1];
   const height = chart.data[1]?.[selected ?? -1];
@@ -227,16 +248,26 @@ function drawGuides(chart: uPlot, plot: Plot, selected: number | undefined): voi
 
 const wholeSteps = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
 
-export function plotOptions(plot: Plot, selected: () => number | undefined): Omit<uPlot.Options, "width" | "height"> {
+export function plotOptions(
+  plot: Plot,
+  shown: [number, number],
+  hidden: boolean[],
+  selected: () => number | undefined,
+): Omit<uPlot.Options, "width" | "height"> {
   const whole = !plot.x || (plot.x.every(Number.isInteger) && !plot.diagonal);
   return {
     legend: { show: false },
     padding: [8, 14, 0, 0],
-    cursor: { y: false, points: { show: false }, drag: { x: true, y: false, dist: 6 } },
-    series: [{}, ...plot.series.map((series) => seriesOptions(series, plot))],
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { x: true, y: false, dist: 6, setScale: false },
+      bind: { dblclick: () => null },
+    },
+    series: [{}, ...plot.series.map((series, at) => ({ ...seriesOptions(series, plot), show: !hidden[at] }))],
     scales: {
-      x: { time: false },
-      y: yScale(plot),
+      x: { time: false, range: () => shown },
+      y: yScale(plot, shown),
       top: { range: [-32, 2] },
       bottom: { range: [0, 34] },
     },
