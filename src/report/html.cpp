@@ -9,6 +9,7 @@
 #include <cmath>
 #include <new>
 
+#include <set>
 #include "base/json.h"
 #include "base/text.h"
 #include "report/html_page.h"
@@ -87,19 +88,32 @@ void thin_scatter(Json& plot, size_t most) {
   plot = to_json(kept);
 }
 
-Json take_plots(Json& row, size_t most_points) {
+Json take_plots(Json& row) {
   Json plots = Json::object();
   for (const char* name : {"histogram", "scatter", "by_channel", "by_sample"}) {
     const auto plot = row.find(name);
     if (plot == row.end() || !plot->is_object()) continue;
-    if (std::string_view(name) == "scatter") thin_scatter(*plot, most_points);
-    if (std::string_view(name) != "histogram") {
-      for (const char* member : {"reference", "target", "sqnr_db"}) round_for_plotting(*plot, member);
-    }
     plots[name] = std::move(*plot);
     row.erase(name);
   }
   return plots;
+}
+
+void shrink_plots(Json& plots, size_t most_points) {
+  for (auto& [name, plot] : plots.items()) {
+    if (name == "scatter") thin_scatter(plot, most_points);
+    if (name == "histogram") continue;
+    for (const char* member : {"reference", "target", "sqnr_db"}) round_for_plotting(plot, member);
+  }
+}
+
+// Their pictures magnify the error, so their points keep every digit.
+std::set<Json> blamed_names(const Json& result) {
+  std::set<Json> names;
+  for (const Json& finding : result.value("findings", Json::array())) {
+    for (const char* member : {"tensor", "weight"}) names.insert(finding.value(member, Json()));
+  }
+  return names;
 }
 
 // Leaves in each row that had plots their place: `"plots_at": [block, index]`.
@@ -110,10 +124,12 @@ std::vector<Json> split_off_plots(Json& result) {
     if (table == result.end() || !table->is_array()) continue;
     for (Json& row : *table) rows.push_back(&row);
   }
+  const std::set<Json> blamed = blamed_names(result);
   std::vector<Json> blocks;
   for (Json* row : rows) {
-    Json plots = take_plots(*row, 1 + scatter_point_budget / rows.size());
+    Json plots = take_plots(*row);
     if (plots.empty()) continue;
+    if (!blamed.contains(row->value("name", ""))) shrink_plots(plots, 1 + scatter_point_budget / rows.size());
     if (blocks.empty() || blocks.back().size() == plots_per_block) blocks.push_back(Json::array());
     (*row)["plots_at"] = {blocks.size() - 1, blocks.back().size()};
     blocks.back().push_back(std::move(plots));

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "model/cost.h"
+#include "model/operators.h"
 #include "result/repair.h"
 #include "target/backend.h"
 
@@ -78,7 +79,8 @@ class TidlTarget : public Target {
                              .inputs = node.inputs,
                              .outputs = node.outputs,
                              .macs = cost.macs,
-                             .parameters = cost.parameters});
+                             .parameters = cost.parameters,
+                             .macs_unknown = cost.macs == 0 && is(node.op, trait::product | trait::recurrent)});
     }
     return graph;
   }

@@ -22,11 +22,17 @@ std::string quality(const Result& result, bool all_identical, Figure steps) {
   if (all_identical) return "Every compared tensor is identical to the reference's.";
   if (result.stages.empty()) return {};
   const Stage& last = result.stages.back();
-  if (last.identical) return "The outputs are identical to the reference's.";
+  const bool is_faulty = std::ranges::any_of(result.findings, is_model_fault);
+  if (last.identical)
+    return fmt::format("The outputs{} are identical to the reference's.", is_faulty ? ", as they were paired," : "");
   const std::optional<WorstOutput> worst = worst_output(result);
   const std::string metric = metric_verdict(result);
   const std::string lead = metric.empty() ? "" : metric + " ";
-  if (!last.sqnr_db || !worst) return lead + "The outputs have no SQNR; their rows say why.";
+  if (!last.sqnr_db || !worst) {
+    const bool is_broken =
+        std::ranges::any_of(result.outputs, [](const TensorRow& row) { return row.target_non_finite > 0; });
+    return lead + (is_broken ? "The outputs hold NaN or Inf." : "The outputs have no SQNR; their rows say why.");
+  }
   std::string figures = fixed(worst->sqnr_db, 1) + " dB" + worst->qualifier;
 
   if (steps && *steps < threshold::telling_steps) figures += fmt::format(", at most {:.1f} steps off", *steps);
@@ -65,6 +71,8 @@ std::string blame(const Result& result, bool is_far) {
   const std::vector<Finding>& findings = result.findings;
   if (const auto fault = std::ranges::find_if(findings, is_model_fault); fault != findings.end()) {
     if (fault->cause == cause::input) return fmt::format("Mend the input '{}' first.", *fault->tensor);
+    if (fault->pattern == pattern::swapped)
+      return fmt::format("The target has swapped '{}' with another output.", *fault->tensor);
     return fault->cause == cause::overflow
                ? fmt::format("Values do not fit their type at '{}'.", *fault->tensor)
                : fmt::format("Quantization does not explain the error at '{}'.", *fault->tensor);
@@ -72,15 +80,12 @@ std::string blame(const Result& result, bool is_far) {
   const auto first = std::ranges::find_if_not(findings, is_fault);
   if (first == findings.end()) return is_far ? "No layer was found that explains the error." : "No layer is at fault.";
   if (!first->tensor) return blame_spread(*first, findings);
-  const bool is_largest = is_largest_part(*first, result);
-  if (first->cause == cause::unknown) {
-    return fmt::format("{} error is at '{}', for a cause that the evidence does not settle.",
-                       is_largest ? "The largest" : "One", *first->tensor);
-  }
+  if (first->cause == cause::unknown)
+    return fmt::format("The evidence does not settle the cause of the error at '{}'.", *first->tensor);
   if (first->slice)
     return fmt::format("Quantization destroys the part of '{}' that comes from '{}'.", *first->tensor, *first->slice);
   return fmt::format("The error is that of quantization, and {} comes from '{}'.",
-                     is_largest ? "the largest part" : "a part", *first->tensor);
+                     is_largest_part(*first, result) ? "the largest part" : "a part", *first->tensor);
 }
 
 }  // namespace

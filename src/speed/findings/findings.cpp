@@ -24,8 +24,7 @@ Findings find_hotspots(Timetable& table) {
   for (const Entry* entry : entries) macs += static_cast<double>(entry->layer->macs.value_or(0));
   for (const Layer& layer : table.result().layers) all_macs += static_cast<double>(layer.macs.value_or(0));
   SpeedFinding finding = table.claim(speed_cause::hotspot, entries);
-  finding.evidence = fmt::format("Of the other time, the largest part goes to {}: {}{}.", layers_text(finding),
-                                 table.time_text(finding.share),
+  finding.evidence = fmt::format("Much time goes to {}: {}{}.", layers_text(finding), table.time_text(finding.share),
                                  macs > 0 ? fmt::format(", for {} of the MACs", share_text(macs / all_macs)) : "");
   finding.advice = macs > 0 ? "This is plain work. Fewer channels or a smaller input would cut it, after retraining."
                             : "This is plain work. A smaller tensor would cut it, after retraining.";

@@ -31,7 +31,8 @@ export function decibels(value: Figure): string {
 export function percent(share: Figure): string {
   if (share == null) return none;
   if (share > 0 && share < 0.0005) return "<0.1%";
-  return share < 1 && share >= 0.9995 ? ">99.9%" : `${fixed(share * 100)}%`;
+  // Shares that add up to the whole can miss it by their last digit.
+  return share < 1 - 1e-12 && share >= 0.9995 ? ">99.9%" : `${fixed(share * 100)}%`;
 }
 
 function scaled(value: Figure, step: number, units: string[]): string {

@@ -41,7 +41,6 @@ export function whyNoTimes(result: Result): string {
   return "The target states no times for its layers. Add the vendor's compiler report or device profile to its folder, or give `--device-profile` for a rough estimate.";
 }
 
-export function whyNoSampleCurve(result: Result, isWeight: boolean): string {
-  if (isWeight) return "A weight is the same for every sample.";
-  return result.samples === 1 ? "The run has only one sample." : "No single sample has a defined SQNR here.";
+export function whyNoSampleCurve(isWeight: boolean): string {
+  return isWeight ? "A weight is the same for every sample." : "No single sample has a defined SQNR here.";
 }

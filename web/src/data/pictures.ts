@@ -29,22 +29,29 @@ export interface Picture {
 }
 
 const channelPatterns = ["channel_gain", "channel_order", "bias"];
-const rangePatterns = ["wide_range", "outliers", "calibration", "float16", "non_finite"];
+const rangePatterns = ["wide_range", "outliers", "calibration", "float16"];
 const samplePatterns = ["batch", "state"];
+
+/** A channel this far below its tensor gets few of the steps that a wider one sets. */
+const starvedDecibels = 25;
 
 function bestPlot(run: Run, finding: Finding, row: TensorRow): keyof Plots {
   const { cause, pattern, slice } = finding;
   if (slice)
     return row.channel_axis != null && sliceOf(run, finding)?.axis === row.channel_axis ? "by_channel" : "scatter";
+  const starves =
+    cause === "resolution" && (row.worst_channel?.sqnr_db ?? Infinity) < (row.sqnr_db ?? 0) - starvedDecibels;
+  if (starves && !pattern) return "by_channel";
   if (cause === "weights" || channelPatterns.includes(pattern ?? "")) return "by_channel";
   if (cause === "clipping" || rangePatterns.includes(pattern ?? "")) return "histogram";
   return samplePatterns.includes(pattern ?? "") ? "by_sample" : "scatter";
 }
 
-/** The best first, as a tensor may lack a plot. None for an error that is spread, or that probing hides. */
+/** The best first, as a tensor may lack a plot. None for an error that is spread, that probing hides, or that is NaN. */
 export function picturesOf(run: Run, finding: Finding): Picture[] {
   const row = run.rows.get(finding.tensor ?? "");
-  if (!row || finding.cause === "runtime") return [];
+  if (!row || finding.cause === "runtime" || (finding.cause === "overflow" && row.flags.includes("non_finite")))
+    return [];
   const weight = run.rows.get(finding.weight ?? "");
   const ofWeight: Picture[] = weight
     ? [{ row: weight, plot: finding.cause === "weights" ? "by_channel" : "scatter" }]

@@ -99,9 +99,13 @@ export class Run {
     const [row] = this.activations.filter(isMeasured).sort((a, b) => harm(a) - harm(b));
     if (row) return { kind: "tensor", name: row.name };
     const [clock] = clocksOf(this.result.layers);
-    const time = (layer: Layer): number => (clock && timeOf(layer, clock)) ?? 0;
+    const time = (layer: Layer): number => (clock ? timeOf(layer, clock) : layer.macs) ?? 0;
     const [layer] = this.result.layers.toSorted((a, b) => time(b) - time(a));
     return layer && { kind: "layer", name: layer.name };
+  }
+
+  isWeight(row: TensorRow): boolean {
+    return this.result.weights.includes(row);
   }
 
   findingOf(row: TensorRow | undefined): Finding | undefined {

@@ -17,6 +17,10 @@ export interface Look {
 /** Below this, text cannot be read and only slows the drawing. */
 const leastZoomForText = 0.35;
 
+// In DejaVu Sans, which is the widest of the usual fallbacks.
+const titleCharacterWidth = 8.3;
+const figureCharacterWidth = 7;
+
 interface BoxProps {
   box: Box;
   index: number;
@@ -50,7 +54,7 @@ function BoxShape({ box, index, look, selected, pointedAt, starts, text }: BoxPr
   const figure = look?.paint?.text ?? (status === "identical" ? "" : status);
   const radius = !scope && item.terminal ? boxHeight / 2 : 6;
   const inset = radius > 6 ? 15 : 9;
-  const room = figure ? 14 : 21;
+  const room = Math.floor((boxWidth - 2 * inset - figure.length * figureCharacterWidth) / titleCharacterWidth);
   return (
     <g
       class={`box ${look?.paint?.shade ?? ""} ${selected ? "selected" : ""}`}

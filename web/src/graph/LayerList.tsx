@@ -1,17 +1,19 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { none } from "../data/format";
+
 import { nameColumn } from "../ui/columns";
 import { type Column, Table } from "../ui/Table";
 import { select } from "../view";
-import type { Colouring } from "./colouring";
+import type { Colouring, Paint } from "./colouring";
 import type { Vertex } from "./network";
 
-function paintColumn(colouring: Colouring): Column<Vertex> {
+function paintColumn({ label, legend, paint }: Colouring): Column<Vertex> {
+  const textOf = (painted?: Paint): string | undefined =>
+    painted?.text || legend.find(({ shade }) => shade === painted?.shade)?.text;
   return {
-    label: colouring.label,
-    value: ({ place }) => colouring.paint([place])?.text,
-    show: ({ place }, text) => <span class={`painted ${colouring.paint([place])?.shade}`}>{text || none}</span>,
+    label,
+    value: ({ place }) => textOf(paint([place])),
+    show: ({ place }, text) => <span class={`painted ${paint([place])?.shade ?? ""}`}>{text}</span>,
   };
 }
 

@@ -81,7 +81,7 @@ const byPlacement: Colouring = {
   paint: (places) => {
     const placements = new Set(places.flatMap(({ layer }) => layer?.placement ?? []));
     if (placements.has("cpu")) return { shade: "on-cpu", text: placements.size > 1 ? "part CPU" : "CPU" };
-    return placements.has("accelerator") ? { shade: "on-accelerator", text: "accel." } : undefined;
+    return placements.has("accelerator") ? { shade: "on-accelerator", text: "" } : undefined;
   },
 };
 

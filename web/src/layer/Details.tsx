@@ -81,7 +81,10 @@ function TensorDetails({ run, row }: { run: Run; row: TensorRow }): VNode {
             channel &&
               `${channel.index}${row.channel_axis == null ? "" : ` on axis ${row.channel_axis}`}: ${format.decibels(channel.sqnr_db)}`,
           ],
-          ["Worst sample", sample && `${sampleName(run, sample.index)}: ${format.decibels(sample.sqnr_db)}`],
+          [
+            "Worst sample",
+            sample && !run.isWeight(row) && `${sampleName(run, sample.index)}: ${format.decibels(sample.sqnr_db)}`,
+          ],
           [
             "Unequal",
             unlessZero(row.mismatches) && `${format.count(row.mismatches)} of ${format.count(row.elements)} elements`,

@@ -2,7 +2,7 @@
 import { encodingRange } from "../data/encoding";
 import { count, decibels, extent, number, shape } from "../data/format";
 import { sliceOf } from "../data/pictures";
-import type { Curve, Histogram, Plots, Scatter, TensorRow } from "../data/result";
+import type { Curve, Finding, Histogram, Plots, Scatter, TensorRow } from "../data/result";
 import type { Run } from "../data/run";
 import type { Mark, Plot } from "../ui/plot";
 
@@ -18,14 +18,15 @@ export function overflowOf({ low, high }: Histogram, row: TensorRow): { below?: 
   return { below: least < low ? least : undefined, above: most > high ? most : undefined };
 }
 
-function histogramPlot(histogram: Histogram, row: TensorRow): Plot {
+function histogramPlot(histogram: Histogram, row: TensorRow, finding?: Finding): Plot {
   const { low, high, reference, target } = histogram;
   const { below, above } = overflowOf(histogram, row);
   const step = (high - low) / reference.length;
   const edges = Array.from({ length: reference.length + 1 }, (_, at) => low + at * step);
   // The last edge repeats the last count, which closes its bin.
   const closed = (counts: number[]): number[] => [...counts, counts.at(-1) ?? 0];
-  const reach = (high - low) * furthestLimit;
+  // Where a range is too wide, that squeeze is the picture.
+  const reach = finding?.pattern === "wide_range" ? Infinity : (high - low) * furthestLimit;
   const limits = (encodingRange(row.encoding) ?? [])
     .map((at, end): Mark => ({ axis: "x", at, label: end ? "max" : "min" }))
     .filter(({ at }) => at > low - reach && at < high + reach);
@@ -60,6 +61,18 @@ function scatterPlot({ reference, target }: Scatter, within?: { min: number; max
     yLabel: "Target value",
     diagonal: true,
     series: [{ label: "Target", values: points.map(({ y }) => y), colour: 0, style: "points" }],
+  };
+}
+
+/** A scatter plot's points as their distance from the diagonal, which shows an error too small to leave it. */
+export function errorsOf({ x = [], xLabel, series }: Plot): Plot {
+  const values = series[0]?.values.map((y, at) => (y == null ? null : y - (x[at] ?? 0))) ?? [];
+  return {
+    x,
+    xLabel,
+    yLabel: "Target minus float",
+    series: [{ label: "Error", values, colour: 0, style: "points" }],
+    marks: [{ axis: "y", at: 0, label: "" }],
   };
 }
 
@@ -105,10 +118,12 @@ export function tensorPlot(
   within?: TensorRow["reference_range"],
 ): Plot | undefined {
   const { histogram, scatter } = plots;
-  if (kind === "histogram") return histogram?.reference.length ? histogramPlot(histogram, row) : undefined;
+  if (kind === "histogram")
+    return histogram?.reference.length ? histogramPlot(histogram, row, run.findingOf(row)) : undefined;
   if (kind === "scatter") return scatter?.reference.length ? scatterPlot(scatter, within) : undefined;
   const curve = plots[kind];
   if (!curve?.sqnr_db.some((value) => value != null)) return undefined;
+  if (kind === "by_sample" && run.isWeight(row)) return undefined;
   return kind === "by_channel" ? channelPlot(run, row, curve) : curvePlot(curve, "Sample", "Sample (index)");
 }
 

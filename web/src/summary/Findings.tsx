@@ -10,6 +10,17 @@ import { Badge } from "../ui/parts";
 import { useView } from "../view";
 import { FindingPicture } from "./FindingPicture";
 
+/** The evidence tells the edit. */
+function ProofBadge({ edit, before_db, after_db }: NonNullable<Finding["proof"]>): VNode {
+  const figures =
+    before_db == null ? "" : `: ${decibels(before_db)} → ${after_db == null ? "exact" : decibels(after_db)}`;
+  return (
+    <Badge tone="good" title={`One edit of the float model reproduces the target: ${edit}`}>
+      proved{figures}
+    </Badge>
+  );
+}
+
 function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: number; pictured: boolean }): VNode {
   const { run } = useView();
   const target = selectionOf(finding);
@@ -22,6 +33,7 @@ function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: numb
       <div>
         <h3>
           <Badge tone="bad">{words(finding.cause)}</Badge>
+          {finding.proof && <ProofBadge {...finding.proof} />}
           {target && <NameLink to={target} tab="subgraphs" />}
           <span class="help">
             {[
@@ -46,16 +58,6 @@ function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: numb
         <p>
           <Prose text={finding.evidence} />
         </p>
-        {finding.proof && (
-          <p class="proof">
-            <b>Proof:</b> <Prose text={finding.proof.edit} />
-            {finding.proof.before_db != null &&
-              `. Without this edit the target matches to ${decibels(finding.proof.before_db)}; with it, ${
-                finding.proof.after_db == null ? "exactly" : `to ${decibels(finding.proof.after_db)}`
-              }`}
-            .
-          </p>
-        )}
         {finding.advice && (
           <p>
             <b>Fix:</b> <Prose text={finding.advice} />

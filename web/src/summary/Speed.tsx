@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { decibels, duration, percent, words } from "../data/format";
-import type { SpeedFinding, Speedup } from "../data/result";
+import type { SpeedFinding } from "../data/result";
 import { Few, NameLink } from "../ui/controls";
 import { Prose } from "../ui/Prose";
 import { Badge, Card } from "../ui/parts";
@@ -37,7 +37,9 @@ function SpeedItem({ finding, rank }: { finding: SpeedFinding; rank: number }): 
   );
 }
 
-function Rewritten({ speedup }: { speedup: Speedup }): VNode {
+export function Rewritten(): VNode | null {
+  const { speedup } = useView().run.result;
+  if (!speedup) return null;
   const steps = speedup.steps.map(({ node, change, saved_us }) => (
     <p key={node}>
       <span class="name">{node}</span>: {change}. Saves {duration(saved_us)}.
@@ -55,19 +57,15 @@ function Rewritten({ speedup }: { speedup: Speedup }): VNode {
   );
 }
 
-export function Speed(): VNode {
-  const { speed_findings = [], speedup } = useView().run.result;
+export function Speed(): VNode | null {
+  const { speed_findings = [] } = useView().run.result;
+  if (speed_findings.length === 0) return null;
   const items = speed_findings.map((finding, at) => (
     <SpeedItem key={finding.evidence} finding={finding} rank={at + 1} />
   ));
   return (
-    <>
-      {speedup && <Rewritten speedup={speedup} />}
-      {items.length > 0 && (
-        <Card title="Where the time goes">
-          <Few id="speed" most={3} items={items} />
-        </Card>
-      )}
-    </>
+    <Card title="Where the time goes">
+      <Few id="speed" most={3} items={items} />
+    </Card>
   );
 }

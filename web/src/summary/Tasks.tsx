@@ -34,8 +34,11 @@ function headline(task: Task): string {
 
 function uncertainty(task: Task): string {
   const { drop, interval } = task;
-  const range = interval && `95% interval ${metricText(task, interval.min)} to ${metricText(task, interval.max)}`;
-  const loss = task.reference == null ? `${fixed(drop)}% of the decisions flip` : `A drop of ${dropText(task, drop)}`;
+  const sign = task.reference != null && drop != null && drop < 0 ? -1 : 1;
+  const ends = interval && [sign * interval.min, sign * interval.max].sort((a, b) => a - b);
+  const range = ends && `95% interval ${ends.map((end) => metricText(task, end)).join(" to ")}`;
+  const change = `A ${sign < 0 ? "gain" : "drop"} of ${dropText(task, sign * (drop ?? 0))}`;
+  const loss = task.reference == null ? `${fixed(drop)}% of the decisions flip` : change;
   return [drop != null && loss, range].filter(Boolean).join("; ");
 }
 

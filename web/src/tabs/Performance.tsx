@@ -152,6 +152,8 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
     () => layers.toSorted((a, b) => (timeOf(b, clock) ?? -1) - (timeOf(a, clock) ?? -1)),
     [layers, clock],
   );
+  const splitsCycles = (plots.cycles?.series.length ?? 0) > 1;
+  const repeatsTime = clock.field === "cycles" && !splitsCycles;
   const label = <SourceBadge clock={clock} />;
   const accuracyLabel = run.result.run.simulated ? (
     <Badge tone="warn">simulated</Badge>
@@ -171,14 +173,20 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
         whyMissing={`These layers have no time (${clock.label}).`}
       />
       <div class={plots.cycles || plots.memory ? "stack" : "halves"}>
-        <LayerChart
-          id="cycles"
-          title="Cycles"
-          help="IO and kernel overlap in time, so they do not add up to the total. The taller of the two limits the layer."
-          label={label}
-          plot={plots.cycles}
-          whyMissing={lacks("cycle counts")}
-        />
+        {!repeatsTime && (
+          <LayerChart
+            id="cycles"
+            title="Cycles"
+            help={
+              splitsCycles
+                ? "IO and kernel overlap in time, so they do not add up to the total. The taller of the two limits the layer."
+                : ""
+            }
+            label={label}
+            plot={plots.cycles}
+            whyMissing={lacks("cycle counts")}
+          />
+        )}
         <LayerChart
           id="memory"
           title="Memory by level"

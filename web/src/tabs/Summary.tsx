@@ -4,7 +4,7 @@ import { GraphView } from "../graph/GraphView";
 import { sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
 import { Findings } from "../summary/Findings";
-import { Speed } from "../summary/Speed";
+import { Rewritten, Speed } from "../summary/Speed";
 import { Tasks } from "../summary/Tasks";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
@@ -19,6 +19,7 @@ export function Summary(): VNode {
   const network = useMemo(() => sourceNetwork(run), [run]);
   return (
     <>
+      <Rewritten />
       <Tiles />
       <Findings />
       <Gates />

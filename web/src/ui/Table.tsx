@@ -75,11 +75,14 @@ function download(name: string, text: string): void {
 function Heading<T>(props: { column: Column<T>; order: string; onOrder: (order: string) => void }): VNode {
   const { label, kind, help } = props.column;
   const direction = props.order === label ? "ascending" : props.order === `-${label}` ? "descending" : undefined;
+  // A heading may break only there, so it has two lines at most.
+  const lastWord = Math.max(0, label.lastIndexOf(" "));
   const next = direction ? { ascending: `-${label}`, descending: "" }[direction] : label;
   return (
     <th class={kind && `of-${kind}`} aria-sort={direction}>
       <button type="button" title={help} onClick={() => props.onOrder(next)}>
-        {label}
+        <span>{label.slice(0, lastWord)}</span>
+        {label.slice(lastWord)}
       </button>
     </th>
   );
@@ -176,7 +179,7 @@ export function Table<T>({
   ];
   const cell = (column: Column<T>, item: T): VNode => {
     const text = textOf(column, item);
-    const hasMore = column.kind === "name" || column.kind === "number";
+    const hasMore = column.kind !== undefined && column.kind !== "prose";
     return (
       <td
         key={column.label}

@@ -52,9 +52,13 @@ function themeColour(name: string): string {
   return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 }
 
-function ceilingOf({ ceiling, series }: Plot): number | undefined {
-  const values = series.flatMap((each) => (isEdgeMarker(each) ? [] : each.values.filter(Number.isFinite)));
-  const [low, high] = extent(values) ?? [0, 0];
+function drawnValues({ series }: Plot): Figure[] {
+  return series.flatMap((each) => (isEdgeMarker(each) ? [] : each.values.filter(Number.isFinite)));
+}
+
+function ceilingOf(plot: Plot): number | undefined {
+  const { ceiling } = plot;
+  const [low, high] = extent(drawnValues(plot)) ?? [0, 0];
   return ceiling !== undefined && low < ceiling && ceiling < high ? ceiling : undefined;
 }
 
@@ -80,7 +84,9 @@ function barPaths(slot: number, slots: number): uPlot.Series.PathBuilder {
       if (value == null) continue;
       const left = chart.valToPos(chart.data[0][at] ?? 0, "x", true) + (slot - slots / 2) * width;
       const top = chart.valToPos(value, "y", true);
-      fill.rect(left, top, Math.max(1, width), floor - top);
+      // A bar of 0 is a figure too, and for an SQNR the worst.
+      const height = Math.abs(floor - top) < 2 ? 2 : floor - top;
+      fill.rect(left, floor - height, Math.max(1, width), height);
     }
     return { fill, stroke: null };
   };
@@ -275,6 +281,8 @@ export function plotOptions(
       { ...axisOptions(plot.xLabel, false), size: 26, space: 64, ...(whole && { incrs: wholeSteps }) },
       {
         ...axisOptions(plot.yLabel, plot.logY ?? false),
+        // With only markers on its edges, the axis would give them figures that they do not have.
+        ...(drawnValues(plot).length === 0 && { splits: () => [] }),
         size: (_, labels) => 14 + 7 * Math.max(3, ...(labels ?? []).map((text) => text.length)),
       },
     ],

@@ -215,8 +215,8 @@ testReport("the samples that changed most show both sides' boxes on the picture"
 });
 
 testReport("a proof, a rewrite and each flag are explained", "proved", async (reader, name) => {
-  const { findings, rewrites } = resultOf(name);
-  await assertShows(named("Verdict"), `Proof: ${findings[0].proof.edit}`, "19.1 dB", "48.9 dB", rewrites[0].evidence);
+  const { rewrites } = resultOf(name);
+  await assertShows(named("Verdict"), "proved: 19.1 dB → 48.9 dB", rewrites[0].evidence);
   await reader.tab("Accuracy");
   await assertShows("details", "not dequantizedThe dump holds integer codes", "missing samplesThe target has no value");
 });

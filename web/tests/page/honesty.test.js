@@ -15,7 +15,7 @@ testReport("the scores that share a scale with boxes show by channel, on a named
 });
 
 for (const [name, first] of Object.entries({
-  faulty: /^Elements/,
+  faulty: /^SQNR \(dB\) by Tensor/,
   detector: /^SQNR \(dB\) by Channel.*\nShare/,
   proved: /^SQNR \(dB\) by Tensor/,
 })) {

@@ -190,5 +190,6 @@ test("each finding gets the picture that shows it", () => {
   assert.equal(first({ cause: "resolution", slice: "scores" }, 2), "y scatter");
   assert.equal(first({ cause: "clipping" }), "y histogram");
   assert.equal(first({ cause: "weights", weight: "w" }), "w by_channel");
+  assert.equal(first({ cause: "mismatch" }), "y scatter");
   assert.equal(first({ cause: "runtime" }), undefined);
 });
