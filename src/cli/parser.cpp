@@ -57,7 +57,7 @@ std::vector<std::string> config_values(const CLI::ConfigItem& item) {
 
 // Gives the file's values to the flags that the command line has left alone. A command's own section comes first.
 void apply_config(CLI::App& app, const std::string& own_section, const std::string& file) {
-  std::istringstream text(decode_text(read_file(file)));
+  std::istringstream text(replace_all(decode_text(read_file(file)), "\u00a0", " "));
   std::vector<CLI::ConfigItem> items = CLI::ConfigTOML().from_config(text);
   std::erase_if(items, [](const CLI::ConfigItem& item) { return item.name == "++" || item.name == "--"; });
   std::ranges::stable_partition(items, [](const CLI::ConfigItem& item) { return !item.parents.empty(); });

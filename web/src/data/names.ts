@@ -6,7 +6,9 @@ const ellipsis = "…";
 
 const separator = /[/._;:]/;
 
-const partsOf = (name: string): string[] => name.split(new RegExp(`(?<=${separator.source})`));
+const afterSeparator = new RegExp(`(?<=${separator.source})`);
+
+const partsOf = (name: string): string[] => name.split(afterSeparator);
 
 /** The names that are equal up to some part. */
 interface Rivals {

@@ -41,6 +41,7 @@ interface TableProps<T> {
 // Rows have one height, so that only those in sight need to exist.
 const rowHeight = 30;
 const spareRows = 12;
+const mostItemsMeasured = 400;
 const cellPadding = 8;
 const mostNameShare = 0.5;
 const leastNameCharacters = 24;
@@ -89,7 +90,8 @@ function Heading<T>(props: { column: Column<T>; order: string; onOrder: (order: 
 }
 
 /** For each column, an item with the longest cell. A hidden row of these keeps the widths still while rows scroll by. */
-function widestItems<T>(items: T[], columns: Column<T>[], textOf: (column: Column<T>, item: T) => string): T[] {
+function widestItems<T>(all: T[], columns: Column<T>[], textOf: (column: Column<T>, item: T) => string): T[] {
+  const items = all.filter((_, at) => at % Math.ceil(all.length / mostItemsMeasured) === 0);
   return columns.flatMap((column) => {
     const lengthOf = (item: T): number => {
       const text = textOf(column, item);
