@@ -252,3 +252,12 @@ def test_an_error_as_large_as_the_signal_is_at_zero_decibels(tmp_path):
     result = net.inspect(net.dumps(net.run_device({"y": lambda y, _: 2.001 * y})))
     assert "(0.0 dB)" in result["diagnosis"]["verdict"]
     assert "at 0.0 dB" in first(result, "mismatch", "y")["evidence"]
+
+
+def test_the_verdict_calls_no_error_the_largest_that_is_not(tmp_path):
+    zoo, target = shared("data/zoo/unet"), shared("data/corpus/aimet/unet-w4a16-seqmse/target.onnx")
+    result = inspect(tmp_path, zoo / "float.onnx", target, "--input", zoo / "inputs", "--no-timing")
+    single, spread = findings(result)[:2]
+    assert single["tensor"] and spread["tensor"] is None and spread["impact_db"] < single["impact_db"]
+    assert f"a smaller part comes from '{single['tensor']}'" in result["diagnosis"]["verdict"]
+    assert "No single layer" not in result["diagnosis"]["verdict"] + spread["evidence"]

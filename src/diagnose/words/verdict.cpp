@@ -63,7 +63,7 @@ std::string blame_spread(const Finding& spread, const std::vector<Finding>& find
   const auto single = std::ranges::find_if(findings, [](const Finding& one) { return one.tensor && !is_fault(one); });
   if (single == findings.end())
     return fmt::format("No single layer is at fault: the error is {}, spread over many.", kind);
-  return fmt::format("Most of the error is {}, spread over many layers; a smaller part comes from '{}'.", kind,
+  return fmt::format("The error is mainly {}, spread over many layers; a smaller part comes from '{}'.", kind,
                      *single->tensor);
 }
 
@@ -84,6 +84,10 @@ std::string blame(const Result& result, bool is_far) {
     return fmt::format("The evidence does not settle the cause of the error at '{}'.", *first->tensor);
   if (first->slice)
     return fmt::format("Quantization destroys the part of '{}' that comes from '{}'.", *first->tensor, *first->slice);
+  const auto spread = std::ranges::find_if(findings, [&](const Finding& other) {
+    return !other.tensor && other.impact_db && first->impact_db && *other.impact_db < *first->impact_db;
+  });
+  if (spread != findings.end()) return blame_spread(*spread, findings);
   return fmt::format("The error is that of quantization, and {} comes from '{}'.",
                      is_largest_part(*first, result) ? "the largest part" : "a part", *first->tensor);
 }

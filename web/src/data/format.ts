@@ -56,6 +56,10 @@ export function words(name: string): string {
   return name.replaceAll("_", " ");
 }
 
+export function causeText(cause: string): string {
+  return cause === "unknown" ? "unknown cause" : words(cause);
+}
+
 export function extent(values: Iterable<Figure>): [number, number] | undefined {
   let low = Infinity;
   let high = -Infinity;

@@ -33,7 +33,7 @@ export function accelerationOf({ acceleration, graph }: Result): Accelerated | u
       label: "Accelerated nodes",
       value: counts,
       share: accelerated_nodes / nodes,
-      rest: "Their share of the MACs is not known",
+      rest: accelerated_nodes < nodes ? "Their share of the MACs is not known" : "None runs on the CPU",
     };
   const doubt = graph.nodes.some((node) => node.macs_unknown) ? "; some MACs are not known" : "";
   return { label: "Accelerated MACs", value: percent(mac_share), share: mac_share, rest: `${counts} nodes${doubt}` };

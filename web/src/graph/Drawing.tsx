@@ -18,7 +18,7 @@ export interface Look {
 const leastZoomForText = 0.35;
 
 // In DejaVu Sans, which is the widest of the usual fallbacks.
-const titleCharacterWidth = 8.3;
+const titleCharacterWidth = 8.7;
 const figureCharacterWidth = 7;
 
 interface BoxProps {

@@ -88,7 +88,10 @@ export function GraphView({ id, network, searched = network.vertices }: GraphPro
     return state.layout.boxes.map(({ item }): Look => {
       const vertices = verticesOf(item);
       return {
-        paint: colouring?.paint(vertices.map((vertex) => vertex.place)),
+        paint: colouring?.paint(
+          vertices.map((vertex) => vertex.place),
+          vertices[0]?.selection.kind === "layer",
+        ),
         blamed: vertices.some((vertex) => blamed.has(vertex)),
       };
     });

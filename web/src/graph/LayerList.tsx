@@ -12,8 +12,8 @@ function paintColumn({ label, legend, paint }: Colouring): Column<Vertex> {
     painted?.text || legend.find(({ shade }) => shade === painted?.shade)?.text;
   return {
     label,
-    value: ({ place }) => textOf(paint([place])),
-    show: ({ place }, text) => <span class={`painted ${paint([place])?.shade ?? ""}`}>{text}</span>,
+    value: ({ place }) => textOf(paint([place], true)),
+    show: ({ place }, text) => <span class={`painted ${paint([place], true)?.shade ?? ""}`}>{text}</span>,
   };
 }
 

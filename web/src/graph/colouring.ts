@@ -14,7 +14,8 @@ export interface Colouring {
   key: string;
   label: string;
   legend: Paint[];
-  paint: (places: Place[]) => Paint | undefined;
+  /** `ofLayers` says that the places are whole layers, and not the nodes in them. */
+  paint: (places: Place[], ofLayers: boolean) => Paint | undefined;
 }
 
 const decibelSteps = [50, 40, 30, 20, 10];
@@ -56,16 +57,16 @@ function byTime(run: Run, clock: Clock): Colouring {
       heat(0, `< ${percent(shareSteps[0])} of the time`),
       ...shareSteps.map((step, at) => heat(at + 1, `≥ ${step * 100}%`)),
     ],
-    paint: (places) => {
+    paint: (places, ofLayers) => {
       const layers = [...new Set(places.flatMap(({ layer }) => layer ?? []))].filter(
         (layer) => timeOf(layer, clock) != null,
       );
       if (layers.length === 0) return undefined;
       const share = totalTime(layers, clock) / total;
       // Nodes that are fused have one time between them.
-      const isPart = layers.some(
-        (layer) => places.filter((place) => place.layer === layer).length < (layer.nodes?.length ?? 0),
-      );
+      const isPart =
+        !ofLayers &&
+        layers.some((layer) => places.filter((place) => place.layer === layer).length < (layer.nodes?.length ?? 0));
       return heat(shareSteps.filter((step) => share >= step).length, `${percent(share)}${isPart ? " shared" : ""}`);
     },
   };

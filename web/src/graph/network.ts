@@ -69,11 +69,14 @@ export function layerInputs(run: Run, layer: Layer): Layer[] {
   );
 }
 
+/** Capitals before a word, with which a compiler starts all its types. */
+const makersPrefix = /^[A-Z]+_(?=[A-Z][a-z])/;
+
 export function layerNetwork(run: Run, layers: Layer[]): Network {
   return {
     vertices: layers.map((layer) => ({
       id: layer.name,
-      title: `${layer.id == null ? "" : `${layer.id} · `}${layer.type || "Layer"}`,
+      title: `${layer.id == null ? "" : `${layer.id} · `}${layer.type?.replace(makersPrefix, "") || "Layer"}`,
       selection: { kind: "layer", name: layer.name },
       place: run.placeOfLayer(layer),
     })),

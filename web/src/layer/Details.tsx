@@ -135,9 +135,9 @@ function NodeDetails({ run, node }: { run: Run; node: GraphNode }): VNode {
             "Multiply-accumulate operations in one inference.",
           ],
           ["Parameters", unlessZero(node.parameters, format.compact)],
+          ...Object.entries(node.attributes ?? {}),
         ]}
       />
-      <Facts facts={Object.entries(node.attributes ?? {})} />
     </section>
   );
 }
@@ -197,9 +197,9 @@ function LayerDetails({ run, layer }: { run: Run; layer: Layer }): VNode {
             layer.over_roofline != null &&
               `${format.number(layer.over_roofline, 3)} times, far more than the other layers`,
           ],
+          ...Object.entries(layer.attributes ?? {}),
         ]}
       />
-      <Facts facts={Object.entries(layer.attributes ?? {})} />
     </section>
   );
 }
@@ -224,7 +224,7 @@ export function Details({ layerFirst = false }: { layerFirst?: boolean }): VNode
       )}
       {finding && (
         <p class="doubt blamed">
-          <Badge tone="bad">{format.words(finding.cause)}</Badge> <Prose text={finding.evidence} />
+          <Badge tone="bad">{format.causeText(finding.cause)}</Badge> <Prose text={finding.evidence} />
         </p>
       )}
       {row?.plots_at && tab === "summary" && <Link to={{ tab: "subgraphs" }}>Histograms and scatter plot →</Link>}

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { encodingRange } from "../data/encoding";
-import { decibels, fixed, number, words } from "../data/format";
+import { causeText, decibels, fixed, number, words } from "../data/format";
 import { whyNoAccuracy, whyNoSampleCurve } from "../data/hints";
 import { loadPlots } from "../data/load";
 import type { Curve, Histogram, Plots, TensorRow } from "../data/result";
@@ -119,7 +119,7 @@ export function TensorPlots(): VNode {
     <div class="halves">
       <h2 class="caption">
         Values of <span class="name">{row.name}</span>{" "}
-        {run.findingOf(row) && <Badge tone="bad">{words(run.findingOf(row)?.cause ?? "")}</Badge>}
+        {run.findingOf(row) && <Badge tone="bad">{causeText(run.findingOf(row)?.cause ?? "")}</Badge>}
         {row.flags.includes("non_finite") && <Badge tone="warn">NaN and Inf are left out of these plots</Badge>}
         {row.flags.includes("mask") && <Badge tone="warn">masked elements are left out</Badge>}
       </h2>

@@ -1,5 +1,5 @@
 // A metric along the network.
-import { fixed, words } from "../data/format";
+import { causeText, fixed } from "../data/format";
 import { axisLabel, decibelCeiling, impact, type Metric, ownSqnr, sqnr } from "../data/metrics";
 import type { Finding, TensorRow } from "../data/result";
 import { isMeasured, type Run } from "../data/run";
@@ -47,7 +47,7 @@ export function networkPlot(run: Run, metric: Metric, finding?: Finding): Plot {
     yLabel: axisLabel(metric),
     logY: metric.logarithmic,
     ceiling: metric.unit === "dB" ? decibelCeiling : undefined,
-    marks: blamed < 0 ? [] : [{ axis: "x", at: blamed, label: words(finding?.cause ?? "") }],
+    marks: blamed < 0 ? [] : [{ axis: "x", at: blamed, label: causeText(finding?.cause ?? "") }],
     nameAt: (at) => titleOf(rows[at]),
   };
 }

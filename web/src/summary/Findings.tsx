@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { countOf, decibels, words } from "../data/format";
+import { causeText, countOf, decibels } from "../data/format";
 import { whyNoDiagnosis } from "../data/hints";
 import type { Finding } from "../data/result";
 import { selectionOf } from "../data/run";
@@ -32,7 +32,7 @@ function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: numb
       <span class="rank">{rank}</span>
       <div>
         <h3>
-          <Badge tone="bad">{words(finding.cause)}</Badge>
+          <Badge tone="bad">{causeText(finding.cause)}</Badge>
           {finding.proof && <ProofBadge {...finding.proof} />}
           {target && <NameLink to={target} tab="subgraphs" />}
           <span class="help">

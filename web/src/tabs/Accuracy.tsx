@@ -41,6 +41,8 @@ const remarksColumn: Column<TensorRow> = {
 function tensorColumns(run: Run, rows: TensorRow[], shown: Metric[]): Column<TensorRow>[] {
   const weights = new Set(run.result.weights);
   const inputs = new Set(run.result.inputs);
+  const columnsOf = (metrics: Metric[]): Column<TensorRow>[] =>
+    metrics.map((metric) => metricColumn(metric, (row) => row));
   const causeOf = (row: TensorRow): string | undefined => run.findingOf(row)?.cause;
   return [
     positionColumn(rows),
@@ -50,13 +52,15 @@ function tensorColumns(run: Run, rows: TensorRow[], shown: Metric[]): Column<Ten
       exportAs: "op",
       value: (row) => (weights.has(row) ? "weight" : inputs.has(row) ? "input" : row.op),
     },
-    ...shown.map((metric) => metricColumn(metric, (row: TensorRow) => row)),
+    ...columnsOf(shown.filter((metric) => !top1Metrics.includes(metric))),
     {
       label: "Status",
       exportAs: "status",
       value: (row) => [causeOf(row), row.status, ...row.flags].filter(Boolean).join("; "),
       show: (row) => <StatusBadges row={row} cause={causeOf(row)} />,
     },
+    // Only outputs have these.
+    ...columnsOf(shown.filter((metric) => top1Metrics.includes(metric))),
     ...filled([remarksColumn], rows),
   ];
 }

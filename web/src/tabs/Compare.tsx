@@ -8,7 +8,7 @@ import {
   mergedOrder,
   timeMeasures,
 } from "../data/comparison";
-import { count, none, percent, words } from "../data/format";
+import { causeText, count, none, percent } from "../data/format";
 import { whyNoAccuracy, whyNoTimes } from "../data/hints";
 import { top1Metrics } from "../data/metrics";
 import { judgedOutputs, worstOutput } from "../data/outputs";
@@ -48,7 +48,7 @@ function linesOf({ result, modelName }: Run): Line[] {
     ...total_times
       .filter(({ side }) => side !== "reference")
       .map((total): Line => [`Time: ${clockOf(total).label}`, clockOf(total).format(total[clockOf(total).field])]),
-    ["First finding", finding && `${words(finding.cause)}${finding.tensor ? ` at ${finding.tensor}` : ""}`],
+    ["First finding", finding && `${causeText(finding.cause)}${finding.tensor ? ` at ${finding.tensor}` : ""}`],
     ["Failed gates", result.gates.flatMap(({ name, passed }) => (passed ? [] : [name])).join(", ")],
   ];
 }

@@ -167,7 +167,10 @@ function Times({ layers, clock, beside }: { layers: Layer[]; clock: Clock; besid
       <LayerChart
         id="time"
         title="Time per layer"
-        help={clock.meaning}
+        help={
+          clock.meaning +
+          (clock.onHost ? " Profiling slows the layers, so they add up to more than one inference." : "")
+        }
         label={label}
         plot={plots.time}
         whyMissing={`These layers have no time (${clock.label}).`}

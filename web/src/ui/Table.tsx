@@ -89,9 +89,11 @@ function Heading<T>(props: { column: Column<T>; order: string; onOrder: (order: 
   );
 }
 
+const someOf = <T,>(all: T[]): T[] => all.filter((_, at) => at % Math.ceil(all.length / mostItemsMeasured) === 0);
+
 /** For each column, an item with the longest cell. A hidden row of these keeps the widths still while rows scroll by. */
 function widestItems<T>(all: T[], columns: Column<T>[], textOf: (column: Column<T>, item: T) => string): T[] {
-  const items = all.filter((_, at) => at % Math.ceil(all.length / mostItemsMeasured) === 0);
+  const items = someOf(all);
   return columns.flatMap((column) => {
     const lengthOf = (item: T): number => {
       const text = textOf(column, item);
@@ -120,7 +122,7 @@ export function Table<T>({
   const [scrolled, setScrolled] = useState(0);
   const [picked, setPicked] = useState<T>();
   const scroller = useRef<HTMLDivElement>(null);
-  const nameLength = useNameLength(scroller, columns);
+  const room = useNameLength(scroller, columns);
 
   const shown = useMemo(() => {
     const texts = columns.filter(({ kind }) => kind !== "number");
@@ -128,10 +130,16 @@ export function Table<T>({
     const column = columns.find(({ label }) => order === label || order === `-${label}`);
     return column ? sorted(kept, column.value, order !== column.label) : kept;
   }, [items, columns, filter, order]);
-  const names = useMemo(() => {
+  const { names, nameLength } = useMemo(() => {
     const column = columns.find(({ kind }) => kind === "name");
-    return new Shortener(column ? items.map((item) => String(column.value(item) ?? "")) : []);
-  }, [items, columns]);
+    const all = column ? items.map((item) => String(column.value(item) ?? "")) : [];
+    const shortener = new Shortener(all);
+    // Where one name needs more room to stay distinct, the others may have it too.
+    return {
+      names: shortener,
+      nameLength: someOf(all).reduce((most, name) => Math.max(most, shortener.of(name, room).length), room),
+    };
+  }, [items, columns, room]);
   const textOf = (column: Column<T>, item: T): string => {
     const text = String(column.value(item) ?? none);
     return column.kind === "name" ? names.of(text, nameLength) : text;

@@ -1,6 +1,6 @@
 // Table columns and badges that several tabs share.
 import type { VNode } from "preact";
-import { compact, count, words } from "../data/format";
+import { causeText, compact, count, words } from "../data/format";
 import { figureOrNaN, flagMeaning, formatFigure, heading, type Metric } from "../data/metrics";
 import type { Figure, Maybe, TensorRow } from "../data/result";
 import { isMeasured } from "../data/run";
@@ -63,7 +63,7 @@ export function StatusBadges({ row, cause }: { row: TensorRow; cause?: string })
   const tone = isMeasured(row) || row.status === "fused" ? "plain" : "warn";
   return (
     <>
-      {cause && <Badge tone="bad">{words(cause)}</Badge>}
+      {cause && <Badge tone="bad">{causeText(cause)}</Badge>}
       {(row.status !== "compared" || (row.flags.length === 0 && !cause)) && (
         <Badge tone={tone} title={row.reason ?? undefined}>
           {words(row.status ?? "unknown")}
