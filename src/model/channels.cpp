@@ -72,7 +72,7 @@ std::map<std::string, int64_t> channel_axes(const Graph& graph, const ValueInfos
     if (producer == nullptr) return;
     const size_t sources = is(producer, trait::joins | trait::pointwise) ? producer->inputs.size() : 1;
     for (size_t slot = 0; slot < sources && guessed.contains(name); ++slot) {
-      const std::string source = producer->input(slot);
+      const std::string& source = producer->input(slot);
       const bool is_guess = guessed.contains(source);
       if (!axes.contains(source) || (is_guess && (slot > 0 || is(producer, trait::reshapes)))) continue;
       const std::optional<int64_t> axis = carried_axis(*producer, shape_of(source), axes.at(source), shape);
