@@ -204,6 +204,7 @@ export interface RepairPoint {
   identical?: boolean;
   int8_mac_share?: Figure;
   drop?: Figure;
+  measured_cost?: Figure;
 }
 
 export interface Change {
@@ -212,6 +213,8 @@ export interface Change {
   node?: string;
   description?: string;
   gain_db?: Figure;
+  gain?: Figure;
+  tensors?: string[];
   cost?: Figure;
 }
 
@@ -221,6 +224,7 @@ export interface Repair {
   min_agreement?: Figure;
   max_drop?: Figure;
   cost_unit: string;
+  gain_unit?: string;
   before: RepairPoint;
   after: RepairPoint;
   changes?: Change[];

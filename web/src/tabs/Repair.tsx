@@ -1,9 +1,12 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { countOf, decibels, fixed, number, percent, words } from "../data/format";
-import type { Change, Repair as RepairData, RepairPoint } from "../data/result";
+import { type Step, stepsOf, yardstickOf } from "../data/repair";
+import type { Change, Figure, Repair as RepairData, RepairPoint, Result } from "../data/result";
 import { selectionOf } from "../data/run";
+import { judgedTasks } from "../data/tasks";
 import { FindingList } from "../summary/Findings";
+import { Notes } from "../summary/Notes";
 import { Chart } from "../ui/Chart";
 import { numberColumn } from "../ui/columns";
 import { NameLink } from "../ui/controls";
@@ -13,80 +16,97 @@ import type { Plot, Series } from "../ui/plot";
 import { type Column, Table } from "../ui/Table";
 import { useView } from "../view";
 
-const height = (point: RepairPoint): number => point.sqnr_db ?? (point.identical ? Infinity : -Infinity);
-const isSame = (a: RepairPoint, b?: RepairPoint): boolean => a.cost === b?.cost && height(a) === height(b);
+/** With several tasks, each figure is of the one that lost most there. */
+function metricOf(result: Result): string {
+  const [task, ...others] = judgedTasks(result);
+  return task && others.length === 0 ? task.metric : "the worst task's metric";
+}
 
-/** The search also takes steps back, so only those that no other beats are joined. It ends on the chosen one. */
-function curvePlot({ curve = [], cost_unit, min_sqnr_db, after }: RepairData): Plot & { chosen: number } {
-  const points = curve
-    .toSorted((a, b) => a.cost - b.cost || height(b) - height(a) || 0)
-    .filter((point, at, sorted) => !isSame(point, sorted[at - 1]));
-  const isBest = (point: RepairPoint, at: number): boolean =>
-    points.slice(0, at).every((cheaper) => height(cheaper) < height(point));
+function curvePlot(repair: RepairData, metric: string): Plot & { chosen: number; higherIsBetter: boolean } {
+  const yardstick = yardstickOf(repair, metric);
+  const { label, goal, format, higherIsBetter } = yardstick;
+  const steps = stepsOf(repair, yardstick);
+  const where = (test: (step: Step) => boolean): Figure[] => steps.map((step) => (test(step) ? step.value : null));
+  const [best, worst] = higherIsBetter ? [Infinity, -Infinity] : [-Infinity, Infinity];
   const series: Series[] = [
-    { label: "Step", values: points.map(({ sqnr_db }) => sqnr_db), colour: 6, style: "points", format: decibels },
-    {
-      label: "Best for its cost",
-      values: points.map((point, at) => (isBest(point, at) ? point.sqnr_db : null)),
-      colour: 0,
-      style: "line",
-      format: decibels,
-    },
-    { label: "Identical", values: points.map(({ identical }) => (identical ? 1 : null)), colour: 2, style: "top" },
+    { label: "Step", values: where(() => true), colour: 6, style: "points", format },
+    { label: "Best for its cost", values: where(({ isBest }) => isBest), colour: 0, style: "line", format },
+    { label: "Identical", values: where(({ value }) => value === best), colour: 2, style: "top" },
     {
       label: "NaN or Inf",
-      values: points.map((point) => (height(point) === -Infinity ? 1 : null)),
+      values: where(({ value }) => value === worst),
       colour: 3,
-      style: "bottom",
+      style: higherIsBetter ? "bottom" : "top",
     },
   ];
   return {
-    x: points.map(({ cost }) => cost),
-    xLabel: `Cost (${cost_unit})`,
-    yLabel: "Worst output's SQNR (dB)",
+    x: steps.map(({ point }) => point.cost),
+    xLabel: `Cost (${repair.cost_unit})`,
+    yLabel: label,
     series: series.filter(({ values }, at) => at === 0 || values.some((value) => value != null)),
     marks: [
-      { axis: "x", at: after.cost, label: "chosen" },
-      ...(min_sqnr_db == null ? [] : [{ axis: "y" as const, at: min_sqnr_db, label: "goal" }]),
+      { axis: "x", at: repair.after.cost, label: "chosen" },
+      ...(goal == null ? [] : [{ axis: "y" as const, at: goal, label: "goal" }]),
     ],
-    nameAt: (at) => `${points[at]?.label}, cost ${number(points[at]?.cost)}`,
-    chosen: points.findIndex((point) => isSame(point, curve.at(-1))),
+    nameAt: (at) => `${steps[at]?.point.label}, cost ${number(steps[at]?.point.cost)}`,
+    chosen: steps.findIndex(({ isChosen }) => isChosen),
+    higherIsBetter,
   };
 }
 
-function ChangeLink({ change }: { change: Change }): VNode | null {
+function ChangeLink({ change, text }: { change: Change; text: string }): VNode {
   const target = selectionOf(change);
-  return target ? <NameLink to={target} tab="subgraphs" /> : null;
+  const others = change.tensors?.slice(1) ?? [];
+  return (
+    <>
+      {target && <NameLink to={target} tab="subgraphs" text={text} />}
+      {others.length > 0 && (
+        <span class="help" title={others.join("\n")}>
+          {" "}
+          and {others.length} more
+        </span>
+      )}
+    </>
+  );
 }
 
-const changeColumns: Column<Change>[] = [
-  { label: "Kind", value: (change) => words(change.kind) },
-  {
-    label: "Where",
-    value: (change) => change.tensor || change.node,
-    show: (change) => <ChangeLink change={change} />,
-  },
-  { label: "Change", kind: "prose", value: (change) => change.description },
-  numberColumn(
-    "Gain (dB)",
-    (change) => change.gain_db,
-    fixed,
-    "What the worst output gained on the search samples. Changes made in one step share its gain.",
-  ),
-  numberColumn("Added cost", (change) => change.cost, number),
-];
+function changeColumns({ gain_unit = "dB", cost_unit }: RepairData): Column<Change>[] {
+  const signed = (value: Figure): string => ((value ?? 0) >= 0.005 ? "+" : "") + fixed(value, 2);
+  return [
+    {
+      label: "Where",
+      kind: "name",
+      value: (change) => change.tensor || change.node,
+      show: (change, text) => <ChangeLink change={change} text={text} />,
+      exported: (change) => change.tensors?.join("; ") || change.tensor || change.node,
+    },
+    { label: "Kind", value: (change) => words(change.kind) },
+    { label: "Change", kind: "prose", value: (change) => change.description, show: (_, text) => <Prose text={text} /> },
+    numberColumn(
+      `Gain (${gain_unit})`,
+      (change) => change.gain ?? change.gain_db,
+      signed,
+      "Changes made in one step share its gain.",
+    ),
+    {
+      ...numberColumn("Added cost", (change: Change) => change.cost, signed, cost_unit),
+      exportAs: `Added cost (${cost_unit})`,
+    },
+  ];
+}
 
 const sqnrText = (point: RepairPoint): string => (point.identical ? "identical" : decibels(point.sqnr_db));
 
 function BeforeAndAfter({ repair: { before, after, default_run, cost_unit } }: { repair: RepairData }): VNode {
-  const { outputs, repair } = useView().run.result;
+  const { result } = useView().run;
+  const { outputs, repair } = result;
   const hasClasses = repair?.min_agreement != null || outputs.some((row) => row.top1_agreement != null);
   const both = (show: (point: RepairPoint) => string): string => `${show(before)} → ${show(after)}`;
   return (
     <div class="tiles">
       {after.drop != null && (
-        <Tile label="Drop of the metric" value={both((point) => number(point.drop, 3))}>
-          Of the task that lost most, on held-out samples
+        <Tile label={`Drop in ${metricOf(result)}`} value={both((point) => number(point.drop, 3))}>
+          On held-out samples
         </Tile>
       )}
       <Tile label="Output SQNR" value={both(sqnrText)}>
@@ -99,7 +119,8 @@ function BeforeAndAfter({ repair: { before, after, default_run, cost_unit } }: {
         </Tile>
       )}
       <Tile label="Cost" value={both((point) => number(point.cost))}>
-        {cost_unit}
+        In {cost_unit}
+        {default_run?.measured_cost != null && `; ${fixed(default_run.measured_cost, 0)}% as measured on the host`}
       </Tile>
       {after.int8_mac_share != null && (
         <Tile label="MACs in 8 bits" value={both((point) => percent(point.int8_mac_share))}>
@@ -111,12 +132,13 @@ function BeforeAndAfter({ repair: { before, after, default_run, cost_unit } }: {
 }
 
 export function Repair(): VNode | null {
-  const { repair } = useView().run.result;
-  const plot = useMemo(() => repair && curvePlot(repair), [repair]);
+  const { result } = useView().run;
+  const { repair } = result;
+  const plot = useMemo(() => repair && curvePlot(repair, metricOf(result)), [result]);
   if (!repair || !plot) return null;
   const { goal_met, min_sqnr_db, min_agreement, max_drop, changes = [], findings = [] } = repair;
   const goals = [
-    max_drop != null && `a drop of at most ${number(max_drop)}`,
+    max_drop != null && `a drop in ${metricOf(result)} of at most ${number(max_drop)}`,
     min_sqnr_db != null && `an SQNR of ${decibels(min_sqnr_db)}`,
     min_agreement != null && `a top-1 agreement of ${percent(min_agreement)}`,
   ];
@@ -139,7 +161,7 @@ export function Repair(): VNode | null {
       <BeforeAndAfter repair={repair} />
       <Card
         title="Accuracy against cost"
-        help="Each point is a step of the search, kept or taken back; the ring marks the chosen model. Higher and further left is better. The points rest on the search samples, while the goal is judged on all."
+        help={`Each point is a step of the search, kept or taken back; the ring marks the chosen model. ${plot.higherIsBetter ? "Higher" : "Lower"} and further left is better. The points rest on the search samples, while the goal is judged on all.`}
       >
         {(plot.x?.length ?? 0) > 1 ? (
           <Chart id="steps" plot={plot} selected={plot.chosen} />
@@ -149,11 +171,12 @@ export function Repair(): VNode | null {
       </Card>
       <Card title="Changes">
         {changes.length > 0 ? (
-          <Table id="changes" items={changes} columns={changeColumns} csv="changes.csv" />
+          <Table id="changes" items={changes} columns={changeColumns(repair)} csv="changes.csv" />
         ) : (
           <Missing>Nothing was changed.</Missing>
         )}
       </Card>
+      <Notes />
       {findings.length > 0 && (
         <Card title="Findings before the repair">
           <FindingList findings={findings} />

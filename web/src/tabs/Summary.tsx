@@ -4,18 +4,18 @@ import { GraphView } from "../graph/GraphView";
 import { sourceNetwork } from "../graph/network";
 import { Details } from "../layer/Details";
 import { Findings } from "../summary/Findings";
+import { Notes } from "../summary/Notes";
 import { Rewritten, Speed } from "../summary/Speed";
 import { Tasks } from "../summary/Tasks";
 import { Tiles } from "../summary/Tiles";
 import { Fallbacks, Gates, InputsAndOutputs, Operators, Provenance, Stages } from "../summary/tables";
-import { Few, Link } from "../ui/controls";
-import { Prose } from "../ui/Prose";
+import { Link } from "../ui/controls";
 import { Card, Missing } from "../ui/parts";
 import { useView } from "../view";
 
 export function Summary(): VNode {
   const { run } = useView();
-  const { notes, graph } = run.result;
+  const { graph } = run.result;
   const network = useMemo(() => sourceNetwork(run), [run]);
   return (
     <>
@@ -24,19 +24,7 @@ export function Summary(): VNode {
       <Findings />
       <Gates />
 
-      {notes.length > 0 && (
-        <Card title="Notes">
-          <Few
-            id="notes"
-            most={3}
-            items={notes.map((note) => (
-              <p key={note} class="doubt">
-                <Prose text={note} />
-              </p>
-            ))}
-          />
-        </Card>
-      )}
+      <Notes />
       <Stages />
       <Tasks />
       <Speed />

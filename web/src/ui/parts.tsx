@@ -58,7 +58,7 @@ export function Tile({
   return (
     <section class="tile" aria-label={label}>
       <h2>{label}</h2>
-      <strong>{value}</strong>
+      <strong style={{ "--characters": value.length }}>{value}</strong>
       <div class="help">{children}</div>
     </section>
   );

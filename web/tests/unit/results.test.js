@@ -15,6 +15,7 @@ import { completed } from "../../src/data/load.ts";
 import { figureOrNaN, flagMeaning } from "../../src/data/metrics.ts";
 import { worstOutput } from "../../src/data/outputs.ts";
 import { picturesOf, sliceOf } from "../../src/data/pictures.ts";
+import { stepsOf, yardstickOf } from "../../src/data/repair.ts";
 import { makeRuns } from "../../src/data/run.ts";
 import { accelerationOf, macsText, nodesText } from "../../src/data/size.ts";
 import { leadingTask } from "../../src/data/tasks.ts";
@@ -192,4 +193,16 @@ test("each finding gets the picture that shows it", () => {
   assert.equal(first({ cause: "weights", weight: "w" }), "w by_channel");
   assert.equal(first({ cause: "mismatch" }), "y scatter");
   assert.equal(first({ cause: "runtime" }), undefined);
+});
+
+test("a repair's steps are judged by its goal's own figure", () => {
+  const curve = [
+    { cost: 100, sqnr_db: 36, drop: 16 },
+    { cost: 105, sqnr_db: 45, drop: 15.9 },
+    { cost: 102, sqnr_db: 35, drop: 1 },
+  ];
+  const best = (goal) =>
+    stepsOf({ curve }, yardstickOf({ curve, ...goal })).flatMap((step) => (step.isBest ? [step.value] : []));
+  assert.deepEqual(best({ max_drop: 2 }), [16, 1]);
+  assert.deepEqual(best({ min_sqnr_db: 40 }), [36, 45]);
 });
