@@ -3,10 +3,8 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -20,20 +18,33 @@ CACHE = Path(os.environ.get("LAYERSCOPE_BENCH_CACHE", ROOT / ".cache" / "bench")
 class Cost:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
+
+
+# A process inherits its parent's peak memory as its own, so a small one in between starts it.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+sys.exit(status != 0)
+"""
 
 
 def measure(command: Sequence[object]) -> Cost:
-    """Wall time and peak resident memory of one process, which must succeed."""
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log, cwd=ROOT)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            log.seek(0)
-            raise RuntimeError(f"{command} failed:\n{log.read().decode(errors='replace')[-4000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    """The wall time, peak resident memory and CPU time of one process, which must succeed."""
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, cwd=ROOT, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command} failed:\n{done.stderr.decode(errors='replace')[-4000:]}")
+    return Cost(*map(float, done.stdout.split()))
+
+
+def fastest(rounds: int, *runs: Callable[[], Cost]) -> list[Cost]:
+    """Runs each in turn, `rounds` times over, and keeps the least of each figure."""
+    series = zip(*([astuple(run()) for run in runs] for _ in range(rounds)))
+    return [Cost(*map(min, zip(*costs))) for costs in series]
 
 
 def peer_python(name: str, requirements: Sequence[str]) -> Path:
