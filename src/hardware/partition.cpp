@@ -62,7 +62,7 @@ void list_operands(PlacedLayer& layer, const ModelView& model) {
 
 // Work alternates between the CPU, in even turns, and the accelerator. Each layer takes the earliest turn it can, and
 // each of the accelerator's turns is a subgraph.
-void number_subgraphs(Partition& parts) {
+void schedule_subgraphs(Partition& parts) {
   std::vector<int64_t> turns;
   for (PlacedLayer& layer : parts.layers) {
     int64_t turn = 0;
@@ -122,7 +122,7 @@ Partition partition(const ModelView& model, const DeviceProfile& profile, const 
     for (const std::string& output : layer.outputs) parts.producers[output] = parts.layers.size();
     parts.layers.push_back(std::move(layer));
   }
-  number_subgraphs(parts);
+  schedule_subgraphs(parts);
   choose_tensor_precisions(parts, model);
   return parts;
 }

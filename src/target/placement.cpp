@@ -53,6 +53,19 @@ Acceleration acceleration_of_nodes(const std::vector<Layer>& layers, const Graph
 
 }  // namespace
 
+void number_subgraphs(std::span<Layer> layers) {
+  int64_t subgraph = 0;
+  bool is_open = false;
+  for (Layer& layer : layers) {
+    if (layer.placement == placement::accelerator) {
+      layer.subgraph = subgraph;
+      is_open = true;
+    } else if (layer.placement && std::exchange(is_open, false)) {
+      ++subgraph;
+    }
+  }
+}
+
 void summarize_placement(Deployment& deployment, const DeploymentRequest& request) {
   const std::vector<Layer>& layers = deployment.layers;
   deployment.subgraphs = subgraphs_of_layers(layers);

@@ -98,20 +98,6 @@ void add_profile(Deployment& deployment, const Network& network, const Profile& 
   }
 }
 
-// The SDK hands each unbroken run of ops to the accelerator as one subnet. Ops that it fused away break none.
-void number_subgraphs(std::vector<Layer>& layers, size_t ops) {
-  int64_t subgraph = 0;
-  bool is_open = false;
-  for (Layer& layer : std::span(layers).first(ops == 0 ? layers.size() : ops)) {
-    if (layer.placement == placement::accelerator) {
-      layer.subgraph = subgraph;
-      is_open = true;
-    } else if (layer.placement && std::exchange(is_open, false)) {
-      ++subgraph;
-    }
-  }
-}
-
 // Finds the reference's nodes behind each layer: the one that it is named after, and those fused into it.
 class SourceFinder {
  public:
@@ -195,7 +181,9 @@ Deployment describe_layers(const Network& network, const Profile& profile, const
   if (request.timing) {
     deployment.notes = profile.notes;
     add_profile(deployment, network, profile);
-    number_subgraphs(deployment.layers, network.ops.size());
+    // The SDK hands each unbroken run of ops to the accelerator as one subnet.
+    number_subgraphs(
+        std::span(deployment.layers).first(network.ops.empty() ? deployment.layers.size() : network.ops.size()));
     if (!profile.total_us.empty() || !profile.total_cycles.empty()) {
       deployment.totals.push_back(measured_timing(profile.total_us, profile.total_cycles, profile.averaged));
     }

@@ -9,6 +9,7 @@
 #include "backends/tflite/vela_files.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "target/placement.h"
 
 namespace layerscope::vela {
 namespace {
@@ -106,19 +107,6 @@ void add_cycles(std::vector<Timing>& times, const Row& row, const Summary& summa
   if (summary.clock_hz) timing.time_us = *timing.cycles / *summary.clock_hz * 1e6;
 }
 
-// An operator without a row costs nothing: the NPU's layer beside it does its work.
-void number_subgraphs(std::vector<Layer>& layers) {
-  int64_t subgraph = -1;
-  bool inside = false;
-  for (Layer& layer : layers) {
-    if (!layer.placement) layer.placement = placement::accelerator;
-    const bool accelerated = layer.placement == placement::accelerator;
-    if (accelerated && !inside) ++subgraph;
-    if (accelerated) layer.subgraph = subgraph;
-    inside = accelerated;
-  }
-}
-
 void apply_rows(const TfliteModel& model, const std::vector<Row>& rows, const Summary& summary,
                 const std::string& origin, Deployment& deployment) {
   RowMatcher matcher(model);
@@ -149,6 +137,8 @@ void apply_rows(const TfliteModel& model, const std::vector<Row>& rows, const Su
     layer.times.front().spill = 2 * cycles > layer.times.front().cycles ? std::optional(spill) : std::nullopt;
     add_cycles(deployment.totals, *row, summary);
   }
+  // An operator without a row costs nothing: the NPU's layer beside it does its work.
+  for (Layer& layer : deployment.layers) layer.placement = layer.placement.value_or(placement::accelerator);
   number_subgraphs(deployment.layers);
   deployment.layers.insert(deployment.layers.end(), strays.begin(), strays.end());
   deployment.device = summary.accelerator;
