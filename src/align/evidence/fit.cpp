@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t places_compared = 2048;
 constexpr double close_misfit = 0.04;  // 14 dB. Healthy 8-bit layers lie far below; a Relu against its input far above.
 constexpr double few_values = 32;      // Below this, distance is better evidence than correlation.
+constexpr double correlation_floor = 0.4;
 constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
 
 template <typename T>
@@ -114,7 +115,7 @@ double misfit_of(const Moments& m, bool codes) {
   const double distance = power > 0 ? std::clamp(error / power, 0.0, 1.0) : 0;
   if (m.reference_variance <= 0 && m.dump_variance <= 0) return distance;
   // Tensors with a large mean are all near each other, so a small distance cannot outweigh a poor correlation.
-  constexpr double correlation_floor = 0.4;
+
   const double misfit = std::max(std::sqrt(unexplained * distance), correlation_floor * unexplained);
   return m.count < few_values ? std::min(misfit, 4 * distance) : misfit;
 }
@@ -197,6 +198,8 @@ Sketch::Sketch(const Picks& picks) : unit_(length) {
   for (size_t i = 0; i < first.size(); ++i) {
     if (std::isfinite(first[i])) unit_[i] = static_cast<float>((first[i] - mean_) / norm);
   }
+  std::copy_n(unit_.begin(), head_.size(), head_.begin());
+  for (const float value : head_) head_energy_ += value * value;
 }
 
 double Sketch::misfit(const Sketch& dump, bool codes) const {
@@ -206,6 +209,19 @@ double Sketch::misfit(const Sketch& dump, bool codes) const {
   }
   const double covariance = std::accumulate(lanes.begin(), lanes.end(), 0.0) * std::sqrt(variance_ * dump.variance_);
   return misfit_of({std::min(count_, dump.count_), mean_, dump.mean_, variance_, dump.variance_, covariance}, codes);
+}
+
+double Sketch::least_misfit(const Sketch& dump) const {
+  if (std::min(count_, dump.count_) < few_values || variance_ <= 0 || dump.variance_ <= 0) return 0;
+  std::array<float, 16> lanes{};
+  for (size_t i = 0; i < head_.size(); i += lanes.size()) {
+    for (size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += head_[i + lane] * dump.head_[i + lane];
+  }
+  // The rests of two unit vectors add no more to the correlation than the product of their lengths.
+  constexpr float rounding = 1e-5F;
+  const float rest = 1 - (head_energy_ + dump.head_energy_) / 2;
+  const float most = std::min(std::abs(std::reduce(lanes.begin(), lanes.end())) + rest + rounding, 1.0F);
+  return correlation_floor * (1 - most * most);
 }
 
 double resemblance(const Picks& reference, const Picks& dump, bool codes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -46,8 +47,12 @@ class Sketch {
   Sketch() = default;
   explicit Sketch(const Picks& picks);
   double misfit(const Sketch& dump, bool codes) const;
+  // From the first few values: the misfit is at least this.
+  double least_misfit(const Sketch& dump) const;
 
  private:
+  std::array<float, 64> head_{};  // Of `unit_`, kept at hand.
+  float head_energy_ = 0;
   std::vector<float> unit_;
   double count_ = 0;
   double mean_ = 0;

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t shortlist_length = 10;
 constexpr size_t longest_shortlist = 256;  // With slots that tie for first place.
 
+constexpr double sketch_precision = 1e-5;
+
 bool is_tie(double misfit, double best) { return misfit <= best * 1.02 + 1e-10; }
 
 struct Lead {
@@ -20,43 +22,57 @@ struct Lead {
   bool taken = false;
 };
 
-// Every slot of a size that the dump could have, with the rough misfit of its best form.
+// Beyond this, a slot is too far behind the best to be looked at closely.
+double worst_misfit_heard(double best) {
+  constexpr double hopeless = 0.85;
+  constexpr double far_behind = 8;
+  return std::min(hopeless, far_behind * (best + sketch_precision));
+}
+
+// The slots of a size that the dump could have, with the rough misfit of their best form. Most of those that are far
+// behind are left out.
 std::vector<Lead> rough_leads(const Board& board, size_t dump, Reach reach) {
   const Dump& source = board.dumps[dump];
-  std::vector<Lead> leads;
+  std::map<std::pair<size_t, size_t>, double> misfits;  // By group and slot.
+  double best = 1;
   for (size_t index = 0; index < board.groups.size(); ++index) {
     const ShapeGroup& group = board.groups[index];
-    const size_t first = leads.size();
     for (const Form& form : board.forms_of(dump, index, reach)) {
-      if (leads.size() == first) {
-        for (const size_t slot : group.slots) leads.push_back({1, slot, !board.slots[slot].is_free()});
-      }
       const auto places = std::span(group.places).first(std::min(Sketch::length, group.places.size()));
       const Picks picks = pick(source.samples, source.example.bytes().size(), form, places);
       const Sketch sketch(picks);
       const bool codes = !source.decoded && is_float(group.example.dtype()) && holds_whole_numbers(picks);
-      for (Lead& lead : std::span(leads).subspan(first)) {
-        const Slot& slot = board.slots[lead.slot];
-        lead.misfit = std::min(lead.misfit, slot.reference.sketch.misfit(sketch, codes));
-        if (slot.replayed) lead.misfit = std::min(lead.misfit, slot.replayed->sketch.misfit(sketch, codes));
+      const auto hear = [&](size_t slot, const Sketch& ours) {
+        const double limit = misfits.empty() ? 1 : worst_misfit_heard(best);
+        if (ours.least_misfit(sketch) > limit || !source.could_be(board.slots[slot])) return;
+        const double misfit = ours.misfit(sketch, codes);
+        if (misfit > limit && misfit > best) return;
+        double& known = misfits.try_emplace({index, slot}, 1).first->second;
+        best = std::min(best, known = std::min(known, misfit));
+      };
+      // Dumps mostly come in the graph's order, and a good fit found early rules out the others at a glance.
+      const size_t count = group.slots.size();
+      const size_t expected = dump * count / board.dumps.size();
+      for (size_t step = 0; step < count; ++step) {
+        const size_t slot = group.slots[(expected + (step % 2 == 0 ? step / 2 : count - 1 - step / 2)) % count];
+        hear(slot, board.slots[slot].reference.sketch);
+        if (board.slots[slot].replayed) hear(slot, board.slots[slot].replayed->sketch);
       }
     }
   }
-  std::erase_if(leads, [&](const Lead& lead) { return !source.could_be(board.slots[lead.slot]); });
+  std::vector<Lead> leads;
+  for (const auto& [place, misfit] : misfits)
+    leads.push_back({misfit, place.second, !board.slots[place.second].is_free()});
   return leads;
 }
 
 std::vector<size_t> shortlist(std::vector<Lead> leads) {
-  constexpr double sketch_precision = 1e-5;
   std::ranges::stable_sort(leads, {}, [](const Lead& lead) { return std::pair(lead.misfit, lead.taken); });
   std::vector<size_t> slots;
   for (const Lead& lead : leads) {
     const bool tied = Fit{lead.misfit}.is_close() && is_tie(lead.misfit - sketch_precision, leads.front().misfit);
     if (slots.size() >= (tied ? longest_shortlist : shortlist_length)) break;
-    constexpr double hopeless = 0.85;
-    constexpr double far_behind = 8;
-    if (!slots.empty() && lead.misfit > std::min(hopeless, far_behind * (leads.front().misfit + sketch_precision)))
-      break;
+    if (!slots.empty() && lead.misfit > worst_misfit_heard(leads.front().misfit)) break;
     slots.push_back(lead.slot);
   }
   return slots;
