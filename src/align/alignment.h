@@ -93,7 +93,7 @@ struct WeightPair {
   std::string tensor;               // The reference's tensor at which the layer is paired.
   std::vector<std::string> folded;  // The later nodes (BatchNorm, Mul, Add) folded into `expected`.
   Tensor expected;
-  Tensor actual;  // Dequantized.
+  std::function<Tensor()> actual;  // Dequantized, perhaps anew at each call: all at once may not fit in memory.
   std::optional<Encoding> encoding;
   Relation relation = Relation::rounded;
   bool rescaled = false;  // Through gains that were fitted, so `expected` is not exact.
@@ -103,6 +103,8 @@ struct WeightPair {
   // Takes values like `actual` back through the rewrites, for the reference's node to use.
   std::function<Tensor(const Tensor&)> to_reference = [](const Tensor& values) { return values; };
 
+  // Its decoded values, and one variant of them.
+  size_t working_bytes() const { return 2 * expected.bytes().size(); }
   const std::string& name() const { return reference.empty() ? target : reference; }
   // `values` in the layout of the target's constant `stored`; empty if that is not this weight.
   std::optional<Tensor> laid_out_like(const Tensor& stored, const Tensor& values) const;
@@ -129,6 +131,9 @@ struct Probe {
 
 // The user's own pairs: reference name to target name. An empty target leaves the tensor unpaired.
 using PairOverrides = std::map<std::string, std::string>;
+
+// Calls `visit` with each pair's place, on as many threads as memory allows for its decoded values.
+void for_each_weight(const std::vector<WeightPair>& weights, const std::function<void(size_t)>& visit);
 
 // For a target with a graph.
 Alignment align_by_structure(const Graph& reference, const Graph& target, const Probe& probe,

@@ -102,6 +102,11 @@ std::shared_ptr<const void> map_file(int descriptor, uint64_t offset, size_t len
   return {entry->start + lead, [entry](const void*) { unmap(entry); }};
 }
 
+void release_pages(std::string_view mapped) {
+  const size_t lead = reinterpret_cast<uintptr_t>(mapped.data()) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (!mapped.empty()) madvise(const_cast<char*>(mapped.data()) - lead, lead + mapped.size(), MADV_DONTNEED);
+}
+
 void throw_if_file_changed() {
   if (may_have_changed) require_unchanged_files();
 }

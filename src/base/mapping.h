@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 // Another program may save a file again while it is mapped. Where that shortens it, reading would end the process with
 // SIGBUS. Here it gives zeros instead, and the checks below fail before anything is made of them.
@@ -13,6 +14,9 @@ enum class Paging : uint8_t { on_demand, at_once };
 // A read-only view of part of an open file, or null with errno set.
 std::shared_ptr<const void> map_file(int descriptor, uint64_t offset, size_t length, const std::string& path,
                                      Paging paging);
+
+// Lets the system take these pages of a mapped file out of memory. They are read again when needed.
+void release_pages(std::string_view mapped);
 
 // Fails if a file is known to have changed under its mapping. It is as quick as reading a flag.
 void throw_if_file_changed();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/onnx/onnx_target.h"
 #include "base/error.h"
 #include "commands/backends.h"
 #include "commands/pair_map.h"
@@ -88,6 +89,7 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
     // A provider is asked about the model as it stands.
     if (job.samples && hooks.branches == Branches::inlined && !setting(options.settings, "provider-library")) {
       request.branches = Branches::inlined;
+      job.graph_target = [](Graph body, const std::string& name) { return make_onnx_target(std::move(body), name); };
       job.reference = request.reference =
           std::make_shared<const Graph>(with_steady_branches(*job.reference, *job.samples, job.state));
     }

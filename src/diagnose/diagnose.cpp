@@ -6,6 +6,7 @@
 #include "diagnose/hypotheses/deployed.h"
 #include "diagnose/hypotheses/overflow.h"
 #include "diagnose/rank/by_metric.h"
+#include "diagnose/rank/joining.h"
 #include "diagnose/reproduce.h"
 #include "diagnose/words/verdict.h"
 #include "diagnose/words/words.h"
@@ -42,8 +43,8 @@ StageReport examine(const Subject& subject, const Budget& budget) {
     if (failure) notes.gap("Diagnosis of '{}' could not {}: {}", subject.info().name, what, *failure);
     return !failure;
   };
-  const std::vector<size_t> positions = choose_samples(subject.evidence(), budget.survey_samples);
-  if (attempt("measure own errors", [&] { report.survey = survey(subject, positions); })) {
+
+  if (attempt("measure own errors", [&] { report.survey = survey(subject, budget); })) {
     attempt("weigh the errors", [&] { report.ranking = rank_errors(subject, report.survey, budget); });
     attempt("check the deployed run", [&] {
       if (auto found = check_deployed(subject, report.survey)) report.ranking.findings.push_back(std::move(*found));
@@ -209,12 +210,14 @@ void diagnose_stages(const Case& evidence, Progress& progress, Result& result) {
   for (RankedFinding& ranked : findings) result.findings.push_back(std::move(ranked.finding));
 
   const Subject& last = subjects.back();
+  join_bodies(last, result.findings);
   for (auto* rows : {&result.inputs, &result.outputs, &result.tensors}) fill_rows(last, report, *rows);
   write_test_cases(last, report, result);
   summary.own_error_samples = last.identical() ? 0 : std::ssize(report.survey.positions);
   summary.impact_samples = static_cast<int64_t>(report.ranking.impact_samples);
   summary.verdict = verdict_of(result, summary,
                                last.identical() && !last.sites().empty() &&
+                                   std::ranges::all_of(evidence.bodies, &BodyFindings::identical) &&
                                    std::ranges::count(result.findings, cause::mismatch, &Finding::cause) == 0,
                                largest_error_in_steps(last, report.survey));
   result.diagnosis = summary;

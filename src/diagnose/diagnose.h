@@ -30,6 +30,14 @@ struct StageCase {
   std::vector<Sample> samples;
 };
 
+// What a diagnosis of its own found inside one body of an If, Loop or Scan of the last stage.
+struct BodyFindings {
+  std::string node;
+  std::vector<Finding> findings;
+  bool identical = false;  // In every tensor.
+  Figure sqnr_db;          // Of the body's outputs.
+};
+
 struct Case {
   const Graph* reference = nullptr;  // With its constants folded; see fold_constants.
   const ValueInfos* values = nullptr;
@@ -38,8 +46,11 @@ struct Case {
   // spread. The first `picked_samples` were picked for being bad, so they are not typical.
   std::vector<Sample> samples;
   size_t picked_samples = 0;
+  size_t samples_run = 0;
+  bool has_rare_errors = false;  // Some tensor has NaN, or is far worse in one sample than in the others.
   std::vector<StateLink> state;
   std::vector<StageCase> stages;
+  std::vector<BodyFindings> bodies;  // Worst first.
   DiagnoseOptions options;
   Path output_folder;  // Empty if nothing is to be written.
   Progress* progress = nullptr;

@@ -1,5 +1,6 @@
 #include "diagnose/survey.h"
 
+#include "base/parallel.h"
 #include "diagnose/hypotheses/discrete.h"
 #include "diagnose/hypotheses/overflow.h"
 #include "diagnose/measure/replay.h"
@@ -44,22 +45,33 @@ void merge_surveys(SiteSurvey& total, SiteSurvey& part) {
 
 }  // namespace
 
-Survey survey(const Subject& subject, std::vector<size_t> positions) {
+Survey survey(const Subject& subject, const Budget& budget) {
+  std::vector<size_t> positions = choose_samples(subject.evidence(), budget.survey_samples);
+  std::map<size_t, Observation> kept;
+  for (const size_t position : choose_samples(subject.evidence(), budget.close_samples)) {
+    if (!subject.identical() && std::ranges::count(positions, position) > 0) kept[position] = {};
+  }
   const std::vector<Site>& sites = subject.sites();
   const auto replay = subject.identical() ? nullptr : std::make_shared<const Replay>(subject);
   std::vector<Observation> outputs(positions.size());
   std::vector<std::vector<SiteSurvey>> by_sample(positions.size(), std::vector<SiteSurvey>(sites.size()));
-  subject.observe(positions, [&](size_t place, const Observation& seen) {
+  // Those that are kept come last, so that they do not add to the others' memory.
+  std::ranges::stable_partition(positions, [&](size_t position) { return !kept.contains(position); });
+  const auto survey_sample = [&](size_t place, const Observation& seen) {
     outputs[place] = outputs_alone(subject, seen);
+    if (kept.contains(seen.position)) kept.at(seen.position) = seen;
     const TensorMap replayed = replay ? replay->run(seen) : TensorMap();
     for (size_t i = 0; i < sites.size(); ++i) {
       const auto value = replayed.find(sites[i].name);
       if (value != replayed.end()) by_sample[place][i] = survey_site(subject, sites[i], seen, value->second);
     }
-  });
+  };
+  with_threads(std::min(static_cast<int>(budget.samples_at_once), thread_count()),
+               [&] { subject.observe(positions, survey_sample); });
   Survey total{.positions = std::move(positions),
                .sites = std::vector<SiteSurvey>(sites.size()),
                .outputs = std::move(outputs),
+               .kept = std::move(kept),
                .replay = replay};
   for (std::vector<SiteSurvey>& sample : by_sample) {
     for (size_t i = 0; i < sites.size(); ++i) merge_surveys(total.sites[i], sample[i]);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "diagnose/measure/budget.h"
 #include "diagnose/measure/own_error.h"
 #include "diagnose/measure/replay.h"
 
@@ -18,10 +19,11 @@ struct Survey {
   std::vector<size_t> positions;         // The samples that it rests on, in `Case::samples`.
   std::vector<SiteSurvey> sites;         // Beside `Subject::sites`.
   std::vector<Observation> outputs;      // For each sample, with the model's outputs alone.
+  std::map<size_t, Observation> kept;    // By position: those that a closer look is likely to need, whole.
   std::shared_ptr<const Replay> replay;  // Null if nothing differs.
 };
 
 // Measures every site's own error, one sample at a time.
-Survey survey(const Subject& subject, std::vector<size_t> positions);
+Survey survey(const Subject& subject, const Budget& budget);
 
 }  // namespace layerscope::diagnosis

@@ -42,7 +42,8 @@ class Comparison {
   const ValueInfos& values();
   SampleSides sample_for_diagnosis(size_t index) const;
   void add_deployment(const Plan& plan, bool timing, Result& result);
-  void add_diagnosis(const Plan& plan, const Totals& totals, std::vector<StageCase> stages, Result& result);
+  void add_diagnosis(const Plan& plan, const Totals& totals, std::vector<StageCase> stages,
+                     std::vector<BodyFindings> bodies, Result& result);
 
   const Job* job_;
   Graph reference_;  // In exact form, with its constants folded.

@@ -6,10 +6,12 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "diagnose/rewrites/rewrites.h"
+#include "engine/bodies.h"
 #include "engine/comparison.h"
 #include "engine/model_graph.h"
 #include "engine/rows.h"
 #include "engine/task_steps.h"
+#include "tensor/memory.h"
 
 namespace layerscope {
 namespace {
@@ -94,15 +96,21 @@ SampleSides Comparison::sample_for_diagnosis(size_t index) const {
   return stream_samples_.contains(index) ? stream_samples_.at(index) : SampleSides();
 }
 
-void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vector<StageCase> stages, Result& result) {
+void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vector<StageCase> stages,
+                               std::vector<BodyFindings> bodies, Result& result) {
   std::vector<size_t> picked;
   for (const BadSample& sample : totals.worst) picked.push_back(sample.index);
-  for (const size_t index : unusual_samples(plan, stages)) {
-    if (std::ranges::count(picked, index) == 0) picked.push_back(index);
+  const std::vector<size_t> unusual = unusual_samples(plan, stages);
+  for (const size_t index : unusual) {
+    // The most unusual comes before the second worst, for a diagnosis that looks at few.
+    if (std::ranges::count(picked, index) == 0)
+      picked.insert(index == unusual.front() && !picked.empty() ? picked.begin() + 1 : picked.end(), index);
   }
   Case evidence{.reference = &reference_,
                 .values = &values(),
                 .scorer = &scorer_,
+                .samples_run = static_cast<size_t>(totals.samples),
+                .has_rare_errors = !unusual.empty(),
                 .state = job_->state,
                 .options = job_->diagnosis,
                 .output_folder = job_->output_folder,
@@ -129,6 +137,7 @@ void Comparison::add_diagnosis(const Plan& plan, const Totals& totals, std::vect
   }
   std::erase_if(stages, [](const StageCase& stage) { return stage.alignment->pairs.empty(); });
   evidence.stages = std::move(stages);
+  evidence.bodies = std::move(bodies);
   diagnose(evidence, result);
 }
 
@@ -204,6 +213,9 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
     result.graph = job_->targets.back()->source_graph();
   }
 
+  std::vector<BodyFindings> bodies;
+  if (depth == Depth::whole && totals.samples > 0)
+    bodies = examine_bodies(*job_, job_->targets[last]->info(), plan.stages[last].alignment, result);
   // What was measured is kept when a device fails at this late stage.
   const auto unless_device_fails = [&](const std::function<void()>& step) {
     try {
@@ -215,7 +227,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
   };
   unless_device_fails([&] { add_deployment(plan, job_->timing && depth == Depth::whole && !failure_, result); });
   if (job_->diagnose && depth == Depth::whole && !failure_ && totals.samples > 0) {
-    unless_device_fails([&] { add_diagnosis(plan, totals, std::move(stages), result); });
+    unless_device_fails([&] { add_diagnosis(plan, totals, std::move(stages), std::move(bodies), result); });
   }
   if (totals.samples > 0) name_samples(*job_, result);
 
@@ -232,6 +244,7 @@ Result Comparison::conclude(const Plan& plan, const Totals& totals, Depth depth)
   }
   notes.add(result.notes);
   result.notes = std::move(notes);
+  release_spare_blocks();
   result.run.failure = failure_;
   result.run.partial = failure_ || lacks_samples_ || lost_samples || std::cmp_less(totals.samples, sample_count_);
   return result;

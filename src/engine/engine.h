@@ -32,6 +32,9 @@ struct Job {
   SampleObserver on_sample;
   Progress* progress = nullptr;  // Never null.
 
+  // Makes a target of a body of the last one's graph. Without it, bodies are judged by their results alone.
+  std::function<std::shared_ptr<Target>(Graph, const std::string& name)> graph_target;
+
   // Whether `include` and `exclude` leave a tensor in. Inputs, which have no producer, and outputs always stay.
   bool selects(const std::string& tensor, const Node* producer) const;
 };

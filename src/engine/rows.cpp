@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
 #include "base/text.h"
 #include "model/channels.h"
 #include "model/operators.h"
@@ -124,26 +123,30 @@ void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& 
       if (!topology.is_constant(name) && job.selects(name, &node)) count_row(result.tensors.back(), coverage);
     }
   }
-  if (coverage.tensors > coverage.fused) {
+  set_share(coverage);
+}
+
+void set_share(Coverage& coverage) {
+  if (coverage.tensors > coverage.fused)
     coverage.share = static_cast<double>(coverage.compared) / static_cast<double>(coverage.tensors - coverage.fused);
-  }
 }
 
 std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<WeightPair>& weights) {
   std::unordered_map<std::string, const Node*> nodes;
   for (const Node& node : reference.nodes) nodes[node.name] = &node;
   std::vector<TensorRow> rows(weights.size());
-  parallel_for(weights.size(), [&](size_t index) {
+  for_each_weight(weights, [&](size_t index) {
     const WeightPair& weight = weights[index];
+    const Tensor actual = weight.actual();
     const Node& node = *nodes.at(weight.node);
     StatsPlan plan{.encoding = weight.encoding};
     if (weight.expected.shape().size() >= 2) {
       plan.channel_axis = weight_axis(node, weight.slot, weight.expected.shape()).value_or(0);
-      const std::optional<ValueRange> range = compare(weight.expected, weight.actual).reference_range;
+      const std::optional<ValueRange> range = compare(weight.expected, actual).reference_range;
       if (range && range->max > range->min) plan.plot_range = range;
     }
     TensorRow& row = rows[index];
-    set_figures(row, compare(weight.expected, weight.actual, plan));
+    set_figures(row, compare(weight.expected, actual, plan));
     row.name = weight.reference.empty() ? node.name + " (folded bias)" : weight.reference;
     row.node = node.label();
     row.op = node.op;

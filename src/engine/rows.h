@@ -14,6 +14,8 @@ using FiguresByName = std::map<std::string, Figures>;
 // `result.samples` must be set.
 void add_tensor_rows(const Job& job, const ValueInfos& values, const Alignment& alignment, const FiguresByName& figures,
                      Result& result);
+void set_share(Coverage& coverage);
+
 std::vector<TensorRow> weight_rows(const Graph& reference, const std::vector<WeightPair>& weights);
 
 // `previous` is null for the first stage.

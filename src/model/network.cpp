@@ -14,8 +14,9 @@ class Lifter {
  public:
   explicit Lifter(Graph graph) : source_(std::move(graph)), topology_(source_), network_{source_} {}
 
-  Network lift() && {
+  Network lift(const NameSet& kept) && {
     for (const Node& node : source_.nodes) {
+      if (kept.contains(node.outputs.front())) continue;
       if (makes_constants(node, topology_)) {
         lift_constant(node);
       } else if (const std::optional<Encoding> encoding = encoding_made_by(node)) {
@@ -131,9 +132,9 @@ void lower_tensors(const Network& network, QdqWriter& writer) {
 
 }  // namespace
 
-Network lift(Graph graph) {
+Network lift(Graph graph, const NameSet& kept) {
   hoist_constant_nodes(graph);
-  Network network = Lifter(std::move(graph)).lift();
+  Network network = Lifter(std::move(graph)).lift(kept);
   prune_keeping_inputs(network.graph);
   return network;
 }

@@ -30,7 +30,8 @@ struct Network {
 // Takes a graph's QuantizeLinear, DequantizeLinear and 16-bit Casts out of it. All tensors keep their names; one that
 // held codes now holds the real values, and has the encoding. What cannot be said so, such as a scale that is computed
 // for each sample, stays in the graph as nodes.
-Network lift(Graph graph);
+// So do the nodes that make the tensors in `kept`.
+Network lift(Graph graph, const NameSet& kept = {});
 // The graph in QDQ form. Every tensor keeps its name for its unrounded value, but outputs keep theirs for the rounded.
 Graph lower(const Network& network);
 

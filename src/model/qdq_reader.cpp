@@ -77,11 +77,23 @@ std::optional<StoredWeights> packed_weights(const Node& product, const Constants
                         .axis = 0,
                         .block_size = product.get<int64_t>("block_size", 0)}};
   const std::span<uint8_t> codes = stored.codes.mutable_values<uint8_t>();
-  for (int64_t i = 0; i < rows * columns; ++i) codes[i] = field(*packed, i % columns, i / columns);
-  for (int64_t i = 0; i < blocks * columns; ++i) {
-    stored.encoding.zero_point.push_back(zero_points != nullptr ? field(*zero_points, i % columns, i / columns)
-                                                                : 1 << (bits - 1));
+  // In tiles, as this transposes.
+  constexpr int64_t tile = 64;
+  const uint8_t* bytes = packed->values<uint8_t>().data();
+  const auto column_bytes = static_cast<int64_t>(packed->size()) / columns;
+  const int mask = (1 << bits) - 1;
+  for (int64_t first = 0; first < columns; first += tile) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const uint8_t* in = bytes + row * bits / 8;
+      uint8_t* out = &codes[row * columns];
+      const int64_t shift = row * bits % 8;
+      for (int64_t column = first, end = std::min(first + tile, columns); column < end; ++column)
+        out[column] = (in[column * column_bytes] >> shift) & mask;
+    }
   }
+  if (zero_points == nullptr) stored.encoding.zero_point = {1 << (bits - 1)};
+  for (int64_t i = 0; zero_points != nullptr && i < blocks * columns; ++i)
+    stored.encoding.zero_point.push_back(field(*zero_points, i % columns, i / columns));
   return stored;
 }
 

@@ -6,6 +6,7 @@
 
 #include "model/channels.h"
 #include "tensor/convert.h"
+#include "tensor/scale_runs.h"
 
 namespace layerscope {
 namespace {
@@ -23,16 +24,24 @@ int64_t zero_point_for(double lowest, double scale, double highest_code) {
   return std::llround(std::clamp(-lowest / scale, 0.0, highest_code));
 }
 
+float finite_or_zero(float value) { return std::abs(value) <= std::numeric_limits<float>::max() ? value : 0; }
+
 std::vector<ValueRange> channel_ranges(const Tensor& weights, std::optional<int64_t> axis) {
   const std::span<const float> values = weights.values<float>();
   if (!axis) return {finite_range(values)};
-  const auto [outer, size, inner] = split_at(weights.shape(), *axis);
-  std::vector<ValueRange> ranges(size);
-  for (int64_t row = 0; row < outer * size; ++row) {
-    const ValueRange part = finite_range(values.subspan(row * inner, inner));
-    ValueRange& range = ranges[row % size];
-    range = {std::min(range.min, part.min), std::max(range.max, part.max)};
-  }
+  const auto channels = static_cast<size_t>(split_at(weights.shape(), *axis).size);
+  std::vector<float> lowest(channels);
+  std::vector<float> highest(channels);
+  const auto widen = [&](size_t first, size_t count, size_t channel, auto stride) {
+    for (size_t i = 0; i < count; ++i) {
+      const float value = finite_or_zero(values[first + i]);
+      lowest[channel + i * stride] = std::min(lowest[channel + i * stride], value);
+      highest[channel + i * stride] = std::max(highest[channel + i * stride], value);
+    }
+  };
+  for_each_scale_run(weights.shape(), {.scale = std::vector<double>(channels), .axis = *axis}, widen);
+  std::vector<ValueRange> ranges(channels);
+  for (size_t i = 0; i < channels; ++i) ranges[i] = {lowest[i], highest[i]};
   return ranges;
 }
 
@@ -42,7 +51,7 @@ ValueRange finite_range(std::span<const float> values) {
   float lowest = 0;
   float highest = 0;
   for (const float value : values) {
-    const float finite = std::abs(value) <= std::numeric_limits<float>::max() ? value : 0;
+    const float finite = finite_or_zero(value);
     lowest = std::min(lowest, finite);
     highest = std::max(highest, finite);
   }

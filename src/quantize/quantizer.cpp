@@ -9,6 +9,7 @@
 #include "formats/onnx/onnx_file.h"
 #include "hardware/simulate.h"
 #include "model/qdq_writer.h"
+#include "quantize/bodies.h"
 #include "quantize/folding.h"
 #include "quantize/plan.h"
 #include "runtime/evaluate.h"
@@ -27,21 +28,13 @@ void refuse_quantized_model(const Graph& graph) {
   }
 }
 
-bool holds_a_product(const Node& node) {
-  const auto multiplies = [](const Node& inner) {
-    return is(inner, trait::product | trait::recurrent) || holds_a_product(inner);
-  };
-  return std::ranges::any_of(bodies_of(node),
-                             [&](const Graph* body) { return std::ranges::any_of(body->nodes, multiplies); });
-}
-
 // A report on such a model would show next to no error, as if quantizing it were free.
 void refuse_work_in_bodies(const Graph& graph, const Deployment& deployment) {
   const auto holder = std::ranges::find_if(graph.nodes, holds_a_product);
   if (holder == graph.nodes.end() || deployment.float_mac_share) return;
   fail(
-      "{}: cannot quantize this model, as all of its work is inside control flow: the {} node '{}' holds {}, and the "
-      "built-in quantizer does not rewrite If, Loop or Scan bodies. Export the model with that choice fixed, or "
+      "{}: cannot quantize this model, as all of its work is inside control flow: the {} node '{}' holds {}, which "
+      "the built-in quantizer cannot rewrite here. Export the model with that choice fixed, or "
       "quantize it with another tool and give the result as the target",
       graph.origin, holder->op, holder->label(), count_of(nested_node_count(*holder), "node"));
 }
@@ -62,12 +55,20 @@ void refuse_other_floats(const Graph& graph, const ValueInfos& values) {
       graph.origin, to_string(*other));
 }
 
+bool selects_any(const std::string& selector, const Graph& graph, QuantizeScope scope) {
+  const auto in_body = [&](const Graph* body) { return selects_any(selector, *body, scope); };
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return selects(selector, node) ||
+           (scope != QuantizeScope::top_level && std::ranges::any_of(bodies_of(node), in_body));
+  });
+}
+
 void note_unused_selectors(const Graph& graph, const QuantizeOptions& options, Notes& notes) {
   std::vector<std::string> selectors = options.placement.denied;
   selectors.insert(selectors.end(), options.wide_weights.begin(), options.wide_weights.end());
   for (const auto& [selector, precision] : options.placement.overrides) selectors.push_back(selector);
   for (const std::string& selector : selectors) {
-    if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return selects(selector, node); })) {
+    if (!selects_any(selector, graph, options.scope)) {
       notes.gap("'{}' matches no node of the model, so it changed nothing.", selector);
     }
   }
@@ -175,12 +176,18 @@ QuantizedModel quantize_model(const Graph& reference, const SampleStream& calibr
   const Partition parts = partition(model, options.profile, options.placement);
 
   QuantizedModel result{.deployment = simulate(parts, model, options.profile)};
-  refuse_work_in_bodies(source, result.deployment);
+
   note_unused_selectors(reference, options, result.notes);
   QuantizationPlan plan = plan_layers(parts, options);
   plan.tensors = choose_encodings(model, parts, calibration, options, progress, result.notes);
-  if (plan.tensors.empty()) result.notes.gap("No layer was quantized: the target is the float model.");
-  result.graph = lower(apply_plan(lift_opset(fold_into_weights(model, parts), plan, result.notes), plan));
+
+  Graph folded = fold_into_weights(model, parts);
+  if (options.scope != QuantizeScope::one_body) folded = lift_opset(std::move(folded), plan, result.notes);
+  result.graph = lower(apply_plan(std::move(folded), plan));
+  if (options.scope == QuantizeScope::top_level || !quantize_bodies(result, calibration, options, progress)) {
+    refuse_work_in_bodies(source, result.deployment);
+    if (plan.tensors.empty()) result.notes.gap("No layer was quantized: the target is the float model.");
+  }
   for (Layer& layer : result.deployment.layers) {
     const auto encoding = plan.tensors.find(layer.tensor.value_or(""));
     if (encoding != plan.tensors.end() && !plan.outside_tensors.contains(encoding->first)) {

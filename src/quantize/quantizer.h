@@ -12,6 +12,12 @@
 
 namespace layerscope {
 
+enum class QuantizeScope : uint8_t {
+  top_level,  // The bodies of If, Loop and Scan stay in float.
+  with_bodies,
+  one_body,  // The model is one, so it must keep its opset.
+};
+
 struct QuantizeOptions {
   DeviceProfile profile;
   PlacementRules placement;
@@ -20,6 +26,7 @@ struct QuantizeOptions {
   std::vector<std::string> wide_weights;  // Selectors of the 8-bit layers whose weights alone have 16 bits.
   CalibrationMethod method;
   std::map<std::string, Encoding> encodings;  // For tensors whose encoding is given, not calibrated.
+  QuantizeScope scope = QuantizeScope::top_level;
 };
 
 struct QuantizedModel {

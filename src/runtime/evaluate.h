@@ -18,5 +18,7 @@ ValueInfos describe_values(const Graph& graph, const TensorMap& tensors);
 // Replaces the nodes that do not depend on the inputs (Constant, a weight's DequantizeLinear) with constants of the
 // same names.
 Graph fold_constants(Graph graph);
+// The same, but the bulky weights of a large model stay encoded; see model/bulky_weights.h.
+Graph fold_small_constants(Graph graph);
 
 }  // namespace layerscope

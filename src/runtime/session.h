@@ -25,9 +25,13 @@ struct SessionOptions {
   Path optimized_model;  // Where to save the graph that really runs.
   std::optional<Provider> provider;
   std::map<std::string, std::string> config;  // ONNX Runtime's session entries.
+  // Packing speeds up products, but takes time and a copy of their weights. For plain kernels, a large model's float
+  // weights are never packed.
+  bool pack_weights = true;
 };
 
-// A graph made ready to run. `run` may be called from several threads at once.
+// A graph made ready to run, with plain kernels in pieces if it is large (runtime/pieces.h).
+// `run` may be called from several threads at once.
 class Session {
  public:
   // `taps` are the tensors to return: any of the top level, inputs and constants too. Empty means the outputs.

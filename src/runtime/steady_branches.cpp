@@ -1,14 +1,13 @@
 #include "runtime/steady_branches.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "model/branches.h"
 #include "model/topology.h"
+#include "runtime/each_sample.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
 
@@ -52,23 +51,12 @@ std::optional<size_t> first_varying(const Graph& graph, const std::vector<Choice
   for (const Choice& choice : choices) taps.push_back(choice.condition);
   for (const StateLink& link : state) taps.push_back(link.output);
   const Session session(exact_form(graph), taps);
-  std::mutex mutex;
   size_t first = choices.size();
-  TensorMap carried;
-  const auto check = [&](size_t index) {
-    const Sample sample = samples.load(index);
-    TensorMap inputs = feed(sample.inputs);
-    if (!sample.starts_stream) {
-      for (const auto& [name, value] : carried) inputs[name] = value;
-    }
-    const TensorMap values = session.run(inputs);
-    for (const StateLink& link : state) carried[link.input] = values.at(link.output);
+  const auto check = [&](size_t /*index*/, const TensorMap& values) {
     const auto differs = [&](const Choice& choice) { return is_true(values.at(choice.condition)) != choice.taken; };
-    const std::scoped_lock lock(mutex);
     first = std::min<size_t>(first, std::ranges::find_if(choices, differs) - choices.begin());
   };
-  if (state.empty()) parallel_for(samples.size(), check);
-  for (size_t index = 0; !state.empty() && index < samples.size(); ++index) check(index);
+  run_each_sample(session, samples, samples.size(), state, check, feed);
   return first < choices.size() ? std::optional(first) : std::nullopt;
 }
 

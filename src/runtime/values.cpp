@@ -8,7 +8,7 @@ namespace layerscope {
 
 const Ort::MemoryInfo& cpu_memory() {
   static const auto* const memory =
-      new Ort::MemoryInfo(Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault));
+      new Ort::MemoryInfo(Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault));
   return *memory;
 }
 

@@ -8,6 +8,7 @@
 #include "stats/kernel.h"
 #include "stats/mask.h"
 #include "tensor/convert.h"
+#include "tensor/scale_runs.h"
 
 namespace layerscope {
 namespace {
@@ -220,28 +221,36 @@ class SampleScan {
     const int64_t block = std::min(encoding.block_size, size);
     const int64_t blocks = block > 0 ? (size + block - 1) / block : 0;
     if (std::ssize(encoding.scale) != (block > 0 ? outer * blocks * inner : size)) return;
-    for (int64_t row = 0; row < outer * size; ++row) {
-      if (block <= 0) {
-        add_run_steps(encoding, row % size, row * inner, inner);
-        continue;
+    std::vector<Grid> grids;  // Of the last run, which the next often shares.
+    std::optional<size_t> first_grid;
+    const auto add_run = [&](size_t first, size_t count, size_t index, auto stride) {
+      if (std::exchange(first_grid, index) != index) {
+        grids.resize(stride == 0 ? 1 : count);
+        for (size_t i = 0; i < grids.size(); ++i)
+          grids[i] = {reach_of(encoding, index + i), 1 / std::abs(encoding.scale[index + i])};
       }
-      const int64_t first_scale = (row / size * blocks + row % size / block) * inner;
-      for (int64_t i = 0; i < inner; ++i) add_run_steps(encoding, first_scale + i, row * inner + i, 1);
-    }
+      add_run_steps(first, count, grids.data(), stride);
+    };
+    for_each_scale_run(reference_tensor_.shape(), encoding, add_run);
   }
 
-  // Elements that share one of several scales.
-  void add_run_steps(const Encoding& encoding, size_t index, size_t first, size_t count) {
-    const ValueRange reach = reach_of(encoding, index);
-    const double per_step = 1 / std::abs(encoding.scale[index]);
+  // One of several scales.
+  struct Grid {
+    ValueRange reach;
+    double per_step = 0;
+  };
+
+  void add_run_steps(size_t first, size_t count, const Grid* grid, size_t stride) {
     StepSums run;
-    for (size_t at = first; at < first + count; ++at) {
+    int64_t clipped = 0;
+    for (size_t at = first; at < first + count; ++at, grid += stride) {
       const double r = reference_[at];
       if (!std::isfinite(r) || r <= floor_) continue;
-      tally_.sums.clipped += r < reach.min || r > reach.max ? 1 : 0;
-      const double steps = std::abs(target_[at] - r) * per_step;
+      clipped += r < grid->reach.min || r > grid->reach.max ? 1 : 0;
+      const double steps = std::abs(target_[at] - r) * grid->per_step;
       if (std::isfinite(steps)) run = {run.count + 1, run.squares + steps * steps, std::max(run.max, steps)};
     }
+    tally_.sums.clipped += clipped;
     tally_.steps.add(run);
   }
 

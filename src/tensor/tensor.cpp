@@ -1,17 +1,16 @@
 #include "tensor/tensor.h"
 
 #include <algorithm>
-#include <new>
 #include <stdexcept>
 
 #include "base/error.h"
+#include "tensor/memory.h"
 
 namespace layerscope {
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr, nullptr) {
-  static constexpr std::align_val_t alignment{64};
-  void* block = ::operator new(std::max<size_t>(size_ * element_size(dtype), 1), alignment);
-  owner_ = std::shared_ptr<void>(block, [](void* allocated) { ::operator delete(allocated, alignment); });
+  void* block = allocate_block(size_ * element_size(dtype));
+  owner_ = std::shared_ptr<void>(block, free_block);
   data_ = block;
 }
 

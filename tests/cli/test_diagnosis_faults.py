@@ -310,13 +310,13 @@ def test_selection_padded_with_zero_rows(tmp_path):
     assert "5 rows where 3 are due" in first(result, "mismatch", "kept")["evidence"]
 
 
-def test_nodes_inside_branches_that_vary_are_counted(tmp_path):
+def test_branches_that_vary_are_no_fault(tmp_path):
     model = shared("data/models/silero_vad/silero_vad.onnx")
     sample = {"input": normal(0, 1, 576, scale=0.1), "state": np.zeros((2, 1, 128), np.float32), "sr": np.int64(16000)}
     samples = [sample, sample | {"input": normal(0, 1, 288, scale=0.1), "sr": np.int64(8000)}]
     result = inspect(tmp_path / "out", model, model, "--input", save_samples(tmp_path / "in", samples), "--no-timing")
     assert result["findings"] == []
-    assert "Not examined: 684 nodes" in result["diagnosis"]["verdict"]
+    assert result["diagnosis"]["verdict"] == "Every compared tensor is identical to the reference's."
 
 
 def test_random_operators_are_no_fault(tmp_path):

@@ -247,13 +247,6 @@ def test_any_target_gets_a_roofline_beside_its_measured_times(tmp_path, network)
         assert times["roofline", "target"]["kernel_cycles"] == pytest.approx(32 * 64 * 64 / 1024)  # In 32 lanes.
 
 
-def test_work_inside_branches_that_vary_is_refused(tmp_path):
-    sample = {"input": normal(1, 576), "state": np.zeros((2, 1, 128), np.float32), "sr": np.int64(16000)}
-    samples = [sample, sample | {"input": normal(1, 288), "sr": np.int64(8000)}]
-    arguments = [shared("data/models/silero_vad/silero_vad.onnx"), "--input", save_samples(tmp_path / "in", samples)]
-    assert "inside control flow" in layerscope("inspect", *arguments, "-o", tmp_path / "out", status=2).stderr
-
-
 @pytest.mark.parametrize("name", ["mnist/mnist-12.onnx", "mlperf_resnet8/pretrainedResnet.onnx"])
 def test_trained_models_score_as_well_as_with_onnx_runtime(tmp_path, name):
     model = shared(f"data/models/{name}")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/bulky_weights.h"
 #include "model/edits.h"
 #include "runtime/session.h"
 
@@ -101,20 +102,37 @@ const Tensor& LogicalGraph::tensor(const std::string& name) const {
   return found == sample_->end() ? missing : found->second;
 }
 
-const Tensor* LogicalGraph::constant(const std::string& name) const {
+const Tensor* LogicalGraph::at_hand(const std::string& name) const {
   if (const Tensor* stored = graph_->find_constant(name)) return stored;
+  const auto computed = computed_.find(name);
+  return computed != computed_.end() ? &computed->second : value_of_constant(topology_.producer(name));
+}
+
+bool LogicalGraph::is_left_encoded(const Node* maker) const {
+  return maker != nullptr && at_hand(maker->outputs.front()) == nullptr &&
+         decodes_bulky_weight(*maker, [this](const std::string& name) { return at_hand(name); });
+}
+
+const Tensor* LogicalGraph::constant(const std::string& name) const {
+  if (const Tensor* value = at_hand(name)) return value;
   const Node* producer = topology_.producer(name);
   if (producer == nullptr || !topology_.is_constant(name)) return nullptr;
-  if (const Tensor* held = value_of_constant(producer)) return held;
-  if (!computed_.contains(name)) {
-    std::vector<std::string> missing;
-    for (const Node& node : graph_->nodes) {
-      if (makes_constants(node, topology_)) missing.insert(missing.end(), node.outputs.begin(), node.outputs.end());
-    }
-    std::erase_if(missing, [&](const std::string& made) { return computed_.contains(made); });
-    computed_.merge(Session(*graph_, missing).run({}));
+  if (is_left_encoded(producer)) return &(computed_[name] = decode_weight(*producer, constants()));
+  std::vector<std::string> missing;
+  for (const Node& node : graph_->nodes) {
+    if (makes_constants(node, topology_) && !is_left_encoded(&node))
+      missing.insert(missing.end(), node.outputs.begin(), node.outputs.end());
   }
+  std::erase_if(missing, [&](const std::string& made) { return at_hand(made) != nullptr; });
+  computed_.merge(Session(*graph_, missing).run({}));
   return &computed_.at(name);
+}
+
+std::function<Tensor()> LogicalGraph::constant_reader(const std::string& name) const {
+  if (const Node* maker = topology_.producer(name); is_left_encoded(maker)) return weight_decoder(*maker, constants());
+  const Tensor* value = constant(name);
+  if (value == nullptr) return nullptr;
+  return [held = *value] { return held; };
 }
 
 }  // namespace layerscope::structure

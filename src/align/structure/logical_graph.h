@@ -57,6 +57,10 @@ class LogicalGraph {
   const Shape& shape_of(int value) const { return tensor(values_[value].members.front()).shape(); }
   // Any tensor that does not depend on the inputs, computed if need be.
   const Tensor* constant(const std::string& name) const;
+  // The same without keeping a bulky weight's values. Empty for any other tensor.
+  std::function<Tensor()> constant_reader(const std::string& name) const;
+  // True if the node makes a bulky weight whose values are not at hand.
+  bool is_left_encoded(const Node* maker) const;
   Constants constants() const {
     return [this](const std::string& name) { return constant(name); };
   }
@@ -65,6 +69,7 @@ class LogicalGraph {
   int add_value(const std::string& name, int producer, bool from_shapes);
   const std::string* converted_input(const Node& node) const;
   void add_operation(const Node& node);
+  const Tensor* at_hand(const std::string& name) const;
 
   const Graph* graph_;
   const TensorMap* sample_;

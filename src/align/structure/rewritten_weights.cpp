@@ -53,9 +53,10 @@ bool apply_rescalings(WeightPair& pair, const Node& node, const LayerRescalings&
   }
   // A gain on the input that the weights do not take back is no smoothing.
   const auto misfit = [&](const std::optional<Rescaling>& gains) {
-    const std::vector<double> due = to_doubles(with_gains(node, pair.expected, gains, rescalings.output));
-    return std::transform_reduce(due.begin(), due.end(), pair.actual.values<float>().begin(), 0.0, std::plus(),
-                                 [](double a, double b) { return (a - b) * (a - b); });
+    const Tensor due = with_gains(node, pair.expected, gains, rescalings.output);
+    const Tensor actual = pair.actual();
+    return std::transform_reduce(due.values<float>().begin(), due.values<float>().end(), actual.values<float>().begin(),
+                                 0.0, std::plus(), [](double a, double b) { return (a - b) * (a - b); });
   };
   if (smoothed && misfit(std::nullopt) < misfit(inverse_of(in))) return apply_rescalings(pair, node, {.output = out});
   pair.expected = with_gains(node, pair.expected, inverse_of(in), out);
@@ -73,8 +74,8 @@ bool apply_rescalings(WeightPair& pair, const Node& node, const LayerRescalings&
 }
 
 void apply_restated_statistics(std::vector<WeightPair>& pairs, const Node& ours, const Node& theirs) {
-  if (pairs.size() != 4 ||
-      (pairs[2].expected.bytes() == pairs[2].actual.bytes() && pairs[3].expected.bytes() == pairs[3].actual.bytes()))
+  if (pairs.size() != 4 || (pairs[2].expected.bytes() == pairs[2].actual().bytes() &&
+                            pairs[3].expected.bytes() == pairs[3].actual().bytes()))
     return;
   // Statistics that were only rounded are compared as they stand.
   if (pairs[2].encoding || pairs[3].encoding) return;
@@ -84,14 +85,16 @@ void apply_restated_statistics(std::vector<WeightPair>& pairs, const Node& ours,
     return values;
   };
   const std::vector<double> our_spread = spreads(pairs[3].expected, ours);
-  const std::vector<double> their_spread = spreads(pairs[3].actual, theirs);
+  const std::vector<double> their_spread = spreads(pairs[3].actual(), theirs);
   const size_t count = our_spread.size();
   Rescaling scale{.offset = std::vector<double>(count)};
   Rescaling shift{.gain = std::vector<double>(count, 1)};
+  const std::vector<double> their_gain = to_doubles(pairs[0].actual());
+  const std::vector<double> their_mean = to_doubles(pairs[2].actual());
   for (size_t c = 0; c < count; ++c) {
     scale.gain.push_back(their_spread[c] / our_spread[c]);
-    const double moved_mean = pairs[2].actual.values<float>()[c] - pairs[2].expected.values<float>()[c];
-    shift.offset.push_back(moved_mean * pairs[0].actual.values<float>()[c] / their_spread[c]);
+    const double moved_mean = their_mean[c] - pairs[2].expected.values<float>()[c];
+    shift.offset.push_back(moved_mean * their_gain[c] / their_spread[c]);
   }
   rescale_vector(pairs[0], scale);
   rescale_vector(pairs[1], shift);
@@ -102,8 +105,10 @@ void apply_restated_statistics(std::vector<WeightPair>& pairs, const Node& ours,
 }  // namespace structure
 
 std::optional<Tensor> WeightPair::laid_out_like(const Tensor& stored, const Tensor& values) const {
-  if (actual.bytes() == stored.bytes()) return values.reshaped(stored.shape());
-  if (actual.shape().size() != 2 || transpose(actual, {1, 0}).bytes() != stored.bytes()) return std::nullopt;
+  if (stored.size() != expected.size()) return std::nullopt;
+  const Tensor held = actual();
+  if (held.bytes() == stored.bytes()) return values.reshaped(stored.shape());
+  if (held.shape().size() != 2 || transpose(held, {1, 0}).bytes() != stored.bytes()) return std::nullopt;
   return transpose(values, {1, 0}).reshaped(stored.shape());
 }
 

@@ -23,9 +23,9 @@ const Sketch& Side::constant_sketch(int operation) const {
   const bool has_weights = is(described.kind, trait::product);
   Sketch& sketch = constants_[operation].emplace();
   for (const std::string& name : described.node->inputs) {
-    const Tensor* constant = graph_->constant(name);
-    if (constant == nullptr) continue;
-    const Sketch part = sketch_of(*constant);
+    const std::function<Tensor()> constant = graph_->constant_reader(name);
+    if (!constant) continue;
+    const Sketch part = sketch_of(constant());
     sketch.insert(sketch.end(), part.begin(), part.end());
     if (has_weights) break;
   }

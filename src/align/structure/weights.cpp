@@ -3,10 +3,13 @@
 #include "align/alignment.h"
 #include "align/structure/rewritten_weights.h"
 #include "align/structure/storage.h"
+#include "base/parallel.h"
+#include "model/bulky_weights.h"
 #include "model/channels.h"
 #include "model/qdq_reader.h"
 #include "runtime/exact.h"
 #include "tensor/convert.h"
+#include "tensor/memory.h"
 
 namespace layerscope {
 namespace structure {
@@ -14,7 +17,8 @@ namespace {
 
 struct Weight {
   std::string name;  // As in the user's file.
-  Tensor values;     // float32.
+  Shape shape;
+  std::function<Tensor()> values;  // float32.
   std::optional<Encoding> encoding;
 };
 
@@ -23,33 +27,35 @@ std::optional<Encoding> encoding_of_integer_operand(const LogicalGraph& graph, c
   return slot == 1 ? integer_weight_encoding(node, graph.topology(), graph.constants()) : std::nullopt;
 }
 
-std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, size_t slot) {
-  const Tensor* value = graph.constant(node.input(slot));
-  if (value == nullptr || !value->is_numeric()) return std::nullopt;
-  Weight weight{.name = node.input(slot)};
-  if (const auto packed = slot == 1 ? packed_weights(node, graph.constants()) : std::nullopt) {
-    return Weight{weight.name, dequantize(packed->codes, packed->encoding), packed->encoding};
+Weight with_origin(const LogicalGraph& graph, Weight weight) {
+  const Node* producer = graph.topology().producer(weight.name);
+  for (; is(producer, trait::casts | trait::passes); producer = graph.topology().producer(weight.name)) {
+    weight.name = producer->input(0);
   }
-  if (is_float(value->dtype())) {
-    weight.values = convert(*value, DType::f32);
-    const Node* producer = graph.topology().producer(weight.name);
-    for (; is(producer, trait::casts | trait::passes); producer = graph.topology().producer(weight.name)) {
-      weight.name = producer->input(0);
-    }
-    if (is(producer, trait::decodes)) {
-      weight.name = producer->input(0);
-      weight.encoding = encoding_of(graph, *producer);
-    } else if (graph.constant(weight.name)->dtype() == DType::f16) {
-      weight.encoding = Encoding{.dtype = DType::f16};
-    }
-    return weight;
+  if (is(producer, trait::decodes)) {
+    weight.name = producer->input(0);
+    weight.encoding = encoding_of(graph, *producer);
+  } else if (graph.constant(weight.name)->dtype() == DType::f16) {
+    weight.encoding = Encoding{.dtype = DType::f16};
   }
-  if (bit_width(value->dtype()) > 16) return std::nullopt;
-  weight.encoding = encoding_of_integer_operand(graph, node, slot);
-  if (!weight.encoding) return std::nullopt;
-  weight.values = dequantize(*value, *weight.encoding);
-  weight.name = name_in_file(weight.name);
   return weight;
+}
+
+std::optional<Weight> read_weight(const LogicalGraph& graph, const Node& node, size_t slot) {
+  const std::string& name = node.input(slot);
+  if (const Node* maker = graph.topology().producer(name); graph.is_left_encoded(maker))
+    return with_origin(graph, {name, graph.constant(maker->input(0))->shape(), graph.constant_reader(name)});
+  const Tensor* value = graph.constant(name);
+  if (value == nullptr || !value->is_numeric()) return std::nullopt;
+  if (const auto packed = slot == 1 ? packed_weights(node, graph.constants()) : std::nullopt)
+    return Weight{name, packed->codes.shape(), weight_decoder(node, graph.constants()), packed->encoding};
+  if (is_float(value->dtype()))
+    return with_origin(graph, {name, value->shape(), [held = *value] { return convert(held, DType::f32); }});
+  if (bit_width(value->dtype()) > 16) return std::nullopt;
+  const std::optional<Encoding> encoding = encoding_of_integer_operand(graph, node, slot);
+  if (!encoding) return std::nullopt;
+  return Weight{name_in_file(name), value->shape(), [codes = *value, by = *encoding] { return dequantize(codes, by); },
+                encoding};
 }
 
 // The weights of the reference's nodes that one node of the target stands for.
@@ -77,11 +83,11 @@ class LayerWeights {
 
  private:
   void add(const Node& ours, size_t slot, const std::string& name, const Tensor& expected, const Weight& actual) {
-    if (expected.size() != actual.values.size() || expected.size() == 0) return;
-    const bool keeps_axes = expected.shape() == actual.values.shape();
+    if (std::cmp_not_equal(expected.size(), element_count(actual.shape)) || expected.size() == 0) return;
+    const bool keeps_axes = expected.shape() == actual.shape;
     const bool has_axis = actual.encoding && actual.encoding->scale.size() > 1;
     pairs_->push_back({name, actual.name, ours.name, slot, tensor_, folded_, expected,
-                       actual.values.reshaped(expected.shape()),
+                       [values = actual.values, shape = expected.shape()] { return values().reshaped(shape); },
                        keeps_axes || !has_axis ? actual.encoding : std::nullopt});
   }
 
@@ -90,21 +96,22 @@ class LayerWeights {
     std::optional<Weight> actual = read_weight(*target_, *theirs_, slot);
     if (!actual && slot < 2 && is(ours, trait::adds | trait::multiplies))
       actual = read_weight(*target_, *theirs_, 1 - slot);
-    if (expected && actual) add(ours, slot, ours.input(slot), expected->values, *actual);
+    if (expected && actual) add(ours, slot, ours.input(slot), expected->values(), *actual);
   }
 
   void pair_layer(const Node& ours, const std::vector<const Node*>& steps) {
     pair_slot(ours, 0);
     const std::optional<Weight> expected = read_weight(*reference_, ours, 1);
     std::optional<Weight> actual = read_weight(*target_, *theirs_, 1);
-    if (!expected || !actual || expected->values.shape().size() < 2) return;
-    if (transposes_weights(ours) != transposes_weights(*theirs_) && actual->values.shape().size() == 2) {
-      actual->values = transpose(actual->values, {1, 0});
+    if (!expected || !actual || expected->shape.size() < 2) return;
+    if (transposes_weights(ours) != transposes_weights(*theirs_) && actual->shape.size() == 2) {
+      actual->values = [stored = actual->values] { return transpose(stored(), {1, 0}); };
+      std::ranges::reverse(actual->shape);
       if (actual->encoding) actual->encoding->axis = actual->encoding->axis % 2 == 0 ? 1 : 0;
       if (actual->encoding && actual->encoding->block_size > 0) actual->encoding.reset();
     }
     // Only the steps before the first activation can have been folded.
-    ChannelMap map(output_channels(ours, expected->values.shape()));
+    ChannelMap map(output_channels(ours, expected->shape));
     for (const Node* step : steps) {
       const bool has_constant =
           reference_->topology().is_constant(step->input(0)) || reference_->topology().is_constant(step->input(1));
@@ -116,7 +123,8 @@ class LayerWeights {
     // A product may carry a folded factor as an attribute instead.
     const bool in_alpha = theirs_->get("alpha", 1.0F) != ours.get("alpha", 1.0F);
     add(ours, 1, ours.input(1),
-        rescaled && !in_alpha ? scale_output_channels(ours, expected->values, map.gain) : expected->values, *actual);
+        rescaled && !in_alpha ? scale_output_channels(ours, expected->values(), map.gain) : expected->values(),
+        *actual);
     if (is(theirs_, trait::takes_bias)) pair_bias(ours, map);
   }
 
@@ -124,11 +132,12 @@ class LayerWeights {
     const std::optional<Weight> own = read_weight(*reference_, ours, 2);
     const std::optional<Weight> actual = read_weight(*target_, *theirs_, 2);
     if (!actual) return;
-    if (own && folded_.empty()) return add(ours, 2, ours.input(2), own->values, *actual);
-    if (own && own->values.size() != map.offset.size()) return;
+    const Tensor bias = own ? own->values() : Tensor();
+    if (own && folded_.empty()) return add(ours, 2, ours.input(2), bias, *actual);
+    if (own && bias.size() != map.offset.size()) return;
     std::vector<float> expected;
     for (size_t c = 0; c < map.offset.size(); ++c) {
-      expected.push_back(static_cast<float>(map.offset[c] + (own ? own->values.values<float>()[c] * map.gain[c] : 0)));
+      expected.push_back(static_cast<float>(map.offset[c] + (own ? bias.values<float>()[c] * map.gain[c] : 0)));
     }
     add(ours, 2, ours.input(2), Tensor::from({std::ssize(expected)}, expected), *actual);
   }
@@ -175,6 +184,13 @@ std::string paired_end(const Topology& topology, const NameSet& paired, const st
 
 }  // namespace
 }  // namespace structure
+
+void for_each_weight(const std::vector<WeightPair>& weights, const std::function<void(size_t)>& visit) {
+  std::map<int, std::vector<size_t>> by_threads;
+  for (size_t i = 0; i < weights.size(); ++i) by_threads[affordable_threads(weights[i].working_bytes())].push_back(i);
+  for (const auto& [threads, places] : by_threads)
+    with_threads(threads, [&] { parallel_for(places.size(), [&](size_t i) { visit(places[i]); }); });
+}
 
 std::vector<WeightPair> pair_weights(const Graph& reference, const Graph& target, const Alignment& alignment,
                                      const TensorMap& target_constants) {

@@ -12,6 +12,8 @@
 #include "base/text.h"
 #include "formats/onnx/onnx_file.h"
 #include "hardware/roofline.h"
+#include "model/operators.h"
+#include "model/topology.h"
 
 namespace layerscope {
 namespace {
@@ -99,6 +101,13 @@ std::string calibration_note(const TargetRequest& request, const SampleStream& s
                      paths.empty() ? "of the inputs; --calibration takes other data" : "from " + list_some(paths, 1));
 }
 
+bool rounds_to_integers(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto in_body = [](const Graph* body) { return rounds_to_integers(*body); };
+    return is(node, trait::encodes) || std::ranges::any_of(bodies_of(node), in_body);
+  });
+}
+
 std::string precision_label(Precision precision) {
   const bool is_integer = precision == Precision::int8 || precision == Precision::int16;
   return fmt::format("{}{}", is_integer ? "int" : "", to_string(precision));
@@ -108,10 +117,12 @@ std::string precision_label(Precision precision) {
 
 std::shared_ptr<Target> make_builtin_target(const TargetRequest& request, const QuantizeOptions& options, Notes notes) {
   const SampleStream stream = calibration_stream(request);
-  QuantizedModel model = quantize_model(*request.reference, stream, options, *request.progress);
+  QuantizeOptions scoped = options;
+  if (request.branches == Branches::inlined) scoped.scope = QuantizeScope::with_bodies;
+  QuantizedModel model = quantize_model(*request.reference, stream, scoped, *request.progress);
   const std::string precision = precision_label(options.placement.precision);
 
-  if (std::ranges::any_of(model.graph.nodes, [](const Node& node) { return node.op == "QuantizeLinear"; })) {
+  if (rounds_to_integers(model.graph)) {
     notes.fact("{}", calibration_note(request, stream, options));
   } else {
     namespace option = builtin_option;

@@ -7,21 +7,28 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "formats/onnx/onnx_file.h"
+#include "model/bodies.h"
 #include "model/topology.h"
+#include "runtime/pieces.h"
 
 namespace layerscope {
 namespace {
 
-constexpr double time_budget_us = 100'000;
+constexpr double time_budget_us = 50'000;
 constexpr size_t fewest_runs = 3;
 constexpr size_t most_runs = 30;
 // The profile takes about a kilobyte for each event, and ONNX Runtime stops recording at a million.
 constexpr size_t most_events = 20'000;
+// Where the profiler adds less than this share to a run, the total needs no runs of its own.
+constexpr double profiler_us_per_kernel = 4;
+constexpr double unnoticed_share = 0.02;
 
-double timed_run(const Session& session, const TensorMap& inputs) {
+double timed_run(const Session& session, const TensorMap& inputs, TensorMap* outputs = nullptr) {
   const auto start = std::chrono::steady_clock::now();
-  session.run(inputs);
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  TensorMap results = session.run(inputs);
+  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+  if (outputs != nullptr) outputs->merge(results);
+  return time.count();
 }
 
 std::vector<Kernel> read_kernels(const Path& file, size_t runs) {
@@ -53,6 +60,8 @@ class SourceFinder {
     for (const Node& node : model.nodes) model_nodes_[node.name] = &node;
     for (const Node& node : optimized.nodes) optimized_nodes_[node.name] = &node;
   }
+
+  bool is_at_top_level(const Kernel& kernel) const { return optimized_nodes_.contains(kernel.name); }
 
   void resolve(Kernel& kernel) const {
     const auto found = optimized_nodes_.find(kernel.name);
@@ -127,31 +136,70 @@ class SourceFinder {
   std::unordered_map<std::string, const Node*> optimized_nodes_;
 };
 
-}  // namespace
-
-KernelProfile profile_kernels(const ProfiledModel& model) {
+// Adds a piece's kernels and times to the profile, and its outputs to `values`. The first piece settles how many runs
+// there are.
+Session profile_piece(const ProfiledModel& model, const Graph& piece, TensorMap& values, KernelProfile& profile) {
   const TempFolder folder;
   // A graph with compiled partitions cannot be saved.
   const Path saved = model.provider ? Path() : folder.path() / "optimized.onnx";
-  Session session(*model.graph, {},
+  Session session(piece, {},
                   {.optimize = true,
                    .profile_prefix = folder.path() / "profile",
                    .optimized_model = saved,
                    .provider = model.provider});
-  const double cold_us = timed_run(session, model.inputs);
-  const size_t affordable = std::min(static_cast<size_t>(time_budget_us / std::max(cold_us, 1.0)),
-                                     most_events / (model.graph->nodes.size() + 2));
-  const size_t runs = std::clamp(affordable, fewest_runs, most_runs);
-  for (size_t run = 0; run < runs; ++run) session.run(model.inputs);
+  const double cold_us = timed_run(session, values, &values);
+  if (profile.totals_us.empty()) {
+    const double whole_us = std::max(cold_us, 1.0) * static_cast<double>(profile.pieces);
+    const size_t affordable =
+        std::min(static_cast<size_t>(time_budget_us / whole_us), most_events / (model.graph->nodes.size() + 2));
+    profile.totals_us.resize(std::clamp(affordable, fewest_runs, most_runs));
+  }
+  std::vector<double> times_us(profile.totals_us.size());
+  const auto time_runs = [&] { std::ranges::generate(times_us, [&] { return timed_run(session, values); }); };
+  time_runs();
   const Path events = session.end_profiling();
-  if (events.empty()) return {};
+  if (events.empty()) return session;
+  std::vector<Kernel> kernels = read_kernels(events, times_us.size());
+  if (static_cast<double>(kernels.size()) * profiler_us_per_kernel > unnoticed_share * std::ranges::min(times_us))
+    time_runs();
+  std::ranges::transform(profile.totals_us, times_us, profile.totals_us.begin(), std::plus());
 
-  KernelProfile profile{.kernels = read_kernels(events, runs)};
-  for (size_t run = 0; run < runs; ++run) profile.totals_us.push_back(timed_run(session, model.inputs));
   const Graph optimized = saved.empty() ? Graph() : load_onnx(saved);
-  const SourceFinder finder(*model.graph, optimized);
-  for (Kernel& kernel : profile.kernels) finder.resolve(kernel);
-  profile.session = std::move(session);
+  const SourceFinder finder(piece, optimized);
+  const bool has_bodies = !bodies_in(optimized).empty();
+  for (Kernel& kernel : kernels) {
+    // The time of an If, Loop or Scan holds that of the kernels inside it.
+    if (has_bodies && !finder.is_at_top_level(kernel)) continue;
+    finder.resolve(kernel);
+    profile.kernels.push_back(std::move(kernel));
+  }
+  return session;
+}
+
+}  // namespace
+
+KernelProfile profile_kernels(const ProfiledModel& model) {
+  std::unordered_map<std::string, const Node*> nodes;
+  for (const Node& node : model.graph->nodes) nodes[node.name] = &node;
+  KernelProfile profile;
+  TensorMap values = model.inputs;
+  const auto run = [&](const Graph& piece, size_t count) {
+    profile.pieces = count;
+    const auto known = std::ssize(profile.kernels);
+    Session session = profile_piece(model, piece, values, profile);
+    if (count == 1) profile.session = std::move(session);
+    // So far they point into the piece.
+    for (Kernel& kernel : std::span(profile.kernels).subspan(known)) {
+      const auto source = kernel.source == nullptr ? nodes.end() : nodes.find(kernel.source->name);
+      kernel.source = source == nodes.end() ? nullptr : source->second;
+    }
+  };
+  if (model.provider) {
+    run(*model.graph, 1);
+  } else {
+    run_fused_pieces(*model.graph, {&values, 1}, run);
+  }
+  if (profile.kernels.empty()) profile.totals_us.clear();
   return profile;
 }
 

@@ -30,8 +30,9 @@ inline bool changes_layout(const std::string& op) { return op == "Transpose" || 
 
 struct KernelProfile {
   std::vector<Kernel> kernels;
-  std::vector<double> totals_us;   // Of whole runs with the profiler off.
-  std::optional<Session> session;  // The one that ran them.
+  std::vector<double> totals_us;   // Of whole runs.
+  std::optional<Session> session;  // The one that ran them, if there was one piece.
+  size_t pieces = 1;
 };
 
 // Runs the optimised, untapped model on one thread, and leaves out the first, cold run.

@@ -168,6 +168,10 @@ Deployment time_layers(const DeploymentRequest& request, const TensorMap& refere
       KernelProfile profile = profile_kernels(model);
       table.add_times(side, model, profile);
       if (!profile.totals_us.empty()) deployment.totals.push_back(summarize(side, model, profile.totals_us));
+      if (profile.pieces > 1) {
+        deployment.notes.fact("The {} is large, so it was timed in {} pieces. No kernel is fused across a cut.", side,
+                              profile.pieces);
+      }
       if (&model == &target) target_session = std::move(profile.session);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;

@@ -16,6 +16,7 @@
 #include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
+#include "runtime/pieces.h"
 #include "runtime/session.h"
 #include "runtime/steady_branches.h"
 
@@ -55,7 +56,7 @@ class OnnxTarget final : public Target {
               .graph = std::make_shared<const Graph>(exact_form(model_)),
               .concurrent = true,
               .notes = model_.notes},
-        folded_(fold_constants(*info_.graph)),
+        folded_(fold_small_constants(*info_.graph)),
         feeder_(*info_.graph, reference_inputs),
         provider_(provider_from(settings)) {
     for (const auto& [tensor, value] : folded_.constants) {
@@ -98,9 +99,9 @@ class OnnxTarget final : public Target {
   std::vector<TensorMap> run_deployed(std::span<const Sample> samples) override {
     try {
       std::unique_lock lock(deployed_mutex_);
-      if (!deployed_) deployed_ = Session(model_, {}, {.optimize = true, .provider = provider_});
+      if (!deployed_ && provider_) deployed_ = Session(model_, {}, {.optimize = true, .provider = provider_});
       lock.unlock();
-      return run_all(*deployed_, samples);
+      return deployed_ ? run_all(*deployed_, samples) : run_fused(samples);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::input) throw;
       info_.notes.gap("the target runs only with optimisations off. With them: {}", error.what());
@@ -127,6 +128,19 @@ class OnnxTarget final : public Target {
       results[index] = session.run(feeder_.feed(samples[index].inputs), samples[index].name);
     });
     return results;
+  }
+
+  std::vector<TensorMap> run_fused(std::span<const Sample> samples) const {
+    std::vector<TensorMap> values;
+    for (const Sample& sample : samples) values.push_back(feeder_.feed(sample.inputs));
+    if (values.empty()) return values;
+    run_fused_pieces(model_, values, [&](const Graph& piece, size_t /*count*/) {
+      const Session session(piece, {}, {.optimize = true});
+      parallel_for(values.size(), [&](size_t i) { values[i].merge(session.run(values[i], samples[i].name)); });
+    });
+    for (TensorMap& sample : values)
+      std::erase_if(sample, [&](const auto& entry) { return !model_.is_output(entry.first); });
+    return values;
   }
 
   Graph model_;

@@ -108,7 +108,7 @@ std::optional<Explanation> find_misread_codes(const Workup& workup) {
     if (!pair.encoding || !pair.encoding->is_affine() || workup.weights[i].is_bias) continue;
     for (const auto& [does, read_as] : misreadings_of(*pair.encoding, fmt::format("the weight '{}'", pair.name()))) {
       std::vector<WeightCheck> weights = workup.weights;
-      weights[i].honest = dequantize(quantize(pair.actual, *pair.encoding), read_as);
+      weights[i].honest = dequantize(quantize(pair.actual(), *pair.encoding), read_as);
       const Graph model = with_honest_weights(specimen, weights);
       std::optional<Explanation> found = judge(does, specimen.run(model));
       if (!found) continue;

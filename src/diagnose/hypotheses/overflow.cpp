@@ -131,7 +131,7 @@ std::optional<Finding> find_bias_overflow(const Workup& workup) {
     finding.evidence = fmt::format(
         "The bias of channel {} is {}, which at a scale of {} needs {} times the range of {}; the target holds {}.{}",
         worst, number(values[worst]), number(scale_of(*encoding, worst)), number(excess(worst)),
-        to_string(encoding->dtype), number(bias.pair->actual.values<float>()[worst]),
+        to_string(encoding->dtype), number(to_doubles(bias.pair->actual())[worst]),
         count > 1 ? fmt::format(" {} channels overflow in all.", count) : "");
     finding.advice = fmt::format("Raise that channel's weight scale at least {} times.", number(excess(worst)));
     for (const WeightCheck& weight : workup.weights) {

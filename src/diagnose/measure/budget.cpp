@@ -7,6 +7,19 @@
 
 namespace layerscope::diagnosis {
 
+namespace {
+
+int64_t output_values(const Case& evidence) {
+  int64_t count = 0;
+  for (const ValueInfo& output : evidence.reference->outputs) {
+    const auto value = evidence.values->find(output.name);
+    if (value != evidence.values->end() && value->second.shape) count += element_count(*value->second.shape);
+  }
+  return count;
+}
+
+}  // namespace
+
 Budget budget_for(const Case& evidence) {
   const Topology topology(*evidence.reference);
   double elements = 0;
@@ -20,9 +33,24 @@ Budget budget_for(const Case& evidence) {
   const double work = macs + 30 * elements + 1e5 * static_cast<double>(evidence.reference->nodes.size());
   constexpr double cheap_work = 2.5e8;  // A few milliseconds. Smaller models get more of everything for that time.
   const auto scale = static_cast<size_t>(std::clamp(cheap_work / (work + 1), 1.0, 4.0));
-  constexpr double most_held_bytes = 1 << 30;
-  const auto fitting = static_cast<size_t>(std::max(most_held_bytes / (2 * sizeof(float) * elements + 1), 1.0));
-  return {.survey_samples = 8 * scale, .close_samples = std::min(4 * scale, fitting), .suspects = 10 * scale};
+  Budget budget{.survey_samples = 8 * scale, .close_samples = 4 * scale, .suspects = 10 * scale};
+  // A costly model's tensors are large, so two samples tell an error's size, if the outputs have many values too.
+  // More are taken as far as they stay a small part of the run.
+  constexpr double costly_work = 2 * cheap_work;
+  constexpr int64_t many_output_values = 256;
+  constexpr size_t samples_for_each_examined = 32;
+  if (work > costly_work && output_values(evidence) >= many_output_values) {
+    budget.survey_samples =
+        std::clamp<size_t>(evidence.samples_run / samples_for_each_examined, 2, budget.survey_samples);
+    budget.close_samples = std::min(budget.close_samples, budget.survey_samples);
+    if (evidence.has_rare_errors) budget.survey_samples = std::max<size_t>(budget.survey_samples, 4);
+  }
+  constexpr double most_held_bytes = 512 << 20;
+  const double sample_bytes = 2 * sizeof(float) * elements + 1;
+  const auto fitting = static_cast<size_t>(std::max(most_held_bytes / sample_bytes, 1.0));
+  budget.close_samples = std::min(budget.close_samples, fitting);
+  budget.samples_at_once = std::min(budget.samples_at_once, fitting);
+  return budget;
 }
 
 std::vector<size_t> choose_samples(const Case& evidence, size_t count) {

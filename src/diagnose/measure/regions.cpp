@@ -13,7 +13,7 @@ bool Span::has(Traits any) const {
 Regions::Regions(const Graph& graph, const ValueInfos& values, NameSet cuts)
     : graph_(&graph), values_(&values), topology_(graph), cuts_(std::move(cuts)) {
   for (const Node& node : graph.nodes) {
-    if (is_random(node, graph)) random_.insert(node.outputs.begin(), node.outputs.end());
+    if (layerscope::is_random(node, graph)) random_.insert(node.outputs.begin(), node.outputs.end());
   }
   random_.merge(downstream(random_));
   for (const ValueInfo& output : graph.outputs) exposed_.insert(output.name);
@@ -82,27 +82,6 @@ Graph Regions::model_of(const std::vector<const Node*>& nodes, const std::vector
   }
   for (const std::string& output : outputs) model.outputs.push_back({.name = output});
   return model;
-}
-
-Graph Regions::model_after(const std::string& tensor) const {
-  const NameSet changed = downstream({tensor});
-  std::vector<std::string> outputs;
-  for (const ValueInfo& output : graph_->outputs) {
-    if (changed.contains(output.name) && dtype(output.name) != DType::undefined && !random_.contains(output.name))
-      outputs.push_back(output.name);
-  }
-  // Unchanged tensors are fed rather than computed, unless they cannot be, as a sequence cannot.
-  NameSet needed(outputs.begin(), outputs.end());
-  std::vector<const Node*> nodes;
-  for (const Node& node : std::views::reverse(graph_->nodes)) {
-    if (std::ranges::none_of(node.outputs, [&](const std::string& made) { return needed.contains(made); })) continue;
-    nodes.push_back(&node);
-    for (const std::string& read : tensors_read(node)) {
-      if (!read.empty() && (changed.contains(read) || dtype(read) == DType::undefined)) needed.insert(read);
-    }
-  }
-  std::ranges::reverse(nodes);
-  return model_of(nodes, outputs);
 }
 
 NameSet Regions::spread(const NameSet& sources, bool through_cuts) const {

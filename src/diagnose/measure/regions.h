@@ -31,9 +31,8 @@ class Regions {
   Span span(const std::string& tensor) const;
   // `nodes` as a model of their own. What they read and do not make becomes an input or a constant.
   Graph model_of(const std::vector<const Node*>& nodes, const std::vector<std::string>& outputs) const;
-  // The part that a change of `tensor` reaches. It takes `tensor`, and the unchanged tensors that join in later.
-  Graph model_after(const std::string& tensor) const;
-
+  // True for a tensor that differs in every run, so that no error can be measured on it.
+  bool is_random(const std::string& tensor) const { return random_.contains(tensor); }
   // Every tensor that depends on one of `sources`.
   NameSet downstream(const NameSet& sources) const;
   // The tensors that depend on one of `sources` with no cut in between.
@@ -49,7 +48,7 @@ class Regions {
   Topology topology_;
   NameSet cuts_;
   NameSet exposed_;
-  NameSet random_;  // These differ in every run, so no error can be measured on them.
+  NameSet random_;
 };
 
 }  // namespace layerscope::diagnosis

@@ -1,10 +1,31 @@
 #include "diagnose/measure/series.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 namespace layerscope::diagnosis {
 namespace {
+
+// Results that do not wait for each other let the compiler use SIMD.
+constexpr size_t series_lanes = 16;
+
+template <typename Visitor>
+void for_each_in_lanes(size_t count, const Visitor& visit) {
+  size_t first = 0;
+  for (; first + series_lanes <= count; first += series_lanes) {
+    for (size_t lane = 0; lane < series_lanes; ++lane) visit(lane, first + lane);
+  }
+  for (; first < count; ++first) visit(0, first);
+}
+
+template <typename Term>
+double sum_in_lanes(size_t count, const Term& term) {
+  std::array<double, series_lanes> sums{};
+  for_each_in_lanes(count, [&](size_t lane, size_t i) { sums[lane] += term(i); });
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
 
 // The step near `guess` of which every gap is a multiple. It is refined on the way, as float32 blurs each single gap.
 std::optional<double> fit_step(const std::vector<float>& levels, double guess) {
@@ -29,19 +50,33 @@ size_t value_count(const Series& series) {
 
 double energy(const Series& series) {
   double sum = 0;
-  for_each_value(series, [&](double value) { sum += value * value; });
+  for (const Tensor& tensor : series)
+    sum += sum_in_lanes(tensor.size(), [values = tensor.values<float>()](size_t i) { return square(values[i]); });
   return sum;
 }
 
 double distance(const Series& a, const Series& b) {
   double sum = 0;
-  for_each_pair(a, b, [&](double left, double right) { sum += square(left - right); });
+  for (size_t sample = 0; sample < a.size(); ++sample) {
+    const auto left = a[sample].values<float>();
+    const auto right = b[sample].values<float>();
+    sum += sum_in_lanes(left.size(), [=](size_t i) { return square(static_cast<double>(left[i]) - right[i]); });
+  }
   return sum;
 }
 
 Interval extent(const Series& series) {
-  Interval seen{.low = Interval().high, .high = Interval().low};
-  for_each_value(series, [&](float value) { seen = {std::min(seen.low, value), std::max(seen.high, value)}; });
+  std::array<float, series_lanes> low{};
+  std::array<float, series_lanes> high{};
+  low.fill(Interval().high);
+  high.fill(Interval().low);
+  for (const Tensor& tensor : series) {
+    for_each_in_lanes(tensor.size(), [&, values = tensor.values<float>()](size_t lane, size_t i) {
+      low[lane] = std::min(low[lane], values[i]);
+      high[lane] = std::max(high[lane], values[i]);
+    });
+  }
+  const Interval seen{std::ranges::min(low), std::ranges::max(high)};
   return seen.low <= seen.high ? seen : Interval{0, 0};
 }
 

@@ -14,7 +14,7 @@
 namespace layerscope::diagnosis {
 namespace {
 
-// At most this many samples' tensors exist at once, however many cores there are.
+// Of a target that does not run concurrently, this many samples' tensors are held at once.
 constexpr size_t samples_at_once = 4;
 
 NameSet usable_pairs(const Case& evidence, const StageCase& stage) {

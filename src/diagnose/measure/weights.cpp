@@ -6,10 +6,11 @@ namespace layerscope::diagnosis {
 namespace {
 
 WeightCheck check_weight(const WeightPair& pair, const Node& node) {
-  const double error = distance({pair.expected}, {pair.actual});
+  const Tensor actual = pair.actual();
+  const double error = distance({pair.expected}, {actual});
   WeightCheck check{.pair = &pair,
                     .is_bias = (is(node, trait::takes_bias) && pair.slot == 2) || pair.relation == Relation::moved,
-                    .honest = pair.actual,
+                    .honest = actual,
                     .faithful = pair.relation != Relation::wrong,
                     .error_share = error > 0 ? error / std::max(energy({pair.expected}), error) : 0};
   if (!check.faithful) check.honest = pair.expected;
@@ -28,7 +29,7 @@ std::vector<WeightCheck> check_weights(const Specimen& specimen) {
   for (const Node* node : specimen.span.nodes) nodes[node->name] = node;
   for (const WeightPair& pair : *owner->stage().weights) {
     const auto node = nodes.find(pair.node);
-    if (node == nodes.end() || pair.expected.shape() != pair.actual.shape()) continue;
+    if (node == nodes.end()) continue;
     const bool whole = std::ranges::all_of(pair.folded, [&](const std::string& name) { return nodes.contains(name); });
     if (whole && (owner == &specimen.subject || pair.encoding)) checks.push_back(check_weight(pair, *node->second));
   }

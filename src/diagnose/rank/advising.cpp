@@ -14,6 +14,13 @@ void try_remedies(RankedFinding& ranked, Trials& trials, bool is_first) {
   advise(ranked.finding, ranked.remedies, outcomes, is_first);
 }
 
+// If it did the harm that was estimated, curing it would show, even while the other errors remain.
+bool trials_refute_cost(const RankedFinding& ranked, double total) {
+  const Finding& finding = ranked.finding;
+  const bool would_show = total > std::pow(10, threshold::main_cause_db / 10) * (total - ranked.harm);
+  return would_show && !is_fault(finding) && !finding.tried.empty() && finding.gain < threshold::worthwhile_db;
+}
+
 // Which remedy helps most tells whether the spread error is rounding or clipping.
 void try_spread_remedies(RankedFinding& ranked, const SpreadRemedies& spread, Trials& trials, bool is_first) {
   if (spread.new_ranges) ranked.remedies.push_back(*spread.new_ranges);
@@ -57,6 +64,7 @@ void try_advice(const Subject& subject, const std::vector<const Site*>& sites, s
     const bool is_first = &ranked == ranking.findings.data();
     if (ranked.finding.tensor) {
       try_remedies(ranked, trials, is_first);
+      if (trials_refute_cost(ranked, total)) ranked.finding.cost_db.reset();
     } else {
       try_spread_remedies(ranked, remedies_for_spread(subject, sites, samples), trials, is_first);
     }

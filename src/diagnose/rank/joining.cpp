@@ -43,6 +43,35 @@ void join_repeats(Ranking& ranking) {
   }
 }
 
+void join_bodies(const Subject& subject, std::vector<Finding>& findings) {
+  std::map<std::string, std::vector<Finding>> by_node;
+  for (const BodyFindings& body : subject.evidence().bodies)
+    std::ranges::copy(body.findings, std::back_inserter(by_node[body.node]));
+  for (auto& [node, inner] : by_node) {
+    const auto holds_node = [&](const Finding& finding) {
+      return finding.stage == subject.info().name && finding.cause != cause::runtime &&
+             std::ranges::count(finding.nodes, node) > 0;
+    };
+    std::ranges::stable_partition(inner, is_fault);
+    const auto place = std::ranges::find_if(findings, holds_node) - findings.begin();
+    if (place == std::ssize(findings)) {
+      // Its honest errors do not matter to the outputs.
+      std::erase_if(inner, std::not_fn(is_fault));
+      findings.insert(std::ranges::find_if_not(findings, is_fault), inner.begin(), inner.end());
+    } else if (!inner.empty()) {
+      if (inner.size() == 1 && std::ranges::count_if(findings, holds_node) == 1)
+        std::tie(inner[0].cost_db, inner[0].metric_cost) =
+            std::tie(findings[place].cost_db, findings[place].metric_cost);
+      // The rounding of the node's own result is another matter.
+      std::erase_if(findings, [&](const Finding& finding) {
+        const Site* site = holds_node(finding) ? subject.find(finding.tensor.value()) : nullptr;
+        return site != nullptr && (is_fault(finding) || finding.cause == cause::unknown || !site->pair->encoding);
+      });
+      findings.insert(findings.begin() + place, inner.begin(), inner.end());
+    }
+  }
+}
+
 void defer_to_inputs(const Subject& subject, Ranking& ranking) {
   NameSet inputs;
   std::erase_if(ranking.findings, [&](const RankedFinding& ranked) {

@@ -10,6 +10,7 @@
 #include "diagnose/rank/suspects.h"
 #include "diagnose/words/spread.h"
 #include "tasks/scorer.h"
+#include "tensor/memory.h"
 
 namespace layerscope::diagnosis {
 namespace {
@@ -62,12 +63,15 @@ std::vector<std::optional<Explanation>> explain_suspects(const Subject& subject,
     if (leading || gross || suspect.spoils_task || suspect.site->node == nullptr) chosen.push_back(i);
   }
   std::vector<std::optional<Explanation>> findings(weighing.suspects.size());
-  parallel_for(chosen.size(), [&](size_t i) {
+  const auto explain_one = [&](size_t i) {
     failure_of([&] {
       const Specimen specimen(subject, *weighing.suspects[chosen[i]].site, weighing.samples);
       if (!specimen.triples.empty()) findings[chosen[i]] = explain(specimen);
     });
-  });
+  };
+  size_t most_bytes = 0;
+  for (const WeightPair& weight : *subject.stage().weights) most_bytes = std::max(most_bytes, weight.working_bytes());
+  with_threads(affordable_threads(most_bytes), [&] { parallel_for(chosen.size(), explain_one); });
   return findings;
 }
 

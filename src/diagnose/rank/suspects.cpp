@@ -1,6 +1,7 @@
 #include "diagnose/rank/suspects.h"
 
 #include "base/parallel.h"
+#include "diagnose/measure/aftermath.h"
 #include "diagnose/measure/ranges.h"
 #include "diagnose/measure/rounding.h"
 #include "diagnose/words/words.h"
@@ -44,11 +45,32 @@ std::vector<size_t> telling_samples(const Subject& subject, const std::vector<Su
   };
   for (size_t i = 0; i < std::min(suspects.size(), budget.suspects); ++i) {
     const SiteSurvey& survey = *suspects[i].survey;
-    if (survey.worst_error > survey.sums.inherent / threshold::clearly && positions.size() <= budget.close_samples / 2)
+    // Among few samples, one holds half of an error by chance.
+    const double others = survey.sums.inherent - survey.worst_error;
+    const double typical = others / static_cast<double>(std::max<size_t>(survey.samples, 2) - 1);
+    if (survey.worst_error > std::max(others, threshold::one_bit * typical) &&
+        positions.size() <= budget.close_samples / 2)
       add(survey.worst_position);
   }
   std::ranges::for_each(choose_samples(subject.evidence(), budget.close_samples), add);
   return positions;
+}
+
+std::vector<Observation> observations_at(const Subject& subject, const Survey& survey,
+                                         const std::vector<size_t>& positions) {
+  std::vector<Observation> samples(positions.size());
+  std::vector<size_t> missing;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    if (survey.kept.contains(positions[i])) {
+      samples[i] = survey.kept.at(positions[i]);
+    } else {
+      missing.push_back(positions[i]);
+    }
+  }
+  subject.observe(missing, [&](size_t place, Observation seen) {
+    samples[std::ranges::find(positions, missing[place]) - positions.begin()] = std::move(seen);
+  });
+  return samples;
 }
 
 std::optional<OutputScore> total_error(const Subject& subject, const std::vector<Observation>& samples) {
@@ -63,23 +85,23 @@ std::optional<OutputScore> total_error(const Subject& subject, const std::vector
 }
 
 // The outputs' error when the float model runs with only this site's own error added.
-OutputScore measure_impact(const Specimen& specimen) {
+OutputScore measure_impact(const Specimen& specimen, const Aftermath& aftermath) {
   const Regions& regions = specimen.subject.regions();
   const std::string& tensor = specimen.site.name;
-  const Session rest(regions.model_after(tensor));
-  OutputScore error;
+  std::vector<TensorMap> samples;
   for (size_t i = 0; i < specimen.triples.size(); ++i) {
-    const TensorMap& reference = specimen.observations[i]->reference;
-    TensorMap values = reference;
-    values[tensor] = convert(with_own_error(specimen.site, specimen.triples[i]), regions.dtype(tensor));
-    TensorMap outputs = rest.run(values);
-    outputs.emplace(tensor, values[tensor]);
-    error.merge(specimen.subject.evidence().scorer->score(reference, outputs));
+    samples.push_back(specimen.observations[i]->reference);
+    samples[i][tensor] = convert(with_own_error(specimen.site, specimen.triples[i]), regions.dtype(tensor));
   }
+  aftermath.follow(tensor, samples);
+  OutputScore error;
+  for (size_t i = 0; i < samples.size(); ++i)
+    error.merge(specimen.subject.evidence().scorer->score(specimen.observations[i]->reference, samples[i]));
   return error;
 }
 
-void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighing& weighing) {
+void measure(const Subject& subject, const Aftermath& aftermath, const std::vector<Suspect*>& chosen,
+             Weighing& weighing) {
   std::vector<std::optional<std::string>> failures(chosen.size());
   parallel_for(chosen.size(), [&](size_t i) {
     Suspect& suspect = *chosen[i];
@@ -90,7 +112,7 @@ void measure(const Subject& subject, const std::vector<Suspect*>& chosen, Weighi
                              ? find_dead_slice(specimen, rounding_of(specimen).step)
                              : std::nullopt;
       if (slice) suspect.slice_harm = slice->error_share;
-      const OutputScore impact = measure_impact(specimen);
+      const OutputScore impact = measure_impact(specimen, aftermath);
       suspect.impact = impact.share();
       suspect.impact_values = impact.effective_values();
       if (!weighing.task_total) return;
@@ -135,15 +157,14 @@ Weighing weigh_suspects(const Subject& subject, const Survey& survey, const Budg
   Weighing weighing{.suspects = list_suspects(subject, survey)};
   std::vector<Suspect>& suspects = weighing.suspects;
   if (suspects.empty()) return weighing;
-  const std::vector<size_t> positions = telling_samples(subject, suspects, budget);
-  weighing.samples.resize(positions.size());
-  subject.observe(positions, [&](size_t place, Observation seen) { weighing.samples[place] = std::move(seen); });
+  weighing.samples = observations_at(subject, survey, telling_samples(subject, suspects, budget));
   if (const std::optional<OutputScore> total = total_error(subject, weighing.samples)) {
     weighing.total = total->share();
     if (subject.evidence().scorer->has_own_stand_in() && total->task_share() > 0)
       weighing.task_total = total->task_share();
   }
 
+  const Aftermath aftermath(subject.regions());
   // While most of the outputs' error is unaccounted for, the culprit is a sensitive tensor further down the list.
 
   for (size_t round = 0; round < threshold::most_impact_rounds && round * budget.suspects < suspects.size(); ++round) {
@@ -152,7 +173,14 @@ Weighing weigh_suspects(const Subject& subject, const Survey& survey, const Budg
       const bool due = i < (round + 1) * budget.suspects || (round == 0 && is_prominent(subject, *suspects[i].site));
       if (due && !suspects[i].impact && chosen.size() < 2 * budget.suspects) chosen.push_back(&suspects[i]);
     }
-    measure(subject, chosen, weighing);
+    // An output's own error reaches the user whole, and takes no run to weigh.
+    for (const ValueInfo& output : subject.regions().graph().outputs) {
+      const auto own = std::ranges::find(suspects, subject.find(output.name), &Suspect::site);
+      const bool is_free = own != suspects.end() && subject.regions().topology().consumers(output.name).empty();
+      if (is_free && !own->impact && chosen.size() < 2 * budget.suspects && std::ranges::count(chosen, &*own) == 0)
+        chosen.push_back(&*own);
+    }
+    measure(subject, aftermath, chosen, weighing);
     if (estimate_the_rest(suspects) > weighing.total.value_or(0) / threshold::dominant) break;
   }
   std::ranges::stable_sort(suspects, std::greater(), &Suspect::harm);

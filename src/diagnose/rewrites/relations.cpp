@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/parallel.h"
 #include "diagnose/measure/patterns.h"
 #include "diagnose/rewrites/rewrites.h"
 
@@ -11,7 +10,7 @@ namespace {
 // By itself, a weight is a rounding or it is wrong.
 Relation relation_alone(const WeightPair& pair) {
   const Series expected{pair.expected};
-  const Series actual{pair.actual};
+  const Series actual{pair.actual()};
   const double error = distance(expected, actual);
   if (error == 0) return Relation::rounded;
   Tensor nearest;
@@ -29,9 +28,10 @@ Relation relation_alone(const WeightPair& pair) {
 }
 
 bool could_be_trained(const WeightPair& pair) {
-  const double error = distance({pair.expected}, {pair.actual});
+  const Series actual{pair.actual()};
+  const double error = distance({pair.expected}, actual);
   return error < threshold::still_related * energy({pair.expected}) &&
-         match_gain({pair.expected}, {pair.actual}).residual > error / threshold::explains;
+         match_gain({pair.expected}, actual).residual > error / threshold::explains;
 }
 
 bool is_widespread(size_t some, size_t all) {
@@ -43,7 +43,7 @@ bool is_widespread(size_t some, size_t all) {
 
 void relate_weights(const Graph& reference, std::vector<WeightPair>& weights) {
   using namespace diagnosis;
-  parallel_for(weights.size(), [&](size_t i) { weights[i].relation = relation_alone(weights[i]); });
+  for_each_weight(weights, [&](size_t i) { weights[i].relation = relation_alone(weights[i]); });
   std::unordered_map<std::string, const Node*> nodes;
   for (const Node& node : reference.nodes) nodes[node.name] = &node;
   std::vector<WeightPair*> moved;
@@ -61,7 +61,7 @@ void relate_weights(const Graph& reference, std::vector<WeightPair>& weights) {
     // Rounding a bias either way is not worth a converter's effort.
     if (is_bias && pair.relation == Relation::adapted) pair.relation = Relation::rounded;
     const bool is_plain = pair.relation == Relation::rounded && !pair.encoding && !pair.rescaled;
-    if (is_bias && (is_wrong || (is_plain && distance({pair.expected}, {pair.actual}) >
+    if (is_bias && (is_wrong || (is_plain && distance({pair.expected}, {pair.actual()}) >
                                                  threshold::approximation * energy({pair.expected})))) {
       moved.push_back(&pair);
     } else if (is_wrong && could_be_trained(pair)) {

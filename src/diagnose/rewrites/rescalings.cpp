@@ -202,14 +202,14 @@ class RescalingSearch {
     if (weight == weights_.end()) return std::nullopt;
     const Node& node = node_named(reference_, weight->node);
     const std::optional<int64_t> axis =
-        is(node, trait::product) ? weight_axis(node, 1, weight->actual.shape()) : std::nullopt;
+        is(node, trait::product) ? weight_axis(node, 1, weight->expected.shape()) : std::nullopt;
     if (!axis) return std::nullopt;
     Tensor expected = weight->expected;
     if (const std::optional<Rescaling>& in = rescaling_of(node.input(0))) {
       if (in->gain.size() > 1 && std::ssize(in->gain) != input_channels(node, expected.shape())) return std::nullopt;
       expected = scale_input_channels(node, expected, in->inverse().gain);
     }
-    Rescaling gains = ChannelFit({expected}, {weight->actual}, *axis, {}).best(ChannelFit::Form::channel_gains, {});
+    Rescaling gains = ChannelFit({expected}, {weight->actual()}, *axis, {}).best(ChannelFit::Form::channel_gains, {});
     gains.axis = spot.axes.front();
     return gains;
   }

@@ -47,12 +47,16 @@ Remedy separate_slices(const Workup& workup, const DeadSlice& slice) {
   return remedy;
 }
 
-std::optional<Tensor> rounded_by_channel(const Subject& subject, const WeightPair& pair) {
+std::optional<NewWeight> rounded_by_channel(const Subject& subject, const WeightPair& pair) {
   const Node& node = node_named(subject.regions().graph(), pair.node);
   const std::optional<int64_t> axis = scale_axis(node, pair.slot, pair.expected.shape());
   if (!axis || !pair.encoding || !pair.encoding->is_affine() || pair.relation == Relation::retrained)
     return std::nullopt;
-  return round_trip(pair.expected, weight_encoding(pair.expected, axis, {}));
+  const Encoding encoding = weight_encoding(pair.expected, axis, {});
+  // There is nothing to try for a weight that is held so already.
+  const bool is_so = pair.relation == Relation::rounded && pair.encoding->dtype == encoding.dtype &&
+                     pair.encoding->scale == encoding.scale;
+  return is_so ? std::nullopt : std::optional(NewWeight{&pair, encoding});
 }
 
 // `model` is the region with the new weights.
@@ -65,13 +69,13 @@ Remedy reweighted(const Workup& workup, std::string words, const Graph& model) {
 }
 
 Remedy with_other_weights(const Workup& workup, std::string words,
-                          const std::function<std::optional<Tensor>(const WeightCheck&)>& replace) {
+                          const std::function<std::optional<NewWeight>(const WeightCheck&)>& replace) {
   std::vector<WeightCheck> weights = workup.weights;
-  std::vector<std::pair<const WeightPair*, Tensor>> changed;
+  std::vector<NewWeight> changed;
   for (WeightCheck& weight : weights) {
-    if (const std::optional<Tensor> values = replace(weight))
-      changed.emplace_back(weight.pair, weight.honest = *values);
+    if (const std::optional<NewWeight> other = replace(weight)) weight.honest = changed.emplace_back(*other).values();
   }
+  if (changed.empty()) return {};
   Remedy remedy = reweighted(workup, std::move(words), with_honest_weights(workup.specimen, weights));
   remedy.weights = std::move(changed);
   return remedy;
@@ -88,7 +92,7 @@ std::vector<Remedy> remedies_for_weights(const Workup& workup, const Finding& fi
   }
   const auto restored = [](bool biases) {
     return [=](const WeightCheck& weight) {
-      return weight.is_bias == biases ? std::optional(weight.pair->expected) : std::nullopt;
+      return weight.is_bias == biases ? std::optional(NewWeight{weight.pair}) : std::nullopt;
     };
   };
   if (finding.pattern == pattern::retrained) return {};
@@ -151,20 +155,22 @@ SpreadRemedies remedies_for_spread(const Subject& subject, const std::vector<con
   Remedy biases;
   Remedy by_channel;
   Remedy wide_weights;
+  bool has_narrow = false;
   for (const WeightPair& pair : *subject.stage().weights) {
-    if (pair.relation == Relation::moved) biases.weights.emplace_back(&pair, pair.expected);
+    if (pair.relation == Relation::moved) biases.weights.push_back({&pair});
     if (pair.slot != 1 || !pair.encoding || !pair.encoding->is_affine() || pair.relation == Relation::retrained)
       continue;
-    if (pair.encoding->is_per_tensor()) {
-      if (const std::optional<Tensor> values = rounded_by_channel(subject, pair))
-        by_channel.weights.emplace_back(&pair, *values);
+    has_narrow = has_narrow || bit_width(pair.encoding->dtype) < 8;
+    if (pair.encoding->is_per_tensor() || bit_width(pair.encoding->dtype) < 8) {
+      if (const std::optional<NewWeight> other = rounded_by_channel(subject, pair))
+        by_channel.weights.push_back(*other);
     }
-    if (wide.settings.empty()) wide_weights.weights.emplace_back(&pair, pair.expected);
+    if (wide.settings.empty()) wide_weights.weights.push_back({&pair});
   }
   ranges.words = fmt::format("recalibrate the {} that clip, by their minimum and maximum",
                              count_of(ranges.settings.size(), "tensor"));
   biases.words = "turn bias correction off";
-  by_channel.words = "give the weights a scale for each output channel";
+  by_channel.words = fmt::format("give the weights {}a scale for each output channel", has_narrow ? "8 bits and " : "");
   wide.words = "give all activations 16 bits";
   wide_weights.words = "give all weights 16 bits";
   SpreadRemedies remedies{.others = {biases, by_channel, wide, wide_weights}};

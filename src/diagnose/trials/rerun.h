@@ -16,8 +16,11 @@ class Rerun {
  private:
   std::optional<std::string> rounding_of(const Site& site) const;
   NameSet tied_roundings(const std::string& rounding, bool across_joins) const;
-  bool apply(const Setting& setting, Network& network) const;
-  bool apply(const WeightPair& pair, const Tensor& values, NameMaker& names, Network& network) const;
+  // These add the tensors that they change to `changed`.
+  bool apply(const Setting& setting, Network& network, NameSet& changed) const;
+  bool apply(const NewWeight& weight, NameMaker& names, Network& network, NameSet& changed) const;
+  std::vector<const Site*> unchanged_sites(const Graph& edited, NameSet changed,
+                                           std::span<const Observation> samples) const;
 
   const Subject* subject_;
   const Network network_;

@@ -49,6 +49,7 @@ Twin::Twin(const Subject& subject, const Replay& replay, std::span<const Observa
                          replayed[i].at(site.name).shape() == samples[i].target_view(site.name)->shape();
       values.push_back(known ? replayed[i].at(site.name) : Tensor());
     }
+    for (TensorMap& sample : replayed) sample.erase(site.name);
     if (std::ranges::all_of(values, &Tensor::is_numeric)) add_site(site, std::move(values), samples, names);
     if (is(site.node, trait::joins)) taps.push_back(site.name);
   }
@@ -67,8 +68,8 @@ void Twin::add_site(const Site& site, Series replay, std::span<const Observation
   Port& port = ports_[&site];
   std::string value = site.name;
   const auto add_step = [&](Step step) {
-    std::string operand = graph_.inputs.emplace_back(ValueInfo{names.fresh("operand"), DType::f32}).name;
-    const std::string result = names.fresh("step");
+    std::string operand = graph_.inputs.emplace_back(ValueInfo{names.fresh(site.name + "/operand"), DType::f32}).name;
+    const std::string result = names.fresh(site.name + "/step");
     append_step(graph_, step, std::exchange(value, result), operand, result);
     return operand;
   };

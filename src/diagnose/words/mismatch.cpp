@@ -39,7 +39,7 @@ std::string advice_for(std::string_view form) {
 std::string describe_wrong_weight(const WeightCheck& weight) {
   const WeightPair& pair = *weight.pair;
   const Series expected{pair.expected};
-  const Series actual{pair.actual};
+  const Series actual{pair.actual()};
   Match best = match_gain(expected, actual);
   for (const int64_t axis : {0, 1}) {
     const std::optional<Match> order = match_channel_order(expected, actual, axis);

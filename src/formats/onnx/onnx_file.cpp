@@ -1,5 +1,6 @@
 #include "formats/onnx/onnx_file.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -7,27 +8,21 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/limits.h"
+#include "base/mapping.h"
 #include "base/text.h"
 #include "formats/onnx/proto.h"
 #include "model/topology.h"
-#include "tensor/convert.h"
 
 namespace layerscope {
 namespace {
 
 constexpr int64_t oldest_runnable_opset = 7;
-// Shape inference reads small constants, so they stay inline.
-constexpr size_t inline_bytes = 4096;
-// Protobuf stops at 2 GiB; the rest is room for the graph itself.
-constexpr size_t most_inline_weights = size_t{1900} << 20;
 
 // A model opens with its IR version (field 1), and goes on with a string, its model version or its graph.
 bool starts_like_onnx(std::string_view head) {
   return head.size() >= 3 && head[0] == '\x08' && head[1] > 0 && head[1] < 32 &&
          std::string_view("\x12\x1a\x22\x28\x32\x3a\x42").find(head[2]) != std::string_view::npos;
 }
-
-Path weights_path(const Path& model) { return model.string() + ".data"; }
 
 void check_references(const Graph& graph) {
   NameSet known(graph.other_constant_names.begin(), graph.other_constant_names.end());
@@ -47,7 +42,33 @@ void check_references(const Graph& graph) {
   }
 }
 
-Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeights external) {
+enum class Held : uint8_t { in_memory, mapped };
+
+// Protobuf copies what it reads, so a mapped file's pages are let go behind it.
+class ModelStream final : public google::protobuf::io::CopyingInputStream {
+ public:
+  ModelStream(std::string_view bytes, Held held) : rest_(bytes), held_(held) {}
+
+  int Read(void* buffer, int size) override {
+    const size_t count = rest_.copy(static_cast<char*>(buffer), size);
+    if (held_ == Held::mapped) release_pages(rest_.substr(0, count));
+    rest_.remove_prefix(count);
+    return static_cast<int>(count);
+  }
+
+ private:
+  std::string_view rest_;
+  Held held_;
+};
+
+bool parse_model(std::string_view bytes, Held held, onnx::ModelProto& proto) {
+  constexpr int block_bytes = 1 << 20;
+  ModelStream source(bytes, held);
+  google::protobuf::io::CopyingInputStreamAdaptor stream(&source, block_bytes);
+  return proto.ParseFromBoundedZeroCopyStream(&stream, static_cast<int>(bytes.size()));
+}
+
+Graph read_model(std::string_view bytes, Held held, const std::string& origin, ExternalWeights external) {
   if (bytes.empty()) fail("{}: found an empty file, expected an ONNX model", origin);
   if (bytes.starts_with("version https://git-lfs")) {
     fail("{}: found a Git LFS pointer, expected an ONNX model; fetch it with `git lfs pull`", origin);
@@ -55,8 +76,10 @@ Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeig
   if (bytes.size() > limits::protobuf_bytes && starts_like_onnx(bytes)) {
     fail("{}: larger than protobuf's limit of 2 GB; save the model with its weights as external data", origin);
   }
+  const bool fits = bytes.size() <= limits::protobuf_bytes;
+  const std::string hash = fits ? sha256({bytes}) : "";
   onnx::ModelProto proto;
-  const bool parsed = bytes.size() <= limits::protobuf_bytes && proto.ParseFromString(bytes);
+  const bool parsed = fits && parse_model(bytes, held, proto);
   if (!parsed || !proto.has_graph() || proto.opset_import().empty() || proto.graph().output().empty()) {
     if (!starts_like_onnx(bytes) && extension_of(origin) != ".onnx") {
       fail("{}: found an unknown kind of file, expected an ONNX model or one of the vendors' files that the docs list",
@@ -75,7 +98,7 @@ Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeig
     graph = convert_opset(graph, oldest_runnable_opset);
     graph.notes.fact("{}: converted in memory from opset {} to 7, the oldest that ONNX Runtime runs", origin, opset);
   }
-  graph.sha256 = sha256({bytes});
+  graph.sha256 = hash;
   return graph;
 }
 
@@ -83,71 +106,17 @@ Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeig
 
 Graph load_onnx(const Path& path) {
   const MappedFile file(path);
-  return read_model(file.bytes(), path.string(), ExternalWeights(std::filesystem::absolute(path).parent_path(), path));
+  return read_model(file.bytes(), Held::mapped, path.string(),
+                    ExternalWeights(std::filesystem::absolute(path).parent_path(), path));
 }
 
 Graph parse_onnx(std::string_view bytes, const std::string& origin, const Path& folder) {
-  return read_model(bytes, origin, ExternalWeights(folder));
+  return read_model(bytes, Held::in_memory, origin, ExternalWeights(folder));
 }
 
 bool looks_like_onnx(const Path& path) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(path, ignored) && starts_like_onnx(read_head(path, 3));
-}
-
-void require_replaceable(const Path& file, const Graph& reference) {
-  std::error_code ignored;
-  std::vector<std::string> inputs = reference.weight_files;
-  inputs.push_back(reference.origin);
-  for (const std::string& input : inputs) {
-    for (const Path& written : {file, weights_path(file)}) {
-      if (!std::filesystem::equivalent(written, input, ignored)) continue;
-      fail("{}: this is the reference model's own file, and would be overwritten; choose another folder with -o",
-           written.string());
-    }
-  }
-  // The producer's name is the second field of an ONNX file.
-  if (std::filesystem::is_regular_file(file, ignored) && !read_head(file, 14).ends_with("\x12\nlayerscope")) {
-    fail("{}: layerscope did not write this file, and would overwrite it; choose another folder with -o",
-         file.string());
-  }
-}
-
-void save_onnx(const Graph& graph, const Path& path, FileTransaction& transaction) {
-  size_t total = 0;
-  for (const auto& [name, tensor] : graph.constants) total += tensor.size() * bit_width(tensor.dtype()) / 8;
-  const std::string location = weights_path(path).filename().string();
-  std::vector<Tensor> stored;
-  const std::string padding(inline_bytes, '\0');
-  std::vector<std::string_view> parts;
-  size_t offset = 0;
-  const auto sink = [&](const std::string&, const Tensor& tensor) -> std::optional<ExternalPlace> {
-    if (total < most_inline_weights || tensor.bytes().size() <= inline_bytes) return std::nullopt;
-    const std::string_view bytes = stored.emplace_back(packed_bits(tensor)).bytes();
-    const size_t gap = -bytes.size() % padding.size();  // Page-aligned weights can be mapped.
-    parts.push_back(bytes);
-    parts.push_back(std::string_view(padding).substr(0, gap));
-    return ExternalPlace{location, std::exchange(offset, offset + bytes.size() + gap)};
-  };
-  // ONNX's checker wants a type on every output.
-  Graph typed = graph;
-  const auto is_untyped = [](const ValueInfo& value) { return value.dtype == DType::undefined && !value.other_type; };
-  if (std::ranges::any_of(graph.outputs, is_untyped)) {
-    const ValueInfos values = infer_values(graph);
-    for (ValueInfo& output : typed.outputs) {
-      if (is_untyped(output) && values.contains(output.name)) output = values.at(output.name);
-    }
-  }
-  onnx::ModelProto proto;
-  graph_to_proto(typed, proto, sink);
-  if (!parts.empty()) transaction.write_parts(weights_path(path), parts);
-  transaction.write(path, serialized(proto, path.string()));
-}
-
-void save_onnx(const Graph& graph, const Path& path) {
-  FileTransaction transaction;
-  save_onnx(graph, path, transaction);
-  transaction.commit();
 }
 
 WeightSink leave_out_weights(TensorMap& left_out) {

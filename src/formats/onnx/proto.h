@@ -47,6 +47,9 @@ struct ExternalPlace {
 // Says where a top-level constant is stored instead of in the model, or nothing to keep it inline.
 using WeightSink = std::function<std::optional<ExternalPlace>(const std::string& name, const Tensor& tensor)>;
 
+// Shape inference reads small constants, so they stay inline.
+inline constexpr size_t inline_bytes = 4096;
+
 // A sink that keeps large constants in `left_out`, which must outlive it.
 WeightSink leave_out_weights(TensorMap& left_out);
 
