@@ -1,4 +1,4 @@
-"""What `inspect` is measured against. Usage: floor|qdq_loss_debug REFERENCE TARGET SAMPLES SECONDS_FILE"""
+"""What `inspect` is measured against. Usage: PEER REFERENCE TARGET SAMPLES SECONDS_FILE"""
 
 import sys
 import tempfile
@@ -49,8 +49,22 @@ def qdq_loss_debug(reference: Path, target: Path, files: list[Path]) -> None:
     peer.compute_weight_error(peer.create_weight_matching(str(reference), str(target)))
 
 
+def polygraphy(reference: Path, target: Path, files: list[Path]) -> None:
+    """NVIDIA's comparison of every tensor that has one name in both models, as `--onnx-outputs mark all` makes it."""
+    from polygraphy import constants
+    from polygraphy.backend.onnx import BytesFromOnnx, ModifyOutputs, OnnxFromPath
+    from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
+    from polygraphy.comparator import Comparator
+
+    tapped = (ModifyOutputs(OnnxFromPath(str(model)), outputs=constants.MARK_ALL) for model in (reference, target))
+    runners = [OnnxrtRunner(SessionFromOnnx(BytesFromOnnx(model))) for model in tapped]
+    Comparator.compare_accuracy(Comparator.run(runners, data_loader=[{"x": np.load(path)} for path in files]))
+
+
+PEERS = {"floor": floor, "qdq_loss_debug": qdq_loss_debug, "polygraphy": polygraphy}
+
 if __name__ == "__main__":
     reference, target, samples, seconds_file = map(Path, sys.argv[2:])
     start = time.perf_counter()
-    {"floor": floor, "qdq_loss_debug": qdq_loss_debug}[sys.argv[1]](reference, target, sorted(samples.iterdir()))
+    PEERS[sys.argv[1]](reference, target, sorted(samples.iterdir()))
     seconds_file.write_text(str(time.perf_counter() - start))
