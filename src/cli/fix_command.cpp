@@ -47,6 +47,9 @@ Action define_fix(Flags& flags) {
   flags.option("--budget", options->budget, "N|TIME",
                "Stop after N evaluations (default 200), or a time such as 90s or 5m");
   flags.option("--max-bits", options->max_bits, "8|16|float", "Raise layers to this precision at most (default float)");
+  flags.toggle("!--no-diagnose", options->diagnose,
+               "Leave the fixed model's findings and own errors out of the report");
+  flags.toggle("!--no-timing", options->timing, "Do not time the fixed model");
   flags.option("--threads", options->threads, "N", "At most this many threads (default: every core)");
   add_sample_flags(flags, options->samples);
   add_backend_flags(flags, options->settings);

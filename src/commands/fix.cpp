@@ -19,6 +19,7 @@
 #include "commands/picked_samples.h"
 #include "commands/run_record.h"
 #include "commands/task_gates.h"
+#include "diagnose/rewrites/rewrites.h"
 #include "engine/comparison.h"
 #include "fix/exports.h"
 #include "fix/repair_model.h"
@@ -35,6 +36,7 @@ namespace {
 constexpr size_t most_search_samples = 32;
 constexpr size_t most_search_samples_where_needed = 128;
 constexpr const char* fixed_name = "fixed.onnx";
+constexpr const char* float_name = "fixed_float.onnx";
 constexpr const char* seven_bit_name = "fixed_7bit.onnx";
 
 Goal goal_of(const FixOptions& options) {
@@ -58,20 +60,47 @@ Budget budget_of(const std::string& text) {
   fail("--budget: found '{}', expected a number of evaluations above 0, or a time such as 90s, 5m or 1h", text);
 }
 
-SearchOptions search_options(const FixOptions& options, const QuantizeOptions& rules) {
+Precision widest_of(const std::string& max_bits) {
   Precision widest{};
-  if (!parse_name(options.max_bits, widest) || widest == Precision::float16) {
-    fail("--max-bits: found '{}', expected 8, 16 or float", options.max_bits);
-  }
-  SearchOptions search{.budget = budget_of(options.budget)};
-  for (const Precision precision : {Precision::int16, Precision::float32}) {
-    if (precision <= widest && rules.profile.allows(precision)) search.wider_precisions.push_back(precision);
-  }
+  if (!parse_name(max_bits, widest) || widest == Precision::float16)
+    fail("--max-bits: found '{}', expected 8, 16 or float", max_bits);
+  return widest;
+}
+
+RepairRules rules_for(const FixOptions& options, const StartingPoint& start) {
+  const QuantizeOptions given = quantize_options(options.settings);
+  RepairRules rules{start.profile ? load_profile(*start.profile) : given.profile, widest_of(options.max_bits)};
   const bool refused =
-      setting(options.settings, builtin_option::weight_scales) && rules.weight_scales == Granularity::per_tensor;
-  search.proposals.per_channel =
-      !refused && std::ranges::count(rules.profile.quantization.weight_scales, Granularity::per_channel) > 0;
-  return search;
+      setting(options.settings, builtin_option::weight_scales) && given.weight_scales == Granularity::per_tensor;
+  rules.per_channel =
+      !refused && std::ranges::count(rules.device.quantization.weight_scales, Granularity::per_channel) > 0;
+  return rules;
+}
+
+// Agreement is on classes, and a drop is from something.
+void refuse_empty_goal(const Goal& goal, const Plan& plan, const Accuracy& before) {
+  if (goal.max_drop) {
+    const TaskResult* task = worst_task(before.tasks);
+    if (task == nullptr) fail("--max-drop: {}", why_no_drop(before.tasks));
+    if (task->labelled && task->kind != TaskKind::custom && task->reference <= goal.max_drop) {
+      fail(
+          "--max-drop: the float model's own {} is only {}, so any model would meet this goal. Check the labels and "
+          "the preprocessing",
+          task->metric, metric_text(*task, task->reference.value_or(0)));
+    }
+  }
+  const std::vector<Task>& tasks = plan.outputs.tasks;
+  const auto has_no_classes = [](const Task& task) {
+    return task.kind == TaskKind::detect || task.kind == TaskKind::embed || task.kind == TaskKind::signal;
+  };
+  if (goal.min_agreement && !before.agreement)
+    fail("--min-agreement: found no output that holds the scores of classes; use --max-drop or --min-sqnr");
+  if (goal.min_agreement && !tasks.empty() && std::ranges::all_of(tasks, has_no_classes)) {
+    fail(
+        "--min-agreement: '{}' is read as the task {}, where a top class means nothing. Use --max-drop, or say --task "
+        "classify",
+        tasks.front().outputs.front(), to_string(tasks.front().kind));
+  }
 }
 
 // The outputs whose error is measured, and then the others that a task reads.
@@ -123,9 +152,9 @@ Judge judge_of_all(const Job& job, const Graph& reference, const Plan& plan, con
           first_samples(fed, count, state)};
 }
 
-Result inspect_on(Job job, const std::vector<size_t>& samples, bool diagnose) {
+Result inspect_on(Job job, const std::vector<size_t>& samples) {
   job.samples = std::make_shared<PickedSamples>(job.samples, samples);
-  job.diagnose = diagnose;
+
   std::vector<Truth>& truths = job.tasks.labels.samples;
   const std::vector<Truth> all_truths = std::exchange(truths, {});
   for (size_t i = 0; i < samples.size() && !all_truths.empty(); ++i) truths.push_back(all_truths.at(samples[i]));
@@ -140,15 +169,27 @@ Result inspect_on(Job job, const std::vector<size_t>& samples, bool diagnose) {
   return run_job(job);
 }
 
-std::vector<Finding> findings_of(const FixOptions& options, const StartingPoint& start, const SampleSplit& split) {
-  if (start.device_findings) return *start.device_findings;
-  // What the built-in quantizer makes from these very inputs has no conversion fault to hunt for.
+// What the built-in quantizer makes from these very inputs has no conversion fault to hunt for.
+Faults faults_in(const FixOptions& options, const Job& job) {
   const bool is_sound =
-      options.target.empty() && !setting(options.settings, builtin_option::calibration) && start.job.state.empty();
-  return inspect_on(start.job, is_sound ? std::vector{split.hardest} : split.search, true).findings;
+      options.target.empty() && !setting(options.settings, builtin_option::calibration) && job.state.empty();
+  return is_sound ? Faults::none : Faults::possible;
 }
 
-Notes method_notes(const SampleSplit& split, const Graph& target) {
+std::vector<Finding> findings_of(const StartingPoint& start, const SampleSplit& split, Faults faults) {
+  if (start.device_findings) return *start.device_findings;
+  return faults == Faults::none ? std::vector<Finding>() : inspect_on(start.job, split.search).findings;
+}
+
+std::shared_ptr<const EditableModel> editable_model(const Graph& reference, const TargetInfo& target,
+                                                    const Alignment& alignment, const Judge& judge) {
+  std::vector<WeightPair> weights = pair_weights(reference, *target.graph, alignment, target.computed_constants);
+  relate_weights(reference, weights);
+  const ValueInfos values = observe_values(*target.graph, judge.stream().source->load(0).inputs);
+  return std::make_shared<const EditableModel>(find_sites(reference, *target.graph, values, alignment, weights));
+}
+
+Notes method_notes(const SampleSplit& split, const RepairRequest& request, const Graph& fixed) {
   Notes notes;
   if (split.search == split.held_out) {
     notes.gap("There is one sample, so it served both the search and these figures. Give more to hold some out.");
@@ -157,7 +198,13 @@ Notes method_notes(const SampleSplit& split, const Graph& target) {
                count_of(split.search.size(), "sample"), split.held_out.size());
   }
   notes.fact("Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device.");
-  if (std::ranges::any_of(target.nodes, [](const Node& node) { return is_synthetic(node.name); })) {
+  if (request.destination == Destination::runtime) {
+    notes.fact(
+        "Times are for ONNX Runtime on a CPU, which has no 16-bit kernels. For a device's, add --device-profile.");
+  } else {
+    notes.fact("Times are estimates from the {} profile.", request.rules.device.name);
+  }
+  if (std::ranges::any_of(fixed.nodes, [](const Node& node) { return is_synthetic(node.name); })) {
     notes.fact(
         "The target's integer or float16 operators are written out in fixed.onnx as float operators "
         "between roundings, with the same arithmetic.");
@@ -177,13 +224,18 @@ void describe_run(const FixOptions& options, const StartingPoint& start, Result&
   result.float_mac_share.reset();
 }
 
-void save_fix(const Path& folder, const EditableModel& model, const RepairedModel& repaired, Result& result) {
+void save_fix(const Path& folder, const RepairedModel& repaired, Result& result) {
   FileTransaction transaction;
   std::vector<std::string>& files = result.repair.value().files;
   save_onnx(repaired.graph, folder / files.emplace_back(fixed_name), transaction);
   if (repaired.seven_bit_graph)
     save_onnx(*repaired.seven_bit_graph, folder / files.emplace_back(seven_bit_name), transaction);
-  const std::vector<ExportedChange> changes = exported_changes(model, repaired.edits);
+  if (const std::optional<Graph> floats = repaired_float_model(*repaired.model, repaired.raised)) {
+    save_onnx(*floats, folder / files.emplace_back(float_name), transaction);
+    result.notes.fact("To convert again with a vendor's tool, give it {}, which holds the changed weights.",
+                      float_name);
+  }
+  const std::vector<ExportedChange> changes = exported_changes(*repaired.model, repaired.raised);
   for (const Backend& backend : all_backends()) {
     for (const auto& [name, write] : backend.exports)
       transaction.write(folder / files.emplace_back(name), write(changes));
@@ -193,16 +245,16 @@ void save_fix(const Path& folder, const EditableModel& model, const RepairedMode
 }
 
 Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
-  const QuantizeOptions rules = quantize_options(options.settings);
-  RepairRequest request{.profile = &rules.profile,
-                        .goal = goal_of(options),
-                        .options = search_options(options, rules),
+  RepairRequest request{.goal = goal_of(options),
+                        .budget = budget_of(options.budget),
+                        .rules = rules_for(options, {}),
+                        .timing = options.timing,
                         .progress = &progress};
   check_writable(options.output);
   const StartingPoint start = open_starting_point(options, progress, hooks);
   const Job& job = start.job;
   if (!options.output.empty()) {
-    for (const char* name : {fixed_name, seven_bit_name})
+    for (const char* name : {fixed_name, seven_bit_name, float_name})
       require_replaceable(Path(options.output) / name, *job.reference);
   }
   const TargetInfo& info = job.targets.back()->info();
@@ -211,17 +263,17 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   const Alignment& alignment = plan.stages.back().alignment;
 
   const Judge all = judge_of_all(job, reference, plan, request.goal);
-  const EditableModel model =
-      find_sites(reference, *info.graph, observe_values(*info.graph, all.stream().source->load(0).inputs), alignment,
-                 pair_weights(reference, *info.graph, alignment, info.computed_constants));
+  request.model = editable_model(reference, info, alignment, all);
+  const EditableModel& model = *request.model;
   const Accuracy before = all.measure(model.folded);
-  if (request.goal.max_drop && worst_task(before.tasks) == nullptr) fail("--max-drop: {}", why_no_drop(before.tasks));
+  refuse_empty_goal(request.goal, plan, before);
+  const Faults faults = faults_in(options, job);
   const bool needs_more = request.goal.min_agreement || !job.state.empty();
   const SampleSplit split =
-      split_samples(model, all, before, needs_more ? most_search_samples_where_needed : most_search_samples);
+      split_samples(model, all, before, needs_more ? most_search_samples_where_needed : most_search_samples, faults);
   const Judge search = all.part(split.search);
   const Judge held_out = all.part(split.held_out);
-  request.model = &model;
+
   request.search = &search;
   request.held_out = &held_out;
   request.search_start = part_of(before, split.search);
@@ -229,22 +281,27 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   request.held_out_start = job.state.empty() ? part_of(before, split.held_out) : held_out.measure(model.folded);
   request.known_us = start.known_us;
   request.findings_from_device = start.device_findings.has_value();
-  request.options.proposals.findings = findings_of(options, start, split);
+  request.rules = rules_for(options, start);
+  request.rules.findings = findings_of(start, split, faults);
+  if (info.kind == "onnx" && !setting(options.settings, builtin_option::device_profile))
+    request.destination = Destination::runtime;
   const RepairedModel repaired = repair_model(request);
 
   Job after = job;
   after.targets = {make_onnx_target(repaired.graph, fixed_name, {}, reference.inputs)};
-  Result result = inspect_on(after, split.held_out, !repaired.repair.goal_met);
+  after.diagnose = options.diagnose;
+  after.timing = options.timing;
+  Result result = inspect_on(after, split.held_out);
   result.repair = repaired.repair;
   result.repair->search_samples.assign(split.search.begin(), split.search.end());
-  for (const auto& notes : {repaired.notes, start.notes, method_notes(split, *info.graph)}) {
+  for (const auto& notes : {repaired.notes, start.notes, method_notes(split, request, repaired.graph)}) {
     result.notes.add_in_front(notes);
   }
   result.notes.add(info.notes, "The starting model: ");
   describe_run(options, start, result);
   if (hooks.amend) hooks.amend(result);
   require_unchanged_files();
-  if (!options.output.empty()) save_fix(options.output, model, repaired, result);
+  if (!options.output.empty()) save_fix(options.output, repaired, result);
   return result;
 }
 

@@ -3,119 +3,75 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
-#include "formats/onnx/onnx_file.h"
+#include "base/parallel.h"
 #include "model/edits.h"
-#include "model/view.h"
 #include "result/repair.h"
-#include "runtime/session.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
 namespace {
 
-bool reaches_beyond(const Encoding& encoding, Bounds bounds) {
-  const auto [lowest, highest] = encoding.range();
-  return lowest < bounds.low - encoding.scale[0] / 2 || highest > bounds.high + encoding.scale[0] / 2;
+bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
+
+std::optional<Encoding> input_encoding(const EditableModel& model, const Edits& edits, const Site& weights) {
+  const std::optional<size_t> input = weights.products.empty() ? std::nullopt : model.products[weights.products[0]].input;
+  if (!input) return std::nullopt;
+  const std::optional<Encoding> encoding = edits.contains(*input) ? edits.at(*input).encoding : model.sites[*input].encoding;
+  return encoding && is_integer(encoding->dtype) ? encoding : std::nullopt;
 }
 
-class Editor {
- public:
-  Editor(const EditableModel& model, const Edits& edits, Graph graph)
-      : model_(model), edits_(edits), writer_(std::move(graph)) {}
-
-  Graph edit(bool keep_encoders) && {
-    for (const auto& [index, edit] : edits_) {
-      const Site& site = model_.sites[index];
-      if (site.weight) set_weights(index, *site.weight);
-      if (!site.activation) continue;
-      for (const Rounding& rounding : site.activation->roundings) {
-        if (edit.encoding) {
-          set_encoding(rounding, *edit.encoding);
-        } else {
-          remove(rounding, keep_encoders);
-        }
-      }
-    }
-    for (const Product& product : model_.products) follow_input_scale(product);
-    Graph& graph = writer_.graph();
-    graph.nodes.insert(graph.nodes.end(), clamps_.begin(), clamps_.end());
-    bypass_identities(graph, removed_);
-    return std::move(writer_).finish();
-  }
-
- private:
-  Node& node(const std::string& name) { return node_named(writer_.graph(), name); }
-
-  void set_encoding(const Rounding& rounding, const Encoding& encoding) {
-    Node& encoder = node(rounding.encoder);
-    if (rounding.implied_bounds && reaches_beyond(encoding, *rounding.implied_bounds)) {
-      Node& clamp = clamps_.emplace_back(Node{.name = writer_.fresh(encoder.name + "_clamp"),
-                                              .inputs = {encoder.input(0)},
-                                              .outputs = {writer_.fresh(encoder.input(0) + "_clamped")}});
-      become_clamp(writer_.graph(), writer_.names(), clamp, *rounding.implied_bounds);
-      encoder.inputs[0] = clamp.outputs[0];
-    }
-    writer_.set_encoding(encoder, encoding);
-    for (const std::string& decoder : rounding.decoders) writer_.set_encoding(node(decoder), encoding);
-  }
-
-  void remove(const Rounding& rounding, bool keep_encoder) {
-    become_identity(node(rounding.encoder));
-    if (rounding.implied_bounds)
-      become_clamp(writer_.graph(), writer_.names(), node(rounding.encoder), *rounding.implied_bounds);
-    if (!keep_encoder) removed_.insert(rounding.encoder);
-    for (const std::string& decoder : rounding.decoders) {
-      become_identity(node(decoder));
-      removed_.insert(decoder);
-    }
-  }
-
-  void set_weights(size_t index, const WeightSite& site) {
-    const EditedWeights edited = edited_weights(model_, edits_, index);
-    const std::string& name = model_.sites[index].tensor;
-    writer_.set_constant(node(site.target_node), site.slot, name, edited.weights, edited.encoding);
-    if (edited.bias)
-      writer_.set_constant(node(site.target_node), 2, name + "_bias", *edited.bias, edited.bias_encoding);
-  }
-
-  // Integer kernels ignore a bias's own scale, and take it to be the input's times the weights'.
-  void follow_input_scale(const Product& product) {
-    if (!product.bias || !product.weight_encoding || !product.input.site || !edits_.contains(*product.input.site))
-      return;
-    if (product.weights.site && edits_.contains(*product.weights.site)) return;
-    const Edit& input = edits_.at(*product.input.site);
-    if (input.encoding && same_scale(input.encoding->scale[0], product.bias_input_scale)) return;
-    std::optional<Encoding> encoding;
-    if (input.encoding) {
-      const std::vector<double>& scales = product.weight_encoding->scale;
-      const std::vector<double> least = least_weight_scales(*product.bias, input.encoding->scale[0]);
-      bool fits = product.bias->shape().size() == 1;
-      for (size_t c = 0; c < least.size(); ++c) fits &= least[c] <= scales[c % scales.size()];
-      if (fits) encoding = bias_encoding(least.size(), input.encoding->scale[0], *product.weight_encoding);
-    }
-    writer_.set_constant(node(product.target_node), 2, product.target_node + "_bias", *product.bias, encoding);
-  }
-
-  const EditableModel& model_;
-  const Edits& edits_;
-  QdqWriter writer_;
-  std::vector<Node> clamps_;
-  NameSet removed_;
-};
-
-std::optional<Encoding> input_encoding(const EditableModel& model, const Edits& edits, size_t weight_site) {
-  for (const Product& product : model.products) {
-    if (product.weights.site != weight_site || !product.input.site) continue;
-    const auto edit = edits.find(*product.input.site);
-    return edit != edits.end() ? edit->second.encoding : model.sites[*product.input.site].encoding;
-  }
-  return std::nullopt;
+Encoding integer_encoding_like(const Site& site, Scales scales, ValueRange range, Precision precision) {
+  const bool centred = is_signed(site.encoding.dtype) || site.encoding.zero_point_at(0) != 0;
+  const bool is_symmetric = scales != Scales::asymmetric && centred;
+  // Signed codes that start at their lowest are how some files spell unsigned ones.
+  const bool has_negatives = site.encoding.range().first < 0;
+  if (is_symmetric && has_negatives) range.min = std::min(range.min, -range.max);
+  Encoding encoding = activation_encoding(range, precision, scales);
+  if (is_signed(encoding.dtype) == is_signed(site.encoding.dtype)) return encoding;
+  const bool wide = precision == Precision::int16;
+  const DType dtype = is_signed(site.encoding.dtype) ? (wide ? DType::i16 : DType::i8) : (wide ? DType::u16 : DType::u8);
+  encoding.zero_point[0] += static_cast<int64_t>(value_range(dtype).first - value_range(encoding.dtype).first);
+  encoding.dtype = dtype;
+  return encoding;
 }
 
 }  // namespace
 
 Edit float_edit() { return {.kind = change_kind::to_float, .precision = Precision::float32}; }
+
+double headroom_for(size_t samples) { return 1 + 1 / static_cast<double>(samples + 1); }
+
+bool has_plain_codes(const Site& site) {
+  const bool has_plain_scales = site.weight ? site.encoding.block_size == 0 : site.encoding.is_per_tensor();
+  return is_integer(site.encoding.dtype) && has_plain_scales && site.precision() != Precision::int4;
+}
+
+Edit rounded_anew(const EditableModel& model, size_t index, const char* kind) {
+  const Site& site = model.sites[index];
+  if (site.precision() == Precision::float32) return float_edit();
+  Edit edit{.kind = kind, .precision = site.precision(), .rule = {.precision = std::max(site.precision(), Precision::int8)}};
+  if (site.encoding.is_per_tensor()) edit.rule.granularity = Granularity::per_tensor;
+  if (model.scales == Scales::power_of_two) edit.rule.scales = Scales::power_of_two;
+  if (!is_signed(site.encoding.dtype)) edit.rule.scales = Scales::asymmetric;
+  if (!has_plain_codes(site) && site.weight.value().is_laid_out) edit.encoding = site.encoding;
+  return edit;
+}
+
+Edit range_edit(const EditableModel& model, size_t index, ValueRange range, Precision precision, const char* kind) {
+  const Site& site = model.sites[index];
+  const ActivationSite& activation = site.activation.value();
+  if (const std::optional<Bounds>& bounds = activation.bounds)
+    range = {std::clamp(range.min, bounds->low, bounds->high), std::clamp(range.max, bounds->low, bounds->high)};
+  Encoding encoding = site.encoding;
+  if (is_integer(encoding.dtype)) {
+    encoding = integer_encoding_like(site, model.scales, range, precision);
+  } else if (const double largest = std::max(-range.min, range.max); largest > 0) {
+    encoding.scale = {static_cast<float>(largest / value_range(encoding.dtype).second)};
+  }
+  if (activation.decodes_to_half) encoding.scale = to_doubles(convert(Tensor::from({1}, encoding.scale), DType::f16));
+  if (encoding.scale[0] == 0) encoding = site.encoding;
+  return {.kind = kind, .precision = precision, .encoding = encoding};
+}
 
 Edits all_in_float(const EditableModel& model) {
   Edits edits;
@@ -124,75 +80,70 @@ Edits all_in_float(const EditableModel& model) {
 }
 
 Precision precision_at(const EditableModel& model, const Edits& edits, size_t site) {
-  return edits.contains(site) ? edits.at(site).precision : precision_of(model.sites[site].encoding);
-}
-
-Precision precision_at(const Edits& edits, const Operand& operand) {
-  return operand.site && edits.contains(*operand.site) ? edits.at(*operand.site).precision : operand.precision;
+  const auto edit = edits.find(site);
+  return edit != edits.end() ? edit->second.precision : model.sites[site].precision();
 }
 
 bool is_needed_by_weights(const EditableModel& model, const Edits& edits, size_t site, Precision precision) {
-  return std::ranges::any_of(model.products, [&](const Product& product) {
-    if (product.input.site != site || !product.weights.site || !model.sites[*product.weights.site].weight) return false;
-    const Precision weights = precision_at(edits, product.weights);
-    return weights > product.weights.precision && weights > precision;
+  return std::ranges::any_of(model.sites[site].products, [&](size_t index) {
+    const Product& product = model.products[index];
+    return product.input == site && product.weights && model.sites[*product.weights].weight &&
+           edits.contains(*product.weights) && edits.at(*product.weights).precision > precision;
   });
 }
 
-EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site) {
-  const WeightSite& weight = model.sites[site].weight.value();
-  const Edit& edit = edits.at(site);
-  EditedWeights edited{.weights = weight.expected, .bias = weight.expected_bias};
-  if (!edit.bias_shift.empty()) {
-    std::vector<double> bias = edit.bias_shift;
-    const std::vector<double> before = edited.bias ? to_doubles(*edited.bias) : std::vector<double>{0};
-    for (size_t c = 0; c < bias.size(); ++c) bias[c] += before[c % before.size()];
-    edited.bias = convert(Tensor::from({std::ssize(bias)}, bias), DType::f32);
-  }
+EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t index) {
+  const Site& site = model.sites[index];
+  const WeightSite& weight = site.weight.value();
+  const Edit& edit = edits.at(index);
+  EditedWeights edited{edit.values.value_or(weight.expected), edit.encoding, edit.values ? edit.bias : weight.expected_bias};
   if (edit.precision == Precision::float32) return edited;
-  const Node& node = node_named(model.graph, weight.target_node);
-  if (!is(node, trait::plain_product) || weight.slot != 1) {
-    edited.encoding = weight_encoding(edited.weights, scale_axis(node, weight.slot, edited.weights.shape()), edit.rule);
-    return edited;
+  const std::optional<Encoding> input = input_encoding(model, edits, site);
+  const Tensor* bias = edited.bias ? &*edited.bias : nullptr;
+  if (!edited.encoding) {
+    const Node& node = weight.reader;
+    edited.encoding = is(node, trait::plain_product) && weight.input.slot == 1
+                          ? product_encodings(node, edited.weights, bias, input, edit.rule).weights
+                          : weight_encoding(edited.weights, scale_axis(node, weight.input.slot, edited.weights.shape()), edit.rule);
   }
-  const ProductEncodings encodings = product_encodings(node, edited.weights, edited.bias ? &*edited.bias : nullptr,
-                                                       input_encoding(model, edits, site), edit.rule);
-  edited.encoding = encodings.weights;
-  edited.bias_encoding = encodings.bias;
+  if (!edit.values) edited.weights = round_trip(edited.weights, *edited.encoding);
+  // A float model's runtime keeps its biases in float too.
+  const bool is_half = !site.products.empty() && input && model.sites[*model.products[site.products[0]].input].activation &&
+                       model.sites[*model.products[site.products[0]].input].activation->decodes_to_half;
+  if (bias != nullptr && input && !is_half) edited.bias_encoding = accumulator_encoding(*bias, *input, *edited.encoding);
   return edited;
 }
 
-std::vector<size_t> changed_sites(const Edits& first, const Edits& second) {
-  std::vector<size_t> sites;
-  for (const auto& [site, edit] : first) {
-    if (!second.contains(site) || second.at(site).precision != edit.precision) sites.push_back(site);
+EditableModel settled(EditableModel model, const Edits& edits) {
+  std::vector<size_t> indices;
+  for (const auto& [index, edit] : edits) indices.push_back(index);
+  std::vector<Edit> made(indices.size());
+  parallel_for(indices.size(), [&](size_t i) {
+    Edit& edit = made[i] = edits.at(indices[i]);
+    if (!model.sites[indices[i]].weight) return;
+    const EditedWeights edited = edited_weights(model, edits, indices[i]);
+    std::tie(edit.values, edit.encoding, edit.bias) = std::tie(edited.weights, edited.encoding, edited.bias);
+  });
+  for (size_t i = 0; i < indices.size(); ++i) {
+    Site& site = model.sites[indices[i]];
+    site.encoding = made[i].encoding.value_or(Encoding{.dtype = DType::f32});
+    if (site.weight) {
+      site.weight->actual = made[i].values.value();
+      site.weight->actual_bias = made[i].bias;
+      site.weight->is_laid_out = true;
+    } else {
+      site.activation.value().read_back.reset();
+    }
+    site.made = std::move(made[i]);
   }
-  for (const auto& [site, edit] : second) {
-    if (!first.contains(site)) sites.push_back(site);
-  }
-  return sites;
+  return model;
 }
 
-Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders) {
-  return Editor(model, edits, model.folded).edit(keep_encoders);
-}
-
-Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits) {
-  int64_t needed = 0;
-  for (const auto& [site, edit] : edits) {
-    if (edit.precision == Precision::int16) needed = sixteen_bit_opset;
-    if (edit.precision == Precision::int8 && model.sites[site].weight) needed = std::max(needed, per_channel_opset);
+Edits with_settled(const EditableModel& model, Edits edits) {
+  for (size_t index = 0; index < model.sites.size(); ++index) {
+    if (const std::optional<Edit>& made = model.sites[index].made) edits.emplace(index, *made);
   }
-  const auto at_own_opset = [&] { return Editor(model, edits, model.graph).edit(false); };
-  if (model.graph.opset() >= needed) return at_own_opset();
-  try {
-    Graph graph = Editor(model, edits, convert_opset(model.graph, needed)).edit(false);
-    const Session loads(graph);
-    return graph;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::input) throw;
-    return at_own_opset();
-  }
+  return edits;
 }
 
 }  // namespace layerscope

@@ -1,53 +1,39 @@
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "fix/sites.h"
-#include "model/qdq_writer.h"
-#include "quantize/encodings.h"
 
 namespace layerscope {
 
-// What one site becomes.
-struct Edit {
-  std::string kind;  // One of change_kind.
-  Precision precision = Precision::int8;
-  std::optional<Encoding> encoding;  // For an activation that does not become float.
-  WeightRule rule;                   // For weights that do not. They are always made anew from the reference's.
-  std::vector<double> bias_shift;    // Added to each channel's bias; may be empty.
-};
-
-// By the site's index.
-using Edits = std::map<size_t, Edit>;
-
 Edit float_edit();
+// The weights rounded anew from the reference's, in the form that they have: width, symmetry and number of scales.
+Edit rounded_anew(const EditableModel& model, size_t site, const char* kind);
+// The activation with an encoding of `range`, in the form that it has.
+Edit range_edit(const EditableModel& model, size_t site, ValueRange range, Precision precision, const char* kind);
+// The factor by which other samples may reach beyond the extremes of so many.
+double headroom_for(size_t samples);
+// True if `rounded_anew` fits the encoding to the weights. Blocked, narrow and float codes keep the grid that they have.
+bool has_plain_codes(const Site& site);
 Edits all_in_float(const EditableModel& model);
+
 Precision precision_at(const EditableModel& model, const Edits& edits, size_t site);
-Precision precision_at(const Edits& edits, const Operand& operand);
 // Wide weights need their wide input: true if raised weights that multiply the site are wider than `precision`.
 bool is_needed_by_weights(const EditableModel& model, const Edits& edits, size_t site, Precision precision);
 
-// A node's constants as an edit leaves them, before they are rounded.
+// A node's constants as an edit leaves them.
 struct EditedWeights {
-  Tensor weights;
+  Tensor weights;  // Rounded.
   std::optional<Encoding> encoding;
   std::optional<Tensor> bias;
   std::optional<Encoding> bias_encoding;
 };
 EditedWeights edited_weights(const EditableModel& model, const Edits& edits, size_t site);
 
-// The sites whose precision differs, or that only one of the two edits.
-std::vector<size_t> changed_sites(const Edits& first, const Edits& second);
-
-// The model with the edits made, to be run. With `keep_encoders`, each encoder that became float stays as a node of
-// the same name.
-Graph apply_edits(const EditableModel& model, const Edits& edits, bool keep_encoders = false);
-
-// The same, to be saved: in ONNX's own operators, at a later opset if the edits need one and the model can be
-// converted. All else in it stays as it was, but for the biases whose scale must follow an edited input's.
-Graph apply_edits_in_standard_form(const EditableModel& model, const Edits& edits);
+// The model with these edits as its own, from which later ones start.
+EditableModel settled(EditableModel model, const Edits& edits);
+// The edits, and those that are settled.
+Edits with_settled(const EditableModel& model, Edits edits);
 
 }  // namespace layerscope

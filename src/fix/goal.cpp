@@ -13,7 +13,7 @@ double judged_noise(const Goal& goal, const Noise& noise, size_t output) {
 
 }  // namespace
 
-double Goal::allowed_noise() const { return min_sqnr_db ? std::pow(10, -*min_sqnr_db / 10) : 0; }
+double Goal::allowed_noise() const { return min_sqnr_db ? db_to_share(*min_sqnr_db) : 0; }
 
 double Goal::shortfall_db(const Noise& noise) const {
   double worst = 0;
@@ -27,6 +27,18 @@ bool Goal::is_met_by(const Accuracy& accuracy) const {
       (task == nullptr || task->drop > *max_drop + metric_rounding || accuracy.output_noise >= broken_noise))
     return false;
   return (!min_sqnr_db || shortfall_db(accuracy.noise) <= 0) && (!min_agreement || accuracy.agreement >= min_agreement);
+}
+
+double Goal::metric_gain(const Accuracy& before, const Accuracy& after) const {
+  return max_drop ? before.drop().value_or(0) - after.drop().value_or(0)
+                  : 100 * (after.agreement.value_or(0) - before.agreement.value_or(0));
+}
+
+double Goal::metric_shortfall_db(const Accuracy& accuracy) const {
+  const double of_drop = max_drop ? noise_db(accuracy.drop().value_or(0)) - noise_db(*max_drop) : 0;
+  const double of_agreement =
+      min_agreement ? noise_db(1 - accuracy.agreement.value_or(0)) - noise_db(1 - *min_agreement) : 0;
+  return std::max(of_drop, of_agreement);
 }
 
 double noise_db(double ratio) { return 10 * std::log10(std::max(ratio, no_noise)); }

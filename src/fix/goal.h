@@ -19,6 +19,11 @@ struct Goal {
   // By how many decibels the worst output misses the SQNR. Negative if it has some to spare.
   double shortfall_db(const Noise& noise) const;
   bool is_met_by(const Accuracy& accuracy) const;
+  bool has_metric() const { return max_drop || min_agreement; }
+  // In points of the goal's metric. It needs one.
+  double metric_gain(const Accuracy& before, const Accuracy& after) const;
+  // An estimate of how much less noise the metric needs, which takes its loss to be in proportion.
+  double metric_shortfall_db(const Accuracy& accuracy) const;
 };
 
 double noise_db(double noise);

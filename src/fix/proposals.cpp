@@ -25,52 +25,25 @@ constexpr double calibrated_headroom = 4;
 // That range was rounded to 8 bits, which may have cut off its extremes.
 constexpr double calibrated_margin = 1.125;
 
-bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
-
-ValueRange within(ValueRange range, const std::optional<Bounds>& bounds) {
-  if (!bounds) return range;
-  return {std::clamp(range.min, bounds->low, bounds->high), std::clamp(range.max, bounds->low, bounds->high)};
-}
-
-// An encoding of `range` in the model's style, signed if the site's is.
-Encoding encode_like(const Site& site, Scales scales, ValueRange range, Precision precision) {
-  range = within(range, site.activation.value().bounds);
-  const bool centred = is_signed(site.encoding.dtype) || site.encoding.zero_point_at(0) != 0;
-  if (scales != Scales::asymmetric && centred) range.min = std::min(range.min, -range.max);
-  Encoding encoding = activation_encoding(range, precision, scales);
-  if (is_signed(encoding.dtype) == is_signed(site.encoding.dtype)) return encoding;
-  const bool wide = precision == Precision::int16;
-  const DType dtype =
-      is_signed(site.encoding.dtype) ? (wide ? DType::i16 : DType::i8) : (wide ? DType::u16 : DType::u8);
-  encoding.zero_point[0] += static_cast<int64_t>(value_range(dtype).first - value_range(encoding.dtype).first);
-  encoding.dtype = dtype;
-  return encoding;
-}
-
 // The fewer the samples, the further others will reach beyond them.
 ValueRange with_headroom(ValueRange range, const Encoding& current, size_t samples) {
-  const double factor = 1 + 1 / static_cast<double>(samples + 1);
+  const double factor = headroom_for(samples);
   const auto [lowest, highest] = current.range();
   return {range.min >= lowest ? std::max(range.min * factor, lowest) : range.min * factor,
           range.max <= highest ? std::min(range.max * factor, highest) : range.max * factor};
 }
 
-bool can_be_repaired(const Site& site) {
-  const bool has_plain_scales = site.weight ? site.encoding.block_size == 0 : site.encoding.is_per_tensor();
-  return site.encoding.is_affine() && has_plain_scales && bit_width(site.encoding.dtype) >= 8;
-}
-
 class Proposer {
  public:
-  Proposer(const EditableModel& model, const Sensitivity& sensitivity, const ProposalRules& rules)
-      : model_(model), sensitivity_(sensitivity), rules_(rules) {}
+  Proposer(const Sensitivity& sensitivity, const RepairRules& rules)
+      : model_(sensitivity.model()), sensitivity_(sensitivity), rules_(rules) {}
 
   std::optional<Proposal> best_encoding(size_t index, const Distribution& seen) const {
-    const double error_now = sensitivity_.own_error(index, {});
+    const double error_now = sensitivity_.own_error(index, {}).error;
     std::optional<Edit> best;
     double least = 0;
-    for (const auto& [edit, lead] : encodings_to_try(model_.sites[index], seen)) {
-      const double error = sensitivity_.own_error(index, {{index, edit}});
+    for (const auto& [edit, lead] : encodings_to_try(index, seen)) {
+      const double error = sensitivity_.own_error(index, {{index, edit}}).error;
       if (error > most_error_left * error_now || (best && error / lead >= least)) continue;
       std::tie(best, least) = std::pair(edit, error / lead);
     }
@@ -78,56 +51,51 @@ class Proposer {
   }
 
   void try_range(size_t index, ValueRange range, std::optional<Proposal>& best) const {
-    const Site& site = model_.sites[index];
-    const Precision precision = precision_of(site.encoding);
-    const Encoding encoding =
-        encode_like(site, model_.scales, with_headroom(range, site.encoding, sensitivity_.sample_count()), precision);
-    Proposal proposal = measured(index, {.kind = change_kind::range, .precision = precision, .encoding = encoding});
+    Proposal proposal = measured(index, with_range(index, range));
     if (!best || excess(proposal.noise) * implied_encoding_lead < excess(best->noise)) best = std::move(proposal);
   }
 
-  // The weights rounded as well as their form allows. Its kind is a bias correction if they are that already.
-  Edit best_rounding(size_t index) const {
-    WeightRule rule = rule_like(model_.sites[index], model_.scales);
-    Edit best{.kind = change_kind::weights, .precision = rule.precision, .rule = rule};
-    const double error = sensitivity_.own_error(index, {{index, best}});
-    if (error > most_error_left * sensitivity_.own_error(index, {})) best.kind = change_kind::bias_correction;
-    if (rule.granularity == Granularity::per_channel || !rules_.per_channel) return best;
-    rule.granularity = Granularity::per_channel;
-    const Edit finer{.kind = change_kind::per_channel, .precision = rule.precision, .rule = rule};
+  // The weights rounded as well as their form allows, unless they are that already.
+  std::optional<Proposal> best_rounding(size_t index) const {
+    const Site& site = model_.sites[index];
+    const Edit plain = rounded_anew(model_, index, change_kind::weights);
+    const double error_now = sensitivity_.own_error(index, {}).error;
+    const double error = sensitivity_.own_error(index, {{index, plain}}).error;
     // Wrong weights get the smallest change that makes them right.
-    const bool is_enough = error < sensitivity_.own_error(index, {}) / wrong_weights_factor;
-    return !is_enough && sensitivity_.own_error(index, {{index, finer}}) < most_error_left * error ? finer : best;
-  }
-
-  std::optional<Proposal> with_bias_shift(size_t index, Edit edit, const std::vector<double>& shift) const {
-    std::optional<Proposal> plain;
-    if (edit.kind != change_kind::bias_correction) plain = measured(index, edit);
-    if (shift.empty()) return plain;
-    edit.bias_shift = shift;
-    const Proposal shifted = measured(index, edit);
-    return !plain || excess(shifted.noise) < most_error_left * excess(plain->noise) ? shifted : plain;
+    if (has_plain_codes(site) && site.encoding.is_per_tensor() && rules_.per_channel &&
+        error >= error_now / wrong_weights_factor) {
+      Edit finer = rounded_anew(model_, index, change_kind::per_channel);
+      finer.rule.granularity = Granularity::per_channel;
+      if (sensitivity_.own_error(index, {{index, finer}}).error < most_error_left * error)
+        return measured(index, finer);
+    }
+    return error <= most_error_left * error_now ? std::optional(measured(index, plain)) : std::nullopt;
   }
 
  private:
+  Edit with_range(size_t index, ValueRange range) const {
+    const Site& site = model_.sites[index];
+    return range_edit(model_, index, with_headroom(range, site.encoding, sensitivity_.sample_count()), site.precision(),
+                      change_kind::range);
+  }
+
   // Each with the factor by which it is preferred.
-  std::vector<std::pair<Edit, double>> encodings_to_try(const Site& site, const Distribution& seen) const {
+  std::vector<std::pair<Edit, double>> encodings_to_try(size_t index, const Distribution& seen) const {
+    const Site& site = model_.sites[index];
     const ActivationSite& activation = site.activation.value();
-    const Precision precision = precision_of(site.encoding);
     std::vector<std::pair<Edit, double>> edits;
-    const auto add = [&](const char* kind, const Encoding& encoding, double lead) {
-      edits.emplace_back(Edit{.kind = kind, .precision = precision, .encoding = encoding}, lead);
+    const auto add_implied = [&](const char* kind, const Encoding& encoding) {
+      edits.emplace_back(Edit{.kind = kind, .precision = site.precision(), .encoding = encoding},
+                         implied_encoding_lead);
     };
-    const auto add_range = [&](ValueRange range, double lead) {
-      const ValueRange widened = with_headroom(range, site.encoding, sensitivity_.sample_count());
-      add(change_kind::range, encode_like(site, model_.scales, widened, precision), lead);
-    };
-    if (activation.read_back) add(change_kind::scale, site.encoding, implied_encoding_lead);
+    if (activation.read_back) add_implied(change_kind::scale, site.encoding);
     for (const Encoding& implied : activation.implied_encodings) {
-      if (implied.dtype == site.encoding.dtype) add(change_kind::range, implied, implied_encoding_lead);
+      if (implied.dtype == site.encoding.dtype) add_implied(change_kind::range, implied);
     }
-    add_range(seen.range(), whole_range_lead);
-    add_range(seen.choose_range({CalibrationMethod::Kind::mse}, precision, model_.scales), 1);
+    edits.emplace_back(with_range(index, seen.range()), whole_range_lead);
+    if (is_integer(site.encoding.dtype))
+      edits.emplace_back(
+          with_range(index, seen.choose_range({CalibrationMethod::Kind::mse}, site.precision(), model_.scales)), 1);
     return edits;
   }
 
@@ -137,8 +105,35 @@ class Proposer {
 
   const EditableModel& model_;
   const Sensitivity& sensitivity_;
-  const ProposalRules& rules_;
+  const RepairRules& rules_;
 };
+
+bool can_be_repaired(const Site& site) {
+  if (!site.encoding.is_affine() || (site.made && site.made->kind == change_kind::rounding)) return false;
+  return site.weight ? has_plain_codes(site) || site.weight->is_laid_out
+                     : site.encoding.is_per_tensor() && site.precision() != Precision::int4;
+}
+
+bool takes_sixteen_bits(const std::string& op, const DeviceProfile& device) {
+  return !device.operators.contains(op) || device.operators.at(op).max_bits.value_or(16) >= 16;
+}
+
+// `ops` has each node's operator.
+bool may_have_sixteen_bits(const Site& site, const std::unordered_map<std::string, std::string>& ops,
+                           const DeviceProfile& device) {
+  // Toolchains with such codes have no 16-bit integers.
+  if (!is_integer(site.encoding.dtype) || !device.allows(Precision::int16)) return false;
+  if (site.weight)
+    return !site.weight->is_packed && (site.products.empty() || device.quantization.max_weight_bits.value_or(16) >= 16);
+  const ActivationSite& activation = site.activation.value();
+  const auto fits = [&](const std::string& node) {
+    return !ops.contains(node) || takes_sixteen_bits(ops.at(node), device);
+  };
+  // Elsewhere such a node would go to the CPU, which costs only time. This converter ignores the request.
+  return !activation.decodes_to_half &&
+         (!device.quantization.own_ranges ||
+          (fits(activation.maker) && std::ranges::all_of(activation.readers, fits, &NodeInput::node)));
+}
 
 }  // namespace
 
@@ -148,37 +143,25 @@ bool concerns(const Finding& finding, const Site& site) {
          (site.activation && std::ranges::any_of(site.activation->roundings, is_named));
 }
 
-WeightRule rule_like(const Site& site, Scales model_scales) {
-  WeightRule rule{.precision = precision_of(site.encoding)};
-  rule.granularity = site.encoding.is_per_tensor() ? Granularity::per_tensor : Granularity::per_channel;
-  if (model_scales == Scales::power_of_two) rule.scales = Scales::power_of_two;
-  if (!is_signed(site.encoding.dtype)) rule.scales = Scales::asymmetric;
-  return rule;
-}
-
-std::vector<Proposal> propose_free_repairs(const EditableModel& model, const Sensitivity& sensitivity,
-                                           const std::vector<size_t>& sites, const ProposalRules& rules) {
+std::vector<Proposal> propose_free_repairs(const Sensitivity& sensitivity, const std::vector<size_t>& sites,
+                                           const RepairRules& rules) {
+  if (rules.converter_finds_ranges()) return {};
   const std::map<size_t, Distribution> seen = sensitivity.distributions(sites);
-  const Proposer proposer(model, sensitivity, rules);
-  Edits roundings;
-  for (const size_t site : sites) {
-    if (model.sites[site].weight && can_be_repaired(model.sites[site])) roundings[site] = proposer.best_rounding(site);
-  }
-  const std::map<size_t, std::vector<double>> shifts = sensitivity.bias_corrections(roundings);
+  const Proposer proposer(sensitivity, rules);
   std::vector<std::optional<Proposal>> found(sites.size());
   parallel_for(sites.size(), [&](size_t i) {
-    const size_t site = sites[i];
-    if (roundings.contains(site)) {
-      found[i] = proposer.with_bias_shift(site, roundings.at(site),
-                                          shifts.contains(site) ? shifts.at(site) : std::vector<double>{});
-    } else if (seen.contains(site) && can_be_repaired(model.sites[site])) {
-      found[i] = proposer.best_encoding(site, seen.at(site));
-      // A finding's range may clip on purpose, as with a mask. Only the outputs can show what that gains.
+    const Site& site = sensitivity.model().sites[sites[i]];
+    if (!can_be_repaired(site)) return;
+    if (site.weight) found[i] = proposer.best_rounding(sites[i]);
+    if (seen.contains(sites[i])) {
+      found[i] = proposer.best_encoding(sites[i], seen.at(sites[i]));
+      // A finding's range may clip on purpose. Only the outputs can show what that gains.
       for (const Finding& finding : rules.findings) {
-        if (finding.suggested_range && concerns(finding, model.sites[site]))
-          proposer.try_range(site, *finding.suggested_range, found[i]);
+        if (finding.suggested_range && concerns(finding, site))
+          proposer.try_range(sites[i], *finding.suggested_range, found[i]);
       }
     }
+    if (std::optional<Proposal>& proposal = found[i]) proposal->noise_now = sensitivity.noise_of(sites[i], {});
   });
   std::vector<Proposal> proposals;
   for (const std::optional<Proposal>& proposal : found) {
@@ -187,24 +170,46 @@ std::vector<Proposal> propose_free_repairs(const EditableModel& model, const Sen
   return proposals;
 }
 
-Edit raised(const EditableModel& model, const Edits& edits, size_t index, Precision precision, ValueRange seen) {
+std::vector<std::vector<Precision>> wider_precisions(const EditableModel& model, const RepairRules& rules) {
+  std::unordered_map<std::string, std::string> ops;
+  for (const Node& node : model.folded.nodes) ops[node.name] = node.op;
+  std::vector<std::vector<Precision>> wider(model.sites.size());
+  for (size_t index = 0; index < wider.size(); ++index) {
+    const Site& site = model.sites[index];
+    if (site.weight) wider[index].push_back(Precision::int8);
+    if (may_have_sixteen_bits(site, ops, rules.device)) wider[index].push_back(Precision::int16);
+    // Such a converter can only send whole nodes to the CPU, which still rounds at their ends.
+    if (!rules.converter_finds_ranges()) wider[index].push_back(Precision::float32);
+    std::erase_if(wider[index],
+                  [&](Precision precision) { return precision <= site.precision() || precision > rules.widest; });
+  }
+  return wider;
+}
+
+Edit raised(const EditableModel& model, size_t index, Precision precision, ValueRange seen, const RepairRules& rules) {
   if (precision == Precision::float32) return float_edit();
   const Site& site = model.sites[index];
-  const auto earlier = edits.find(index);
-  Edit edit{.kind = change_kind::sixteen_bits, .precision = precision};
+  const char* kind = precision == Precision::int8 ? change_kind::eight_bits : change_kind::sixteen_bits;
   if (site.weight) {
-    edit.rule = earlier != edits.end() ? earlier->second.rule : rule_like(site, model.scales);
-    edit.rule.precision = precision;
+    Edit edit = rounded_anew(model, index, kind);
+    edit.precision = edit.rule.precision = precision;
+    edit.encoding.reset();
+    if (!site.weight->is_packed) return edit;
+    // The same blocks and ranges, in finer steps.
+    Encoding& encoding = edit.encoding.emplace(site.encoding);
+    const int64_t factor = 1 << (8 - bit_width(encoding.dtype));
+    encoding.dtype = DType::u8;
+    for (double& scale : encoding.scale) scale /= static_cast<double>(factor);
+    for (int64_t& zero_point : encoding.zero_point) zero_point *= factor;
     return edit;
   }
-  const auto [lowest, highest] = (earlier != edits.end() ? earlier->second.encoding.value() : site.encoding).range();
-  const auto [first_lowest, first_highest] = site.encoding.range();
+  const auto [lowest, highest] = site.encoding.range();
+  if (rules.converter_finds_ranges()) return range_edit(model, index, {lowest, highest}, precision, kind);
   const double reach = calibrated_headroom * std::max(-seen.min, seen.max);
   const ValueRange range = {
-      std::min({lowest, seen.min * sixteen_bit_headroom, std::max(first_lowest * calibrated_margin, -reach)}),
-      std::max({highest, seen.max * sixteen_bit_headroom, std::min(first_highest * calibrated_margin, reach)})};
-  edit.encoding = encode_like(site, model.scales, range, precision);
-  return edit;
+      std::min({lowest, seen.min * sixteen_bit_headroom, std::max(lowest * calibrated_margin, -reach)}),
+      std::max({highest, seen.max * sixteen_bit_headroom, std::min(highest * calibrated_margin, reach)})};
+  return range_edit(model, index, range, precision, kind);
 }
 
 }  // namespace layerscope

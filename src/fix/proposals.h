@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "fix/rules.h"
 #include "fix/sensitivity.h"
-#include "result/finding.h"
 
 namespace layerscope {
 
@@ -13,22 +13,17 @@ struct Proposal {
   size_t site = 0;
   Edit edit;
   Noise noise;
-};
-
-struct ProposalRules {
-  bool per_channel = true;  // Whether weights with one scale may get one for each channel.
-  std::vector<Finding> findings;
+  Noise noise_now;  // Measured in the same way, for a free repair.
 };
 
 // For each of `sites`, the best repair that costs nothing at run time, if it has any.
-std::vector<Proposal> propose_free_repairs(const EditableModel& model, const Sensitivity& sensitivity,
-                                           const std::vector<size_t>& sites, const ProposalRules& rules);
+std::vector<Proposal> propose_free_repairs(const Sensitivity& sensitivity, const std::vector<size_t>& sites,
+                                           const RepairRules& rules);
 
-// The site at a wider precision. `seen` is the range of an activation's float values.
-Edit raised(const EditableModel& model, const Edits& edits, size_t site, Precision precision, ValueRange seen);
-
-// The rule that keeps the form of a site's weights: their width, their symmetry and their number of scales.
-WeightRule rule_like(const Site& site, Scales model_scales);
+// For each site, the precisions that it may be raised to, narrowest first.
+std::vector<std::vector<Precision>> wider_precisions(const EditableModel& model, const RepairRules& rules);
+// The site at one of those. `seen` is the range of an activation's float values.
+Edit raised(const EditableModel& model, size_t site, Precision precision, ValueRange seen, const RepairRules& rules);
 
 // True if the finding is about this site or its layer.
 bool concerns(const Finding& finding, const Site& site);

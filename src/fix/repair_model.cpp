@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "fix/changes.h"
+#include "fix/default_run.h"
+#include "fix/editor.h"
 #include "fix/obstacles.h"
 
 namespace layerscope {
@@ -18,8 +19,13 @@ constexpr int most_steps_unchecked = 3;
 // A step must gain this much to be worth its cost in a search that misses its goal.
 constexpr double least_progress_db = 0.25;
 // Agreement, or a metric, tells nothing of how much accuracy there is to spare, so this much is tried.
-constexpr double agreement_surplus_db = 1.5;
-constexpr int most_trims = 5;
+constexpr double metric_surplus_db = 1.5;
+// Trimming leaves this much, as a step that just meets the goal on paper misses it every other time.
+constexpr double kept_surplus_db = 0.3;
+constexpr int most_trims = 3;
+// Further steps for the sake of the default run.
+constexpr int most_default_misses = 2;
+constexpr const char* runtime_profile = "onnxruntime";
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
 
@@ -38,70 +44,97 @@ std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
   return text;
 }
 
+std::string gain_unit(const Goal& goal, const Accuracy& accuracy) {
+  if (const TaskResult* task = worst_task(accuracy.tasks); goal.max_drop && task != nullptr) return task->metric;
+  return goal.min_agreement ? "top-1" : "dB";
+}
+
 class Repairer {
  public:
   explicit Repairer(const RepairRequest& request)
       : request_(request),
-        model_(*request.model),
-        costs_(model_, *request.profile, request.known_us),
-        search_(model_, *request.search, request.search_start, costs_, request.options, *request.progress),
-        held_out_(request.held_out_start),
+        goal_(request.goal),
+        costs_(*request.model,
+               request.destination == Destination::runtime ? load_profile(runtime_profile) : request.rules.device,
+               request.known_us),
+        search_({*request.search, *request.held_out, costs_, request.rules, goal_, request.budget, *request.progress},
+                {.model = request.model, .accuracy = request.search_start, .held_out = request.held_out_start}),
         all_before_(all()) {}
 
   RepairedModel run() && {
     Repair& repair = result_.repair;
-    repair = {.min_sqnr_db = request_.goal.min_sqnr_db,
-              .min_agreement = request_.goal.min_agreement,
-              .max_drop = request_.goal.max_drop,
+    repair = {.min_sqnr_db = goal_.min_sqnr_db,
+              .min_agreement = goal_.min_agreement,
+              .max_drop = goal_.max_drop,
               .cost_unit = "% of the starting model's estimated time",
-              .before = repair_point("before", held_out_, costs_, {}),
-              .findings = request_.options.proposals.findings};
+              .gain_unit = gain_unit(goal_, all_before_),
+              .before = repair_point("before", request_.held_out_start, costs_, state()),
+              .findings = request_.rules.findings};
     const std::optional<std::string> obstacle = improve();
-    result_.edits = search_.edits();
-    result_.graph = apply_edits_in_standard_form(model_, result_.edits);
-    repair.goal_met = !obstacle && is_done();
-    repair.after = repair_point("after", held_out_, costs_, result_.edits);
-    repair.changes = describe_changes(model_, search_, costs_);
-    repair.layers_changed = count_changed_layers(model_, result_.edits);
+    repair.goal_met = !obstacle && goal_.is_met_by(all());
+    repair.after = repair_point("after", search_.held_out(), costs_, state());
+    repair.changes = list_changes(state(), costs_);
+    repair.layers_changed = count_changed_layers(*state().model, state().raised);
     repair.curve = search_.curve();
     repair.evaluations = search_.evaluations();
     repair.budget_spent = search_.budget_spent();
     repair.verdict = obstacle ? *obstacle : verdict();
-    if (repair.goal_met && !request_.goal.is_met_by(held_out_)) note_held_out_shortfall();
-    if (repair.max_drop) note_metric();
     check_default_run();
+    if (repair.goal_met && !goal_.is_met_by(search_.held_out())) note_held_out_shortfall();
+    if (const Accuracy accuracy = all(); repair.max_drop && worst_task(accuracy.tasks) != nullptr)
+      result_.notes.fact("With the fixed model, on all samples, {}.", describe_task(*worst_task(accuracy.tasks)));
+    result_.graph = saved().graph;
+    result_.model = state().model;
+    result_.raised = state().raised;
     return std::move(result_);
   }
 
  private:
-  struct Checkpoint {
-    SearchState search;
-    Accuracy held_out;
+  // A state as it would be saved, and its default run on the held-out samples.
+  struct Saved {
+    int64_t id = 0;
+    Graph graph;
+    DefaultRun run;
+    std::optional<Accuracy> on_all_samples;
+
+    Saved(const SearchState& state, const Judge& held_out)
+        : id(state.id), graph(graph_to_save(*state.model, state.raised)), run(graph, held_out) {}
   };
 
-  // These four hold only while the held-out samples have been run with the search's present edits.
-  Accuracy all() const { return pooled(held_out_, search_.accuracy()); }
-  bool is_done() const { return request_.goal.is_met_by(all()); }
-  Checkpoint checkpoint() const { return {search_.state(), held_out_}; }
+  const SearchState& state() const { return search_.state(); }
+  Accuracy all() { return search_.on_all_samples(); }
+  Saved& saved() { return saved_ && saved_->id == state().id ? *saved_ : saved_.emplace(state(), *request_.held_out); }
+  const DefaultRun& starting_run() {
+    return starting_run_ ? *starting_run_
+                         : starting_run_.emplace(graph_to_save(*request_.model, {}), *request_.held_out);
+  }
+
   // The goal for the search samples, as they stand for all.
-  Goal aim() const {
-    Goal aim = request_.goal;
+  Goal aim() {
+    Goal aim = goal_;
     const Noise noise = all().noise;
     for (size_t i = 0; i < noise.size(); ++i)
-      aim.factors.push_back((noise[i] + no_noise) / (search_.accuracy().noise[i] + no_noise));
+      aim.factors.push_back((noise[i] + no_noise) / (state().accuracy.noise[i] + no_noise));
     return aim;
   }
 
-  void measure_held_out() {
-    if (changed_sites(measured_edits_, search_.edits()).empty()) return;
-    measured_edits_ = search_.edits();
-    held_out_ = search_.measure_with(*request_.held_out);
+  // Fused kernels round a little differently, which can tip a goal. What they do wrong, no repair mends.
+  bool misses_by_default() {
+    Saved& now = saved();
+    if (request_.destination != Destination::runtime || !now.run.session || !now.run.accuracy || saturates(now.run))
+      return false;
+    if (!now.on_all_samples) now.on_all_samples = pooled(*now.run.accuracy, request_.search->measure(*now.run.session));
+    return !goal_.is_met_by(*now.on_all_samples);
   }
 
-  void restore(const Checkpoint& checkpoint) {
-    search_.go_back(checkpoint.search);
-    measured_edits_ = search_.edits();
-    held_out_ = checkpoint.held_out;
+  bool saturates(const DefaultRun& run) {
+    return run.accuracy && run.accuracy->worst_noise() > notable_noise_factor * search_.held_out().worst_noise();
+  }
+
+  bool is_done() {
+    if (!goal_.is_met_by(all())) return false;
+    return request_.destination != Destination::runtime || default_misses_ >= most_default_misses ||
+           !misses_by_default();
   }
 
   // The model with every site in float is the best that any search can reach.
@@ -111,24 +144,23 @@ class Repairer {
   };
   const Ceiling& ceiling() {
     if (ceiling_) return *ceiling_;
-    const Graph graph = apply_edits(model_, all_in_float(model_));
+    const Graph graph = graph_to_run(*request_.model, all_in_float(*request_.model));
     const Session session = request_.search->session_for(graph);
     Ceiling& found = ceiling_.emplace(pooled(request_.held_out->measure(session), request_.search->measure(session)));
-    if (!request_.goal.is_met_by(found.accuracy))
-      found.obstacle = obstacle_beyond_sites(graph, figure_text(found.accuracy, request_.goal));
+    if (!goal_.is_met_by(found.accuracy))
+      found.obstacle = obstacle_beyond_sites(graph, figure_text(found.accuracy, goal_));
     return found;
   }
 
   // Returns why nothing was tried, if it could not have helped.
   std::optional<std::string> improve() {
-    const std::vector<Finding>& findings = request_.options.proposals.findings;
+    const std::vector<Finding>& findings = request_.rules.findings;
     // A simulation can meet the goal that the device misses.
-    if (is_done() && !request_.findings_from_device) return std::nullopt;
+    if (goal_.is_met_by(all_before_) && !request_.findings_from_device) return std::nullopt;
     if (auto obstacle = obstacle_in_findings(findings, request_.findings_from_device)) return obstacle;
     search_.follow_findings(aim());
-    measure_held_out();
     if (is_done()) return std::nullopt;
-    if (model_.sites.empty() || std::ranges::any_of(findings, is_kernel_fault)) {
+    if (request_.model->sites.empty() || std::ranges::any_of(findings, is_kernel_fault)) {
       const bool gains_little = ceiling().accuracy.worst_noise() * notable_noise_factor >= all().worst_noise();
       if (ceiling().obstacle && gains_little) return ceiling().obstacle;
     }
@@ -138,60 +170,61 @@ class Repairer {
 
   // On a miss, it goes back to the best that it found.
   bool reach_goal() {
-    const Checkpoint start = checkpoint();
+    const SearchState start = state();
     const Noise start_noise = all().noise;
     std::optional<SearchState> best;
+    std::optional<SearchState> met;  // By ONNX's arithmetic only.
     Goal goal = aim();
     int unchecked = 0;
     while (search_.step(goal)) {
-      const Accuracy& now = search_.accuracy();
-      const Accuracy& to_beat = best ? best->accuracy : start.search.accuracy;
-      if (gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db)
-        best = search_.state();
+      const Accuracy& now = state().accuracy;
+      const Accuracy& to_beat = best ? best->accuracy : start.accuracy;
+      if (gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db) best = state();
       if (goal.min_sqnr_db && goal.shortfall_db(now.noise) > near_db && ++unchecked <= most_steps_unchecked) continue;
       unchecked = 0;
-      measure_held_out();
       if (is_done()) return true;
+      if (goal_.is_met_by(all())) {
+        met = state();
+        ++default_misses_;
+      }
       goal = aim();
     }
-    if (best) {
-      search_.go_back(*best);
-      measure_held_out();
-    }
-    if (!best || (!is_done() && excess(all().noise) >= excess(start_noise))) restore(start);
+    search_.go_back(met.value_or(best.value_or(start)));
+    if (!goal_.is_met_by(all()) && excess(all().noise) >= excess(start_noise)) search_.go_back(start);
     return false;
   }
 
   // Gives up the accuracy that the goal has to spare. After a try that goes too far, it takes back half as many edits.
   void trim() {
-    size_t most = search_.edits().size();
+    size_t most = state().raised.size();
     for (int tries = 0; tries < most_trims; ++tries) {
-      const Checkpoint before = checkpoint();
-      Goal lower{.min_sqnr_db = request_.goal.min_sqnr_db, .factors = aim().factors};
-      if (request_.goal.min_agreement || request_.goal.max_drop)
-        lower.min_sqnr_db = std::max(lower.min_sqnr_db, Figure(-noise_db(all().worst_noise()) - agreement_surplus_db));
-      if (!search_.trim(lower, most)) return;
-      measure_held_out();
+      Goal lower{.min_sqnr_db = goal_.min_sqnr_db, .factors = aim().factors};
+      if (lower.min_sqnr_db) *lower.min_sqnr_db += kept_surplus_db;
+      if (goal_.has_metric())
+        lower.min_sqnr_db = std::max(lower.min_sqnr_db, Figure(-noise_db(all().worst_noise()) - metric_surplus_db));
+      const SearchState before = state();
+      const size_t dropped = search_.trim(lower, most);
+      if (dropped == 0) return;
       if (is_done()) continue;
-      most = changed_sites(before.search.edits, search_.edits()).size() / 2;
-      restore(before);
+      most = dropped / 2;
+      search_.go_back(before);
     }
   }
 
   std::string verdict() {
     const Repair& repair = result_.repair;
     const auto progress = [&](const Accuracy& from, const Accuracy& to) {
-      const std::string reached = figure_text(to, request_.goal);
-      return repair.changes.empty() ? reached : fmt::format("from {} to {}", figure_text(from, request_.goal), reached);
+      const std::string reached = figure_text(to, goal_);
+      return repair.changes.empty() ? reached : fmt::format("from {} to {}", figure_text(from, goal_), reached);
     };
-    const std::string change = fmt::format("{} changed: {} on all samples, and {} on the held-out ones",
-                                           count_of(static_cast<size_t>(repair.layers_changed), "layer"),
-                                           progress(all_before_, all()), progress(request_.held_out_start, held_out_));
+    const std::string change =
+        fmt::format("{} changed: {} on all samples, and {} on the held-out ones",
+                    count_of(static_cast<size_t>(repair.layers_changed), "layer"), progress(all_before_, all()),
+                    progress(request_.held_out_start, search_.held_out()));
     if (repair.goal_met) return fmt::format("The goal is met with {}.", change);
-    const std::vector<Precision>& wider = request_.options.wider_precisions;
-    std::string why = "No further change gains, short of the float model itself.";
-    if (wider.empty() || wider.back() != Precision::float32)
-      why = "No further change is allowed by the profile and --max-bits.";
+    const bool is_bounded = request_.rules.widest != Precision::float32 || request_.rules.converter_finds_ranges();
+    std::string why = is_bounded ? "No further change is allowed by the profile and --max-bits."
+                                 : "No further change gains, short of the float model itself.";
     why = repair.budget_spent ? "The budget is spent; raise --budget to go on." : ceiling().obstacle.value_or(why);
     return fmt::format("The goal was missed. The best so far has {}. {}", change, why);
   }
@@ -200,57 +233,59 @@ class Repairer {
     result_.notes.gap(
         "The goal holds on all samples together, but not on the {} held out, with {}. New data may fall short too; "
         "to be safer, give more samples or a higher goal.",
-        held_out_.samples.size(), figure_text(held_out_, request_.goal));
-  }
-
-  void note_metric() {
-    const Accuracy accuracy = all();
-    if (const TaskResult* task = worst_task(accuracy.tasks))
-      result_.notes.fact("With the fixed model, on all samples, {}.", describe_task(*task));
-    if (!request_.goal.min_sqnr_db && !result_.repair.changes.empty())
-      result_.notes.fact(
-          "The gains in decibels are those of a smooth stand-in for the metric, which guided the search.");
+        search_.held_out().samples.size(), figure_text(search_.held_out(), goal_));
   }
 
   void check_default_run() {
-    try {
-      const Accuracy fused = request_.held_out->measure(result_.graph, {.optimize = true});
-      result_.repair.default_run = repair_point("default run", fused, costs_, result_.edits);
-      if (fused.worst_noise() > notable_noise_factor * held_out_.worst_noise()) offer_seven_bits(fused);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::input) throw;
-      result_.notes.gap("The fixed model runs only with optimisations off. With them: {}", error.what());
+    Repair& repair = result_.repair;
+    const DefaultRun& run = saved().run;
+    if (!run.accuracy) {
+      const bool is_our_doing = starting_run().accuracy.has_value();
+      result_.notes.gap("{} runs only with optimisations off. With them: {}",
+                        is_our_doing ? "The fixed model" : "Like the starting model, the fixed one", run.failure);
+      if (!is_our_doing || !repair.goal_met) return;
+      repair.goal_met = false;
+      repair.verdict +=
+          " But it counts as a miss, as ONNX Runtime cannot run the fixed model with its default options.";
+      return;
+    }
+    RepairPoint& point = repair.default_run.emplace(repair_point("default run", *run.accuracy, costs_, state()));
+    if (request_.destination == Destination::runtime && request_.timing && !repair.changes.empty())
+      point.measured_cost = time_beside(starting_run(), run, request_.held_out->stream());
+    if (saturates(run)) {
+      offer_seven_bits(*run.accuracy);
+    } else if (repair.goal_met && misses_by_default()) {
+      result_.notes.gap(
+          "With ONNX Runtime's fused kernels, which round a little differently, the goal is missed: {} on all samples.",
+          figure_text(saved().on_all_samples.value(), goal_));
     }
   }
 
   void offer_seven_bits(const Accuracy& fused) {
-    Edits edits = result_.edits;
-    for (const Product& product : model_.products) {
-      if (!product.weights.site || precision_at(edits, product.weights) != Precision::int8) continue;
-      const Site& site = model_.sites[*product.weights.site];
-      if (!site.weight || site.encoding.dtype != DType::i8 || site.encoding.block_size != 0) continue;
-      WeightRule rule =
-          edits.contains(*product.weights.site) ? edits.at(*product.weights.site).rule : rule_like(site, model_.scales);
-      rule.seven_bits = true;
-      edits[*product.weights.site] = {.kind = change_kind::weights, .rule = rule};
+    Graph graph = graph_to_save(*state().model, with_seven_bit_weights(*state().model, state().raised));
+    const Accuracy narrowed = DefaultRun(graph, *request_.held_out).accuracy.value_or(fused);
+    if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) {
+      result_.notes.gap(
+          "With its default optimisations, ONNX Runtime on this CPU gives only {}. `inspect` of the fixed model looks "
+          "for the cause.",
+          figure_text(fused, goal_));
+      return;
     }
-    Graph graph = apply_edits_in_standard_form(model_, edits);
-    const Accuracy narrowed = request_.held_out->measure(graph, {.optimize = true});
-    if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) return;
     result_.seven_bit_graph = std::move(graph);
     result_.notes.gap(
         "This CPU's fused 8-bit kernels saturate. If the model is to run on such a CPU, use "
         "fixed_7bit.onnx, whose 7-bit weights give {} in the default run.",
-        figure_text(narrowed, request_.goal));
+        figure_text(narrowed, goal_));
   }
 
   const RepairRequest& request_;
-  const EditableModel& model_;
+  const Goal& goal_;
   CostModel costs_;
   Search search_;
-  Accuracy held_out_;
-  Edits measured_edits_;  // Those that `held_out_` is of.
   Accuracy all_before_;
+  std::optional<Saved> saved_;
+  std::optional<DefaultRun> starting_run_;
+  int default_misses_ = 0;
   std::optional<Ceiling> ceiling_;
   RepairedModel result_;
 };

@@ -10,15 +10,23 @@
 
 namespace layerscope {
 
+// Where the fixed model is to run.
+enum class Destination {
+  device,
+  runtime,  // ONNX Runtime, as far as is known. Then it must hold there too, and is timed there.
+};
+
 struct RepairRequest {
-  const EditableModel* model = nullptr;
+  std::shared_ptr<const EditableModel> model;
   const Judge* search = nullptr;
   const Judge* held_out = nullptr;
   Accuracy search_start;  // Each judge's measure of the model.
   Accuracy held_out_start;
-  const DeviceProfile* profile = nullptr;
   Goal goal;
-  SearchOptions options;
+  Budget budget;
+  RepairRules rules;
+  Destination destination = Destination::device;
+  bool timing = true;
   std::map<std::string, double> known_us;  // See CostModel.
   // The findings are about a device, and the model only simulates its encodings.
   bool findings_from_device = false;
@@ -28,7 +36,8 @@ struct RepairRequest {
 struct RepairedModel {
   Graph graph;
   std::optional<Graph> seven_bit_graph;  // Offered where this CPU's kernels saturate.
-  Edits edits;
+  std::shared_ptr<const EditableModel> model;
+  Edits raised;
   Repair repair;
   Notes notes;
 };

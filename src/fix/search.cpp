@@ -1,181 +1,193 @@
+// The search's steps, and the order in which it takes them. search_record.cpp measures them and keeps the books.
+
 #include "fix/search.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <limits>
 #include <mutex>
+#include <numeric>
 
-#include "base/parallel.h"
+#include <fmt/format.h>
 #include "base/text.h"
-#include "fix/planner.h"
+#include "fix/changes.h"
+#include "fix/ranking.h"
 
 namespace layerscope {
 namespace {
 
-// A step aims at what is missing. Below the least, the gain drowns in the chance of rounding.
-constexpr double least_step_db = 0.5;
-constexpr double most_step_db = 3;
+// A step aims this far past the goal. Less would drown in the chance of rounding.
+constexpr double margin_db = 0.5;
+// A goal this near is aimed at in one step. Towards one further off, predictions are checked more often.
+constexpr double near_goal_db = 8;
+constexpr double far_step_db = 3;
 constexpr double least_gain_db = 0.05;
 // A repair that a finding suggests is made before the sites are ranked, so it has to be a clear one.
 constexpr double least_finding_gain_db = 1;
 constexpr size_t most_findings_followed = 8;
+// A structural repair changes much, so it has to be worth reading, and it may cost a little of the time.
+constexpr double least_structural_gain_db = 0.4;
+constexpr double most_structural_cost = 15;
+constexpr double cost_per_structural_db = 4;
+// One that gained nothing may have been hidden by other errors. It is tried again once the noise is this much lower.
+constexpr double retry_after_db = 2.5;
+constexpr int most_attempts = 3;
+// Of the MACs. A step that widens fewer is not worth avoiding.
+constexpr double notable_mac_share = 0.005;
 // Free repairs are sought for the sites with at least this share of an output's noise.
-constexpr double least_noise_share = 0.015;
-constexpr size_t longest_name_in_label = 40;
+constexpr double least_noise_share = 0.03;
+// A step that falls this far short of its plan has widened sites that gain little, as before a logarithm.
+constexpr double disappointment_db = 2;
 
-// A goal that is all but met is aimed past, so that the step is worth a run.
-Goal beyond(Goal goal, const Noise& noise) {
-  if (goal.min_sqnr_db) *goal.min_sqnr_db += std::max(least_step_db - goal.shortfall_db(noise), 0.0);
-  return goal;
+std::vector<size_t> sites_of(const std::vector<Move>& step) {
+  std::set<size_t> sites;
+  for (const Move& move : step) {
+    for (const Proposal& proposal : move) sites.insert(proposal.site);
+  }
+  return {sites.begin(), sites.end()};
+}
+
+void add_gain(Change& sum, const Change& gained) {
+  sum.gain_db = sum.gain_db.value_or(0) + gained.gain_db.value_or(0);
+  sum.gain = sum.gain.value_or(0) + gained.gain.value_or(0);
 }
 
 }  // namespace
 
-RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const Edits& edits) {
-  return {std::move(label),           costs.cost(edits),           accuracy.sqnr_db(), accuracy.agreement,
-          accuracy.output_noise == 0, costs.int8_mac_share(edits), accuracy.drop()};
+bool Search::try_repair(size_t index, const Goal& aim) {
+  ++attempts_[index].count;
+  attempts_[index].failed_at.reset();
+  std::optional<Restructuring> repair =
+      structural_repairs[index]({*state_.model, state_.raised, tools_.judge.stream(), tools_.rules});
+  if (!repair) return false;
+  SearchState next = state_;
+  next.model = std::make_shared<const EditableModel>(std::move(repair->model));
+  for (const size_t site : repair->sites) {
+    if (!next.raised.contains(site)) continue;
+    const Precision precision = next.raised.at(site).precision;
+    next.raised.erase(site);
+    if (next.model->sites[site].precision() < precision)
+      next.raised[site] = raised(*next.model, site, precision, {}, tools_.rules);
+  }
+  const double cost = tools_.costs.cost(*next.model, next.raised) - tools_.costs.cost(*state_.model, state_.raised);
+  if (cost > most_structural_cost) return false;
+  evaluate(next);
+  const double gain = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
+  const bool is_enough =
+      gain >= least_structural_gain_db || (gain > 0 && aim.min_sqnr_db && aim.shortfall_db(next.accuracy.noise) <= 0);
+  if (!is_enough || cost > cost_per_structural_db * gain) {
+    attempts_[index].failed_at = excess(state_.accuracy.noise);
+    tell(fmt::format("{} is left out, with {:+.1f} dB for {:+.0f}% of the time", replace_all(repair->kind, "_", " "),
+                     gain, cost));
+    return false;
+  }
+  next.noise = next.unraised_noise = {};
+  if (next.model->is_restructured) sensitivity_.reset();
+  Change change = change_of(*next.model, repair->kind, repair->sites, repair->description);
+  add_gain(change, adopt(std::move(next), repair->kind, repair->sites));
+  change.cost = cost;
+  state_.repairs.push_back(std::move(change));
+  // Weights that were rounded anew have lost their compensation.
+  if (index + 1 < attempts_.size()) attempts_.back().count = 0;
+  return true;
 }
 
-Search::Search(const EditableModel& model, const Judge& judge, Accuracy start, const CostModel& costs,
-               SearchOptions options, Progress& progress)
-    : model_(model),
-      judge_(judge),
-      costs_(costs),
-      options_(std::move(options)),
-      progress_(progress),
-      state_{.accuracy = std::move(start)},
-      curve_{repair_point("start", state_.accuracy, costs_, {})} {}
-
-bool Search::budget_spent() const {
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-  const Budget& budget = options_.budget;
-  return (budget.evaluations && evaluations_ >= *budget.evaluations) ||
-         (budget.seconds && elapsed.count() >= *budget.seconds);
+bool Search::restructure(const Goal& aim) {
+  for (size_t index = 0; index < attempts_.size() && !budget_spent(); ++index) {
+    if (attempts_[index].count == 0 && try_repair(index, aim)) return true;
+  }
+  return false;
 }
 
-Figure Search::gain_db(size_t site) const {
-  return state_.gains.contains(site) ? Figure(state_.gains.at(site)) : std::nullopt;
-}
-
-Accuracy Search::evaluate(const Edits& edits) {
-  ++evaluations_;
-  session_.reset();
-  return judge_.measure(session_.emplace(judge_.session_for(apply_edits(model_, edits))));
-}
-
-Accuracy Search::measure_with(const Judge& judge) {
-  return judge.measure(session_ ? *session_ : session_.emplace(judge.session_for(apply_edits(model_, state_.edits))));
-}
-
-std::string Search::name_of(const std::vector<size_t>& sites) const {
-  const std::string& first = model_.sites[sites.front()].tensor;
-  return sites.size() == 1 && first.size() <= longest_name_in_label ? first : count_of(sites.size(), "tensor");
-}
-
-void Search::record(const std::string& label) {
-  const RepairPoint& point = curve_.emplace_back(repair_point(label, state_.accuracy, costs_, state_.edits));
-  const std::string limit = options_.budget.evaluations ? fmt::format(" of {}", *options_.budget.evaluations) : "";
-  const TaskResult* task = worst_task(state_.accuracy.tasks);
-  const std::string figure = task != nullptr   ? task->metric + " drop of " + drop_text(*task, *task->drop)
-                             : point.sqnr_db   ? fmt::format("{:.1f} dB", *point.sqnr_db)
-                             : point.identical ? "identical"
-                                               : "not finite";
-  progress_.message(fmt::format("Evaluation {}{}: {}, {} at {:.0f}% of the time", evaluations_, limit, printable(label),
-                                figure, point.cost));
+bool Search::retry_repairs(const Goal& aim) {
+  for (size_t index = 0; index < attempts_.size() && !budget_spent(); ++index) {
+    const Attempts& attempts = attempts_[index];
+    const bool is_due = attempts.failed_at && attempts.count < most_attempts &&
+                        noise_db(*attempts.failed_at) - noise_db(excess(state_.accuracy.noise)) >= retry_after_db;
+    if (is_due && try_repair(index, aim)) return true;
+  }
+  return false;
 }
 
 Sensitivity& Search::sensitivity() {
-  return sensitivity_ ? *sensitivity_ : sensitivity_.emplace(model_, judge_, state_.accuracy);
+  if (!sensitivity_) {
+    sensitivity_.emplace(state_.model, tools_.judge, state_.accuracy);
+    ranges_.reset();
+  }
+  sensitivity_->follow(state_.model);
+  return *sensitivity_;
 }
 
-bool Search::rank_sites() {
-  if (!unedited_noise_.empty()) return true;
-  // The samples that a repaired fault hurt most are not those that matter now.
-  if (sensitivity_ && !state_.edits.empty()) sensitivity_->keep_samples(state_.accuracy);
+std::optional<std::map<size_t, Noise>> Search::noise_of(const std::vector<size_t>& sites) {
   std::mutex reporting;
-  progress_.start("Ranking layers", model_.sites.size());
-  state_.noise = unedited_noise_ = sensitivity().noise_of_all(state_.edits, [&] {
+  tools_.progress.start("Ranking layers", 0);
+  auto noise = rank_sites(sensitivity(), sites, state_.raised, [&] {
     const std::scoped_lock lock(reporting);
-    progress_.advance(1);
+    tools_.progress.advance(1);
     return !budget_spent();
   });
-  progress_.finish();
-  if (state_.noise.empty()) return false;
-  for (const auto& [site, edit] : state_.edits) {
-    state_.free_repairs.at(site).noise = state_.noise[site];
-    unedited_noise_[site] = sensitivity().noise_of(site, {});
-  }
+  tools_.progress.finish();
+  return noise;
+}
+
+bool Search::rank() {
+  if (!state_.noise.empty()) return true;
+  // The samples that a repaired fault hurt most are not those that matter now.
+  if (sensitivity_ && !state_.repairs.empty()) sensitivity_->keep_samples(state_.accuracy);
+  std::vector<size_t> sites(state_.model->sites.size());
+  std::iota(sites.begin(), sites.end(), 0);
+  const std::optional<std::map<size_t, Noise>> noise = sites.empty() ? std::nullopt : noise_of(sites);
+  if (!noise) return false;
+  for (const auto& [site, of_site] : *noise) state_.noise.push_back(of_site);
+  state_.unraised_noise = state_.noise;
+  sites.clear();
+  for (const auto& [site, edit] : state_.raised) sites.push_back(site);
+  const std::map<size_t, Noise> unraised = rank_sites(sensitivity(), sites, {}, [] { return true; }).value();
+  for (const auto& [site, of_site] : unraised) state_.unraised_noise[site] = of_site;
+  free_moves_.clear();
   return true;
 }
 
-// The edits of a step share its measured gain by the noise that each removes.
-void Search::share_gain(const std::vector<Move>& step, SearchState& next) {
-  std::map<size_t, Noise> noise;
-  std::vector<size_t> widened;
-  for (const Move& move : step) {
-    for (const Proposal& proposal : move) {
-      noise[proposal.site] = proposal.noise;
-      if (proposal.edit.kind == change_kind::sixteen_bits) widened.push_back(proposal.site);
-    }
-  }
-  // Sixteen bits may gain far less than planned, as before a square root or a logarithm.
-  const Sensitivity& probe = sensitivity();
-  parallel_for(widened.size(), [&](size_t i) { noise.at(widened[i]) = probe.noise_of(widened[i], next.edits); });
-  std::map<size_t, double> shares;
-  double all_shares = 0;
-  for (const auto& [site, now] : noise) {
-    const double removed = next.noise.empty() ? 0 : excess(std::exchange(next.noise[site], now)) - excess(now);
-    all_shares += shares[site] = std::max(removed, no_noise);
-  }
-  const double gain = gain_towards({}, state_.accuracy.noise, next.accuracy.noise);
-  for (const auto& [site, share] : shares) {
-    next.gains[site] += gain * share / all_shares;
-    if (next.edits.at(site).precision == precision_of(model_.sites[site].encoding))
-      next.free_repairs[site] = {next.edits.at(site), noise.at(site), next.gains.at(site)};
-  }
-}
-
-bool Search::take_step(const std::vector<Move>& step, const Goal& goal, double least_db) {
+bool Search::settle(const std::vector<Move>& step, const Goal& aim, double least_db) {
   SearchState next = state_;
-  std::set<size_t> sites;
+  Edits edits;
+  std::vector<Change> changes;
+  std::vector<double> removed;
   for (const Move& move : step) {
-    for (const Proposal& proposal : move) {
-      next.edits[proposal.site] = proposal.edit;
-      sites.insert(proposal.site);
-    }
+    const Proposal& proposal = move.front();
+    edits[proposal.site] = proposal.edit;
+    changes.push_back(change_of(*state_.model, proposal.site, proposal.edit));
+    removed.push_back(excess(proposal.noise_now) - excess(proposal.noise));
+    if (!next.noise.empty()) next.noise[proposal.site] = next.unraised_noise[proposal.site] = proposal.noise;
   }
-  next.accuracy = evaluate(next.edits);
-  if (gain_towards(goal, state_.accuracy.noise, next.accuracy.noise) < least_db) {
-    session_.reset();
-    return false;
-  }
-  share_gain(step, next);
-  state_ = std::move(next);
-  record(fmt::format("{} for {}", replace_all(step.front().front().edit.kind, "_", " "),
-                     name_of({sites.begin(), sites.end()})));
+  next.model = std::make_shared<const EditableModel>(settled(*state_.model, edits));
+  evaluate(next);
+  if (gain_towards(aim, state_.accuracy.noise, next.accuracy.noise) < least_db) return false;
+  share_gain(adopt(std::move(next), changes.front().kind, sites_of(step)), removed, changes);
+  state_.repairs.insert(state_.repairs.end(), changes.begin(), changes.end());
   return true;
 }
 
-void Search::follow_findings(const Goal& goal) {
-  const std::vector<Finding>& findings = options_.proposals.findings;
-  for (size_t i = 0; i < std::min(findings.size(), most_findings_followed); ++i) {
-    if (goal.is_met_by(state_.accuracy) || budget_spent()) return;
+void Search::follow_findings(const Goal& aim) {
+  const std::vector<Finding>& findings = tools_.rules.findings;
+  for (const Finding& finding : std::span(findings).first(std::min(findings.size(), most_findings_followed))) {
+    if (finding.cause == cause::runtime) continue;
+    // A structural repair suits these.
+    if (finding.pattern == pattern::mask || finding.pattern == pattern::slice) return;
+    if (aim.is_met_by(state_.accuracy) || budget_spent() || tools_.rules.converter_finds_ranges()) return;
     std::vector<size_t> sites;
-    for (size_t site = 0; site < model_.sites.size(); ++site) {
-      if (concerns(findings[i], model_.sites[site]) && !state_.edits.contains(site)) sites.push_back(site);
+    for (size_t site = 0; site < state_.model->sites.size(); ++site) {
+      if (concerns(finding, state_.model->sites[site]) && !state_.model->sites[site].made) sites.push_back(site);
     }
     if (sites.empty()) continue;
     // Of a layer's weights and its result, the one whose repair removes the most noise.
     std::optional<Proposal> best;
     double most_removed = 0;
-    for (const Proposal& proposal : propose_free_repairs(model_, sensitivity(), sites, options_.proposals)) {
-      const double before = excess(sensitivity().noise_of(proposal.site, {}));
+    for (const Proposal& proposal : propose_free_repairs(sensitivity(), sites, tools_.rules)) {
+      const double before = excess(proposal.noise_now);
       const double after = excess(proposal.noise);
       if (after < before / 2 && before - after > most_removed)
         std::tie(best, most_removed) = std::pair(proposal, before - after);
     }
-    if (!best || !take_step({{*best}}, {}, least_finding_gain_db)) return;
+    if (!best || !settle({{*best}}, {}, least_finding_gain_db)) return;
   }
 }
 
@@ -186,71 +198,103 @@ void Search::propose_where_it_matters() {
   noise_when_considered_ = noise_now;
   const Noise total = sum_of(state_.noise);
   std::vector<size_t> sites;
-  for (size_t site = 0; site < model_.sites.size(); ++site) {
+  for (size_t site = 0; site < state_.noise.size(); ++site) {
     bool matters = false;
-    for (size_t i = 0; i < total.size(); ++i) matters |= unedited_noise_[site][i] > least_noise_share * total[i];
-    if (matters && !state_.edits.contains(site) && considered_.insert(site).second) sites.push_back(site);
+    for (size_t i = 0; i < total.size(); ++i) matters |= state_.noise[site][i] > least_noise_share * total[i];
+    if (matters && considered_.insert(site).second) sites.push_back(site);
   }
   if (sites.empty()) return;
-  for (const Proposal& proposal : propose_free_repairs(model_, sensitivity(), sites, options_.proposals))
+  for (const Proposal& proposal : propose_free_repairs(sensitivity(), sites, tools_.rules)) {
+    state_.noise[proposal.site] = state_.unraised_noise[proposal.site] = proposal.noise_now;
     free_moves_.push_back({proposal});
+  }
 }
 
-bool Search::repair_freely(const Goal& goal) {
+double Search::wanted_db(const Goal& aim) {
+  const double missing = aim.min_sqnr_db ? aim.shortfall_db(state_.accuracy.noise)
+                                         : tools_.goal.metric_shortfall_db(on_all_samples()) + margin_db;
+  return missing > near_goal_db ? far_step_db : std::max(missing, 2 * margin_db);
+}
+
+bool Search::repair_freely(const Goal& aim) {
+  if (!state_.raised.empty()) return false;
   propose_where_it_matters();
-  const Planner planner(model_, costs_, state_, goal);
-  std::vector<Move> worthwhile;
-  for (const Move& move : free_moves_) {
-    if (planner.gain_db({move}) >= least_gain_db) worthwhile.push_back(move);
-  }
-  const std::vector<Move> step = planner.choose_step(worthwhile, most_step_db);
-  for (const Move& made : step)
-    std::erase_if(free_moves_, [&](const Move& move) { return move[0].site == made[0].site; });
-  if (!step.empty()) take_step(step, goal, least_gain_db);
+  const double wanted = wanted_db(aim);
+  const Planner planner(tools_.costs, state_, aim);
+  std::erase_if(free_moves_, [&](const Move& move) { return planner.gain_db({move}) < least_gain_db; });
+  const std::vector<Move> step = planner.choose_step(free_moves_, wanted);
+  if (!step.empty()) settle(step, aim, least_gain_db);
   return !step.empty();
 }
 
-// The float model meets any goal, and is no fix.
-bool Search::leaves_only_float(const std::vector<Move>& step) const {
-  Edits edits = state_.edits;
+void Search::widen(const std::vector<Move>& step, double planned_db, const Goal& aim) {
+  SearchState next = state_;
   for (const Move& move : step) {
-    for (const Proposal& proposal : move) edits[proposal.site] = proposal.edit;
+    for (const Proposal& proposal : move)
+      std::tie(next.raised[proposal.site], next.noise[proposal.site]) = std::tie(proposal.edit, proposal.noise);
   }
-  const auto is_float = [](const auto& entry) { return entry.second.precision == Precision::float32; };
-  return edits.size() == model_.sites.size() && std::ranges::all_of(edits, is_float);
+  evaluate(next);
+  const bool disappoints = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise) <
+                           planned_db - std::min(disappointment_db, planned_db / 2);
+  const std::vector<size_t> sites = sites_of(step);
+  const Change gained = adopt(std::move(next), step.front().front().edit.kind, sites);
+  add_gain(state_.raising, gained);
+  if (!disappoints) return;
+  for (const auto& [site, noise] : noise_of(sites).value_or(std::map<size_t, Noise>())) state_.noise[site] = noise;
 }
 
-bool Search::raise(const Goal& goal) {
+bool Search::raise(const Goal& aim) {
   if (!ranges_) ranges_ = sensitivity().ranges();
-  const Planner planner(model_, costs_, state_, goal);
-  std::vector<Move> moves = raising_moves(model_, state_, options_.wider_precisions, *ranges_);
-  if (planner.gain_db(moves) < least_gain_db) return false;
-  const std::vector<Move> step = planner.choose_step(moves, most_step_db);
-  return !step.empty() && !leaves_only_float(step) && take_step(step, goal, -std::numeric_limits<double>::infinity());
-}
+  const double wanted = wanted_db(aim);
+  const Planner planner(tools_.costs, state_, aim);
+  std::vector<Move> moves = raising_moves(state_, tools_.rules, *ranges_);
+  if (planner.gain_db(moves) < least_gain_db) return retry_repairs(aim);
+  std::vector<Move> step = planner.choose_step(moves, wanted);
 
-bool Search::step(const Goal& goal) {
-  if (budget_spent() || !rank_sites()) return false;
-  const Goal aim = beyond(steering_goal(goal, state_.accuracy), state_.accuracy.noise);
-  return (!ranges_ && repair_freely(aim)) || raise(aim);
-}
-
-bool Search::trim(const Goal& goal, size_t most) {
-  if (unedited_noise_.empty() || budget_spent()) return false;
-  std::optional<SearchState> trimmed = Planner(model_, costs_, state_, goal).without_surplus(unedited_noise_, most);
-  if (!trimmed) return false;
-  trimmed->accuracy = evaluate(trimmed->edits);
-  const std::vector<size_t> dropped = changed_sites(state_.edits, trimmed->edits);
-  state_ = std::move(*trimmed);
-  record("no change to " + name_of(dropped));
+  // Before products are widened, the repairs that other errors may have hidden get their chance.
+  std::vector<Move> cheap;
+  double lost = 0;
+  for (const Move& move : step) {
+    lost += planner.lost_mac_share(move);
+    if (planner.lost_mac_share(move) <= 0) cheap.push_back(move);
+  }
+  if (lost > notable_mac_share) {
+    if (retry_repairs(aim)) return true;
+    const auto may_return = [](const Attempts& attempts) {
+      return attempts.failed_at && attempts.count < most_attempts;
+    };
+    if (std::ranges::any_of(attempts_, may_return) && planner.gain_db(cheap) >= retry_after_db) step = std::move(cheap);
+  }
+  // The float model meets any goal, and is no fix.
+  Precisions precisions = precisions_of(*state_.model, state_.raised);
+  for (const Move& move : step) {
+    for (const Proposal& proposal : move) precisions[proposal.site] = proposal.edit.precision;
+  }
+  if (step.empty() || budget_spent() || std::ranges::min(precisions) == Precision::float32) return false;
+  widen(step, planner.gain_db(step), aim);
   return true;
 }
 
-void Search::go_back(SearchState state) {
-  if (changed_sites(state_.edits, state.edits).empty()) return;
-  state_ = std::move(state);
-  session_.reset();
-  record("back to the best so far");
+bool Search::step(const Goal& goal) {
+  Goal aim = steering_goal(goal, state_.accuracy);
+  if (aim.min_sqnr_db) *aim.min_sqnr_db += margin_db;
+  if (restructure(aim)) return true;
+  return !budget_spent() && rank() && (repair_freely(aim) || raise(aim));
+}
+
+size_t Search::trim(const Goal& aim, size_t most) {
+  if (state_.raised.empty() || budget_spent() || !rank()) return 0;
+  const std::vector<size_t> dropped = Planner(tools_.costs, state_, aim).surplus(most);
+  if (dropped.empty()) return 0;
+  SearchState next = state_;
+  for (const size_t site : dropped) {
+    next.raised.erase(site);
+    next.noise[site] = next.unraised_noise[site];
+  }
+  evaluate(next);
+  const Change gained = adopt(std::move(next), "no change", dropped);
+  add_gain(state_.raising, gained);
+  return dropped.size();
 }
 
 }  // namespace layerscope

@@ -7,10 +7,8 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "fix/cost.h"
-#include "fix/goal.h"
-#include "fix/search_state.h"
-#include "result/repair.h"
+#include "fix/planner.h"
+#include "fix/structure/repairs.h"
 
 namespace layerscope {
 
@@ -20,69 +18,79 @@ struct Budget {
   std::optional<double> seconds;
 };
 
-struct SearchOptions {
+// What a search works with. All of it must outlive the search.
+struct SearchTools {
+  const Judge& judge;  // Of the search samples.
+  const Judge& held_out;
+  const CostModel& costs;
+  const RepairRules& rules;
+  const Goal& goal;
   Budget budget;
-  std::vector<Precision> wider_precisions;  // What sites may be raised to, cheapest first.
-  ProposalRules proposals;
+  Progress& progress;
 };
 
-// Looks for cheap edits that bring the judge's samples to a goal. The noise of each site alone predicts what an edit
-// gains; edits are then made in steps, and each step is measured on the whole model.
+// Looks for cheap changes that bring a model to a goal. They are made in steps, and each step is measured on the whole
+// model. The noise of each site alone predicts what an edit of it gains.
 class Search {
  public:
-  // `start` is the judge's measure of the unedited model.
-  Search(const EditableModel& model, const Judge& judge, Accuracy start, const CostModel& costs, SearchOptions options,
-         Progress& progress);
+  // `start` has its model and both measures of it.
+  Search(const SearchTools& tools, SearchState start);
 
   // Tries free repairs on the sites that the findings name.
-  void follow_findings(const Goal& goal);
-  // Tries some free repairs, or with none left, raises some sites. False if there is nothing left to try.
-  bool step(const Goal& goal);
-  // Takes back the edits that the goal, an SQNR, should not need, `most` of them at most. False if there are none.
-  bool trim(const Goal& goal, size_t most);
+  void follow_findings(const Goal& aim);
+  // Makes the next structural repair that gains, or some free ones, or raises some sites. False if none is left.
+  // `aim` is the goal for the search samples, as they stand for all.
+  bool step(const Goal& aim);
+  // Takes back up to `most` raised sites that `aim`, an SQNR, should not need. Returns how many.
+  size_t trim(const Goal& aim, size_t most);
   void go_back(SearchState state);
 
-  // The present edits on other samples.
-  Accuracy measure_with(const Judge& judge);
   const SearchState& state() const { return state_; }
-  const Edits& edits() const { return state_.edits; }
-  const Accuracy& accuracy() const { return state_.accuracy; }
-  Figure gain_db(size_t site) const;
+  const Accuracy& held_out();
+  Accuracy on_all_samples() { return pooled(held_out(), state_.accuracy); }
   const std::vector<RepairPoint>& curve() const { return curve_; }
   int64_t evaluations() const { return evaluations_; }
   bool budget_spent() const;
 
  private:
-  Sensitivity& sensitivity();
-  bool rank_sites();
-  void propose_where_it_matters();
-  bool repair_freely(const Goal& goal);
-  bool raise(const Goal& goal);
-  bool leaves_only_float(const std::vector<Move>& step) const;
-  bool take_step(const std::vector<Move>& step, const Goal& goal, double least_db);
-  void share_gain(const std::vector<Move>& step, SearchState& next);
-  Accuracy evaluate(const Edits& edits);
-  std::string name_of(const std::vector<size_t>& sites) const;
-  void record(const std::string& label);
+  struct Attempts {
+    int count = 0;
+    std::optional<double> failed_at;  // The noise when it last gained nothing.
+  };
 
-  const EditableModel& model_;
-  const Judge& judge_;
-  const CostModel& costs_;
-  SearchOptions options_;
-  Progress& progress_;
+  bool restructure(const Goal& aim);
+  bool try_repair(size_t index, const Goal& aim);
+  bool retry_repairs(const Goal& aim);
+  Sensitivity& sensitivity();
+  bool rank();
+  std::optional<std::map<size_t, Noise>> noise_of(const std::vector<size_t>& sites);
+  void propose_where_it_matters();
+  bool settle(const std::vector<Move>& step, const Goal& aim, double least_db);
+  bool repair_freely(const Goal& aim);
+  bool raise(const Goal& aim);
+  void widen(const std::vector<Move>& step, double planned_db, const Goal& aim);
+  double wanted_db(const Goal& aim);
+
+  void evaluate(SearchState& next);
+  // Returns what it gained.
+  Change adopt(SearchState next, const std::string& what, const std::vector<size_t>& sites);
+  void record(const std::string& label);
+  void tell(const std::string& news) const;
+
+  SearchTools tools_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t evaluations_ = 0;
   SearchState state_;
-  std::optional<Session> session_;  // Of `state_`, if it is at hand.
+  std::optional<std::pair<int64_t, Session>> session_;  // With the id of its state.
   std::vector<RepairPoint> curve_;
+  std::vector<Attempts> attempts_;  // For each structural repair.
   std::optional<Sensitivity> sensitivity_;
-  std::vector<Noise> unedited_noise_;                   // For each site, once they are ranked.
-  std::optional<std::map<size_t, ValueRange>> ranges_;  // Set once raising has begun.
+  std::optional<std::map<size_t, ValueRange>> ranges_;  // Of the sensitivity's samples, once they are needed.
   std::set<size_t> considered_;                         // For a free repair...
   std::optional<double> noise_when_considered_;
   std::vector<Move> free_moves_;  // ...and those found that are yet to be tried.
 };
 
-RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const Edits& edits);
+RepairPoint repair_point(std::string label, const Accuracy& accuracy, const CostModel& costs, const SearchState& state);
 
 }  // namespace layerscope

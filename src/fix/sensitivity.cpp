@@ -5,11 +5,10 @@
 #include <limits>
 #include <numeric>
 
-#include "base/parallel.h"
+#include "fix/editor.h"
 #include "fix/goal.h"
 #include "model/channels.h"
 #include "model/edits.h"
-#include "model/view.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -21,9 +20,6 @@ constexpr size_t most_probe_samples = 8;
 // A sample with this many times less noise than the hardest is too easy to tell anything about it.
 constexpr double most_weight = 1e4;
 constexpr int64_t most_kept_elements = int64_t{1} << 26;
-// A mean is of no use for other samples unless it rests on at least this much.
-constexpr size_t least_bias_samples = 2;
-constexpr double least_bias_positions = 8;
 
 Tensor difference(const Tensor& left, const Tensor& right) {
   Tensor result(DType::f32, left.shape());
@@ -38,42 +34,23 @@ double energy(const Tensor& tensor) {
   return std::isfinite(sum) ? sum : std::numeric_limits<float>::max();
 }
 
-bool takes_a_bias(const Node& node, const WeightSite& site) {
-  const bool plain = !site.actual_bias ? node.input(2).empty() : site.actual_bias->shape().size() == 1;
-  return is(node, trait::plain_product) && is(node, trait::takes_bias) && site.slot == 1 &&
-         node.get("beta", 1.0F) == 1 && plain;
-}
-
-struct ChannelSums {
-  std::vector<double> sums;
-  double positions = 0;
-
-  void add(const Tensor& tensor) {
-    const auto [outer, size, inner] = split_at(tensor.shape(), 1);
-    sums.resize(size);
-    for (int64_t row = 0; row < outer * size; ++row) {
-      const std::span<const float> values = tensor.values<float>().subspan(row * inner, inner);
-      sums[row % size] += std::accumulate(values.begin(), values.end(), 0.0);
-    }
-    positions += static_cast<double>(outer * inner);
-  }
-};
-
 }  // namespace
 
-Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy)
-    : model_(model), judge_(judge), ports_(model.sites.size()) {
-  graph_ = apply_edits(model, all_in_float(model), true);
+Sensitivity::Sensitivity(std::shared_ptr<const EditableModel> model, const Judge& judge, const Accuracy& accuracy)
+    : model_(std::move(model)), judge_(judge), graph_(unrounded_graph(*model_)), ports_(model_->sites.size()) {
   NameMaker names(graph_);
   NameSet identities;
-  for (size_t site = 0; site < model.sites.size(); ++site) {
-    if (model.sites[site].activation) add_activation_port(site, names, identities);
-    if (model.sites[site].weight) add_weight_port(site, names);
+  graph_.nodes.reserve(graph_.nodes.size() + ports_.size());  // So that the index stays valid.
+  const NodeIndex nodes(graph_);
+  for (size_t site = 0; site < ports_.size(); ++site) {
+    if (model_->sites[site].activation) add_activation_port(site, nodes, names, identities);
+    if (model_->sites[site].weight) add_weight_port(site, nodes, names);
   }
   sort_nodes(graph_);
   bypass_identities(graph_, identities);
+  const NodeIndex sorted(graph_);
   for (Port& port : ports_) {
-    if (!port.value.empty()) port.value = node_named(graph_, port.input).input(0);
+    if (!port.value.empty()) port.value = sorted[port.input].input(0);
   }
   NameSet inputs;
   for (const auto& [name, value] : neutral_) {
@@ -90,19 +67,15 @@ Sensitivity::Sensitivity(const EditableModel& model, const Judge& judge, const A
 }
 
 // Only the first rounding adds the error: the others only see elements that it has rounded already.
-void Sensitivity::add_activation_port(size_t site, NameMaker& names, NameSet& identities) {
-  const std::vector<Rounding>& roundings = model_.sites[site].activation.value().roundings;
-  const auto is_kept = [&](const Rounding& rounding) {
-    return std::ranges::count(graph_.nodes, rounding.encoder, &Node::name) > 0;
-  };
-  if (!is_kept(roundings.front())) return;
-  Node& encoder = node_named(graph_, roundings.front().encoder);
+void Sensitivity::add_activation_port(size_t site, const NodeIndex& nodes, NameMaker& names, NameSet& identities) {
+  const std::vector<Rounding>& roundings = model_->sites[site].activation.value().roundings;
+  if (nodes.find(roundings.front().encoder) == nullptr) return;
+  Node& encoder = nodes[roundings.front().encoder];
   const std::string result = encoder.outputs[0];
   for (const Rounding& rounding : roundings) {
     identities.insert(rounding.encoder);
-    if (&rounding == &roundings.front() || !is_kept(rounding)) continue;
-    Node& other = node_named(graph_, rounding.encoder);
-    if (other.input(0) == encoder.input(0)) other.inputs[0] = result;
+    Node* other = nodes.find(rounding.encoder);
+    if (other != nullptr && other != &encoder && other->input(0) == encoder.input(0)) other->inputs[0] = result;
   }
   Port& port = ports_[site];
   port.input = names.fresh("error");
@@ -110,14 +83,14 @@ void Sensitivity::add_activation_port(size_t site, NameMaker& names, NameSet& id
   neutral_[port.input] = Tensor::zeros(DType::f32, {});
 }
 
-void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
-  const WeightSite& weight = model_.sites[site].weight.value();
-  if (std::ranges::count(graph_.nodes, weight.target_node, &Node::name) == 0) return;
-  Node& node = node_named(graph_, weight.target_node);
+void Sensitivity::add_weight_port(size_t site, const NodeIndex& nodes, NameMaker& names) {
+  const WeightSite& weight = model_->sites[site].weight.value();
+  if (nodes.find(weight.input.node) == nullptr) return;
+  Node& node = nodes[weight.input.node];
   Port& port = ports_[site];
-  port.input = node.input(weight.slot);
+  port.input = node.input(weight.input.slot);
   neutral_[port.input] = weight.expected;
-  if (!weight.expected_bias && !takes_a_bias(node, weight)) return;
+  if (!weight.expected_bias && !weight.takes_bias) return;
   node.inputs.resize(3);
   node.inputs[2] = port.bias = names.fresh("bias");
   neutral_[port.bias] = weight.expected_bias
@@ -129,7 +102,7 @@ void Sensitivity::add_weight_port(size_t site, NameMaker& names) {
 std::vector<size_t> Sensitivity::choose_samples(const Accuracy& accuracy) const {
   int64_t elements = 1;
   for (size_t site = 0; site < ports_.size(); ++site) {
-    if (!ports_[site].value.empty()) elements += model_.sites[site].elements;
+    if (!ports_[site].value.empty()) elements += model_->sites[site].elements;
   }
   std::vector<size_t> positions(accuracy.sample_shares.size());
   std::iota(positions.begin(), positions.end(), 0);
@@ -168,17 +141,16 @@ void Sensitivity::keep_samples(const Accuracy& accuracy) {
 }
 
 TensorMap Sensitivity::weight_inputs(size_t site, const Edits& edits) const {
-  const WeightSite& weight = model_.sites[site].weight.value();
+  const WeightSite& weight = model_->sites[site].weight.value();
   EditedWeights edited{.weights = weight.actual, .bias = weight.actual_bias};
-  if (edits.contains(site)) edited = edited_weights(model_, edits, site);
-  TensorMap inputs = {
-      {ports_[site].input, edited.encoding ? round_trip(edited.weights, *edited.encoding) : edited.weights}};
+  if (edits.contains(site)) edited = edited_weights(*model_, edits, site);
+  TensorMap inputs = {{ports_[site].input, edited.weights}};
   if (edited.bias) inputs[ports_[site].bias] = *edited.bias;
   return inputs;
 }
 
 Tensor Sensitivity::rounding_error(size_t index, const Edits& edits, const TensorMap& sample) const {
-  const Site& site = model_.sites[index];
+  const Site& site = model_->sites[index];
   const Tensor& value = sample.at(ports_[index].value);
   if (edits.contains(index)) return difference(round_trip(value, edits.at(index).encoding.value()), value);
   const std::optional<Encoding>& read_back = site.activation.value().read_back;
@@ -186,15 +158,17 @@ Tensor Sensitivity::rounding_error(size_t index, const Edits& edits, const Tenso
       read_back ? dequantize(quantize(value, site.encoding), *read_back) : round_trip(value, site.encoding), value);
 }
 
-double Sensitivity::own_error(size_t site, const Edits& edits) const {
-  if (ports_[site].input.empty() || precision_at(model_, edits, site) == Precision::float32) return 0;
-  double error = 0;
-  if (model_.sites[site].weight) {
-    for (const auto& [name, value] : weight_inputs(site, edits)) error += energy(difference(value, neutral_.at(name)));
-  } else {
-    for (const TensorMap& sample : samples_) error += energy(rounding_error(site, edits, sample));
+OutputSums Sensitivity::own_error(size_t site, const Edits& edits, size_t most_samples) const {
+  OutputSums sums;
+  if (ports_[site].input.empty() || precision_at(*model_, edits, site) == Precision::float32) return sums;
+  if (model_->sites[site].weight) {
+    for (const auto& [name, value] : weight_inputs(site, edits))
+      sums.merge({.signal = energy(neutral_.at(name)), .error = energy(difference(value, neutral_.at(name)))});
+    return sums;
   }
-  return error;
+  for (const TensorMap& sample : std::span(samples_).first(std::min(most_samples, samples_.size())))
+    sums.merge({.signal = energy(sample.at(ports_[site].value)), .error = energy(rounding_error(site, edits, sample))});
+  return sums;
 }
 
 // An error in recurrent state reaches the other outputs only in later samples, and may add up there.
@@ -207,15 +181,17 @@ void Sensitivity::carry_state(const TensorMap& results, const TensorMap& sample,
   }
 }
 
-std::vector<Noise> Sensitivity::noise_by_sample(size_t index, const Edits& edits) const {
-  const Site& site = model_.sites[index];
-  const Port& port = ports_[index];
-
+std::vector<Noise> Sensitivity::noise_by_sample(const std::vector<size_t>& sites, const Edits& edits) const {
   std::vector<Noise> noise(samples_.size(), Noise(signal_.size()));
-  if (port.input.empty() || precision_at(model_, edits, index) == Precision::float32) return noise;
-  TensorMap inputs = site.weight ? weight_inputs(index, edits) : TensorMap{};
-  for (size_t s = 0; s < samples_.size(); ++s) {
-    if (site.activation) inputs[port.input] = rounding_error(index, edits, samples_[s]);
+  TensorMap inputs;
+  std::vector<size_t> activations;
+  for (const size_t site : sites) {
+    if (ports_[site].input.empty() || precision_at(*model_, edits, site) == Precision::float32) continue;
+    if (model_->sites[site].weight) inputs.merge(weight_inputs(site, edits));
+    if (model_->sites[site].activation) activations.push_back(site);
+  }
+  for (size_t s = 0; s < samples_.size() && !(inputs.empty() && activations.empty()); ++s) {
+    for (const size_t site : activations) inputs[ports_[site].input] = rounding_error(site, edits, samples_[s]);
     const TensorMap results = pieces_.value().run(samples_[s], inputs);
     if (s + 1 < samples_.size()) carry_state(results, samples_[s], samples_[s + 1], inputs);
     std::vector<OutputSums> sums = judge_.guide_sums(samples_[s], results);
@@ -235,29 +211,46 @@ Noise Sensitivity::weighted(const std::vector<Noise>& by_sample) const {
   return noise;
 }
 
-Noise Sensitivity::noise_of(size_t site, const Edits& edits) const { return weighted(noise_by_sample(site, edits)); }
-
-std::vector<Noise> Sensitivity::noise_of_all(const Edits& edits, const std::function<bool()>& proceed) {
-  std::vector<std::vector<Noise>> sites(model_.sites.size());
-  parallel_for(sites.size(), [&](size_t site) {
-    if (proceed()) sites[site] = noise_by_sample(site, edits);
-  });
-  if (std::ranges::any_of(sites, &std::vector<Noise>::empty)) return {};
-  // How hard a sample is scales the noise of all sites alike. Left in, it would make the ranking rest on the hardest
-  // sample alone, and so on the chance of its roundings.
-  for (size_t i = 0; i < signal_.size(); ++i) {
-    std::vector<double> totals(samples_.size());
-    for (const std::vector<Noise>& site : sites) {
-      for (size_t s = 0; s < totals.size(); ++s) totals[s] += site[s][i];
-    }
-    const double largest = std::ranges::max(totals);
-    for (size_t s = 0; s < totals.size(); ++s)
-      weights_[s][i] = largest / std::max(totals[s], largest / most_weight + no_noise);
+// How hard a sample is scales the noise of all sites alike. Left in, it would make the ranking rest on the hardest
+// sample alone, and so on the chance of its roundings.
+void Sensitivity::weigh_samples(const std::vector<std::vector<Noise>>& parts) {
+  for (size_t s = 0; s < samples_.size(); ++s) {
+    std::ranges::fill(weights_[s], 0);
+    for (const std::vector<Noise>& part : parts)
+      std::ranges::transform(weights_[s], part[s], weights_[s].begin(), std::plus());
   }
-  std::vector<Noise> noise;
-  noise.reserve(sites.size());
-  for (const std::vector<Noise>& site : sites) noise.push_back(weighted(site));
-  return noise;
+  for (size_t i = 0; i < signal_.size(); ++i) {
+    double largest = 0;
+    for (const Noise& totals : weights_) largest = std::max(largest, totals[i]);
+    for (Noise& weights : weights_) weights[i] = largest / std::max(weights[i], largest / most_weight + no_noise);
+  }
+}
+
+std::vector<size_t> Sensitivity::reach_classes() const {
+  // Sets of outputs, by number. Most tensors share theirs with their reader.
+  std::vector<std::vector<size_t>> sets = {{}};
+  std::map<std::vector<size_t>, size_t> numbers = {{{}, 0}};
+  const auto united = [&](size_t first, size_t second) {
+    if (first == second || first == 0 || second == 0) return std::max(first, second);
+    std::vector<size_t> both;
+    std::ranges::set_union(sets[first], sets[second], std::back_inserter(both));
+    const auto [entry, is_new] = numbers.emplace(both, sets.size());
+    if (is_new) sets.push_back(both);
+    return entry->second;
+  };
+  std::unordered_map<std::string, size_t> reach;
+  for (const std::string& output : judge_.target_names()) {
+    reach[output] = numbers[{sets.size()}] = sets.size();
+    sets.push_back({sets.size()});
+  }
+  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    size_t reached = 0;
+    for (const std::string& output : node->outputs) reached = united(reached, reach[output]);
+    for (const std::string& input : tensors_read(*node)) reach[input] = united(reach[input], reached);
+  }
+  std::vector<size_t> classes;
+  for (const Port& port : ports_) classes.push_back(reach[port.input]);
+  return classes;
 }
 
 std::map<size_t, ValueRange> Sensitivity::ranges() const {
@@ -286,40 +279,6 @@ std::map<size_t, Distribution> Sensitivity::distributions(const std::vector<size
     if (!ports_[site].value.empty()) by_site[site] = seen.at(ports_[site].value);
   }
   return by_site;
-}
-
-std::map<size_t, std::vector<double>> Sensitivity::bias_corrections(const Edits& edits) const {
-  if (sample_count() < least_bias_samples) return {};
-  Graph graph = graph_;
-  NameMaker names(graph);
-  std::vector<size_t> sites;
-  std::vector<std::string> taps;
-  for (const auto& [site, edit] : edits) {
-    const std::optional<WeightSite>& weight = model_.sites[site].weight;
-    if (!weight || ports_[site].bias.empty() || !takes_a_bias(node_named(graph, weight->target_node), *weight))
-      continue;
-    // The node is linear, so running it on the weights' error gives the error of its result.
-    Node node = node_named(graph, weight->target_node);
-    node.name = names.fresh("weight_error");
-    node.inputs = {node.input(0), names.fresh("lost_weights")};
-    node.outputs = {node.name};
-    graph.constants[node.input(1)] = difference(weight->expected, weight_inputs(site, edits).at(ports_[site].input));
-    graph.nodes.push_back(node);
-    sites.push_back(site);
-    taps.push_back(node.name);
-  }
-  if (sites.empty()) return {};
-  std::vector<ChannelSums> errors(sites.size());
-  run_stream(fused_session(graph, with_state_outputs(taps, judge_.stream())), judge_.stream(),
-             [&](size_t, const TensorMap& values) {
-               for (size_t i = 0; i < sites.size(); ++i) errors[i].add(values.at(taps[i]));
-             });
-  std::map<size_t, std::vector<double>> corrections;
-  for (size_t i = 0; i < sites.size(); ++i) {
-    if (errors[i].positions < least_bias_positions) continue;
-    for (const double sum : errors[i].sums) corrections[sites[i]].push_back(sum / errors[i].positions);
-  }
-  return corrections;
 }
 
 }  // namespace layerscope

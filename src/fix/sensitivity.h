@@ -1,41 +1,45 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
+#include <memory>
 #include "fix/accuracy.h"
 #include "fix/edits.h"
 #include "fix/piecewise.h"
+#include "model/edits.h"
 #include "quantize/calibration.h"
 
 namespace layerscope {
 
-// Measures what one site's rounding alone does to the outputs. It runs the target with every site in float, and with
+// Measures what some sites' roundings alone do to the outputs. It runs the target with every site in float, and with
 // each site's error as a further input, so that the same sessions serve all sites.
 class Sensitivity {
  public:
-  Sensitivity(const EditableModel& model, const Judge& judge, const Accuracy& accuracy);
+  Sensitivity(std::shared_ptr<const EditableModel> model, const Judge& judge, const Accuracy& accuracy);
 
+  // Goes on with a model that differs only in its roundings.
+  void follow(std::shared_ptr<const EditableModel> model) { model_ = std::move(model); }
+  const EditableModel& model() const { return *model_; }
   // It measures on the few of the judge's samples that have the most error in `accuracy`.
   void keep_samples(const Accuracy& accuracy);
 
-  // Of each site as `edits` leave it, or nothing if `proceed` says to stop; it is asked before each site, from any
-  // thread. This also settles how much each sample counts.
-  std::vector<Noise> noise_of_all(const Edits& edits, const std::function<bool()>& proceed);
-  // The site as `edits` leave it. May be called from several threads at once.
-  Noise noise_of(size_t site, const Edits& edits) const;
+  // Of some sites together, as `edits` leave them. These three may be called from several threads at once.
+  std::vector<Noise> noise_by_sample(const std::vector<size_t>& sites, const Edits& edits) const;
+  Noise noise_of(size_t site, const Edits& edits) const { return weighted(noise_by_sample({site}, edits)); }
   // The squared error of the site's own values, with a weight site's bias. It needs no run.
-  double own_error(size_t site, const Edits& edits) const;
+  OutputSums own_error(size_t site, const Edits& edits, size_t most_samples = SIZE_MAX) const;
+  // Settles how much each sample counts, from the noise of all sites in some parts.
+  void weigh_samples(const std::vector<std::vector<Noise>>& parts);
+  Noise weighted(const std::vector<Noise>& by_sample) const;
+  // For each site, a number that those share which reach the same outputs.
+  std::vector<size_t> reach_classes() const;
 
   // The range of each activation's float values on the kept samples, by site.
   std::map<size_t, ValueRange> ranges() const;
   // The float values of activations over all of the judge's samples, by site.
   std::map<size_t, Distribution> distributions(const std::vector<size_t>& sites) const;
-  // For the weights of each edit, what must be added to the bias to cancel the mean error that they cause. Sites
-  // without a bias to correct, or without enough data, are left out.
-  std::map<size_t, std::vector<double>> bias_corrections(const Edits& edits) const;
   size_t sample_count() const { return judge_.stream().indices.size(); }
 
  private:
@@ -46,16 +50,14 @@ class Sensitivity {
     std::string value;  // An activation before its error is added.
   };
 
-  void add_activation_port(size_t site, NameMaker& names, NameSet& identities);
-  void add_weight_port(size_t site, NameMaker& names);
+  void add_activation_port(size_t site, const NodeIndex& nodes, NameMaker& names, NameSet& identities);
+  void add_weight_port(size_t site, const NodeIndex& nodes, NameMaker& names);
   std::vector<size_t> choose_samples(const Accuracy& accuracy) const;
   void carry_state(const TensorMap& results, const TensorMap& sample, const TensorMap& next, TensorMap& inputs) const;
-  std::vector<Noise> noise_by_sample(size_t site, const Edits& edits) const;
-  Noise weighted(const std::vector<Noise>& by_sample) const;
   Tensor rounding_error(size_t site, const Edits& edits, const TensorMap& sample) const;
   TensorMap weight_inputs(size_t site, const Edits& edits) const;
 
-  const EditableModel& model_;
+  std::shared_ptr<const EditableModel> model_;
   const Judge& judge_;
   Graph graph_;  // Here the ports are still constants.
   std::vector<Port> ports_;

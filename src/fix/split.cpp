@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fix/proposals.h"
+#include "fix/editor.h"
+#include "fix/piecewise.h"
 #include "result/repair.h"
 
 namespace layerscope {
@@ -20,12 +21,9 @@ std::vector<double> error_shares(const Accuracy& accuracy) {
 Graph with_only_weights_rounded(const EditableModel& model) {
   Edits edits;
   for (size_t index = 0; index < model.sites.size(); ++index) {
-    const Site& site = model.sites[index];
-    const WeightRule rule = rule_like(site, model.scales);
-    edits[index] =
-        site.weight ? Edit{.kind = change_kind::weights, .precision = rule.precision, .rule = rule} : float_edit();
+    edits[index] = model.sites[index].weight ? rounded_anew(model, index, change_kind::weights) : float_edit();
   }
-  return apply_edits(model, edits);
+  return graph_to_run(model, edits);
 }
 
 // A sample is hard if it has much of the error now, or will have once the faults are repaired. The search needs to
@@ -48,15 +46,18 @@ std::vector<size_t> draw_by_hardness(const std::vector<double>& now, const std::
 
 }  // namespace
 
-SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search) {
+SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search,
+                          Faults faults) {
   const size_t count = judge.stream().indices.size();
   if (count < 2) return {{0}, {0}};
   SampleSplit split{.search = std::vector<size_t>(std::min((count + 1) / 2, most_search))};
   std::iota(split.search.begin(), split.search.end(), 0);
   if (judge.stream().state.empty()) {
-    const Session repaired = fused_session(with_only_weights_rounded(model), judge.target_names());
-    split.search = draw_by_hardness(error_shares(start), error_shares(judge.measure(repaired)), split.search.size());
-    split.hardest = split.search.front();
+    const Accuracy repaired =
+        faults == Faults::none ? start
+                               : judge.measure(fused_session(with_only_weights_rounded(model), judge.target_names()));
+    split.search = draw_by_hardness(error_shares(start), error_shares(repaired), split.search.size());
+
     std::ranges::sort(split.search);
   }
   for (size_t position = 0; position < count; ++position) {

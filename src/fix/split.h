@@ -12,12 +12,15 @@ namespace layerscope {
 struct SampleSplit {
   std::vector<size_t> search;
   std::vector<size_t> held_out;
-  size_t hardest = 0;  // One of the search's.
 };
+
+// Whether a conversion may have left any.
+enum class Faults { none, possible };
 
 // Gives the search up to half of the judge's samples. Those of a stream are its beginning. Others are drawn evenly
 // from the hard and the easy ones, so that neither part's figures are down to chance.
 // `start` is the judge's measure of the model.
-SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search);
+SampleSplit split_samples(const EditableModel& model, const Judge& judge, const Accuracy& start, size_t most_search,
+                          Faults faults);
 
 }  // namespace layerscope

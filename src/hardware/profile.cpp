@@ -142,7 +142,8 @@ void check_processor(const Processor& processor, const std::string& origin, cons
   check_figure(processor.lanes.value_or(1), origin, key + ".lanes");
   check_figure(processor.setup_cycles.value_or(1), origin, key + ".setup_cycles");
   check_figure(processor.spill_slowdown.value_or(1), origin, key + ".spill_slowdown");
-  const MacRates& rates = processor.macs_per_cycle;
+  check_figure(processor.wide_slowdown.value_or(1), origin, key + ".wide_slowdown");
+ const MacRates& rates = processor.macs_per_cycle;
   std::optional<double> slowest;
   for (const auto& rate : {rates.int8, rates.int16, rates.fp16, rates.fp32}) {
     if (rate && !(slowest && *slowest < *rate)) slowest = rate;
@@ -186,7 +187,7 @@ void check_profile(const DeviceProfile& profile, const std::string& origin) {
 
 }  // namespace
 
-std::string_view to_string(Precision precision) { return precision_names.at(static_cast<size_t>(precision)); }
+std::string_view to_string(Precision precision) { return precision == Precision::int4 ? "4" : precision_names.at(static_cast<size_t>(precision)); }
 std::string_view to_string(Scales scales) { return scale_names.at(static_cast<size_t>(scales)); }
 std::string_view to_string(Granularity granularity) { return granularity_names.at(static_cast<size_t>(granularity)); }
 
@@ -199,12 +200,12 @@ bool parse_name(std::string_view name, Granularity& granularity) {
 }
 
 int bit_width(Precision precision) {
-  if (precision == Precision::int8) return 8;
+  if (precision <= Precision::int8) return precision == Precision::int4 ? 4 : 8;
   return precision == Precision::float32 ? 32 : 16;
 }
 
 std::optional<double> MacRates::at(Precision precision) const {
-  return std::array{int8, int16, fp16, fp32}.at(static_cast<size_t>(precision));
+  return std::array{int8, int16, fp16, fp32}.at(static_cast<size_t>(std::max(precision, Precision::int8)));
 }
 
 bool DeviceProfile::allows(Precision precision) const {

@@ -10,7 +10,8 @@
 
 namespace layerscope {
 
-enum class Precision { int8, int16, float16, float32 };
+// `int4` stands for any codes narrower than 8 bits. Models may hold them, but no profile or flag names them.
+enum class Precision { int4 = -1, int8, int16, float16, float32 };
 // "8", "16", "fp16" and "float".
 std::string_view to_string(Precision precision);
 bool parse_name(std::string_view name, Precision& precision);
@@ -28,7 +29,10 @@ bool parse_name(std::string_view name, Granularity& granularity);
 struct QuantizationRules {
   std::vector<Scales> scales = {Scales::asymmetric, Scales::symmetric, Scales::power_of_two};
   std::vector<Granularity> weight_scales = {Granularity::per_channel, Granularity::per_tensor};
-  LAYERSCOPE_FIELDS(scales, weight_scales);
+  std::optional<int64_t> max_weight_bits;  // Of products.
+  // The converter takes a float model and widths, and finds all ranges itself.
+  bool own_ranges = false;
+  LAYERSCOPE_FIELDS(scales, weight_scales, max_weight_bits, own_ranges);
 };
 
 // Conditions on the facts of model/node_facts.h. Each is words of which one must fit: "3x3 5x5", "<=1024" or ">0".
@@ -73,7 +77,8 @@ struct Processor {
   std::optional<double> setup_cycles;    // Of each layer.
   std::optional<double> spill_slowdown;  // Of a kernel whose weights do not fit on the chip beside its tensors.
   bool computes_skipped = false;         // A kernel with a stride computes every position, and drops most.
-  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes, lanes, setup_cycles, spill_slowdown, computes_skipped);
+  std::optional<double> wide_slowdown;  // Of a whole 16-bit layer against its 8-bit form, in place of the rates.
+  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes, lanes, setup_cycles, spill_slowdown, computes_skipped, wide_slowdown);
 };
 
 struct MemoryLevel {

@@ -98,8 +98,16 @@ Work leave_out_unread(Work work, const std::string& op) {
 Timing roofline(const DeviceProfile& profile, const Work& work) {
   const bool on_cpu = work.on_cpu || !profile.accelerator;
   const Processor& processor = on_cpu ? profile.cpu : *profile.accelerator;
-  Timing timing{.source = time_source::roofline};
-  if (processor.spill_slowdown && !on_cpu) timing.spill = spilled_weights(profile.memory, work);
+  if (processor.wide_slowdown && work.precision == Precision::int16) {
+    Work narrow = work;
+    narrow.precision = Precision::int8;
+    for (double* bytes : {&narrow.input_bytes, &narrow.output_bytes}) *bytes /= 2;
+    Timing timing = roofline(profile, narrow);
+    for (Figure* figure : {&timing.time_us, &timing.cycles, &timing.kernel_cycles, &timing.io_cycles})
+      *figure = figure->value_or(0) * *processor.wide_slowdown;
+    return timing;
+  }
+  Timing timing{.source = time_source::roofline}; if (processor.spill_slowdown && !on_cpu) timing.spill = spilled_weights(profile.memory, work);
   const double mac_cycles = macs_spent(processor, work) / macs_per_cycle(processor, work.precision) *
                             (timing.spill ? processor.spill_slowdown.value_or(1) : 1);
   const double kernel_cycles =

@@ -19,8 +19,24 @@ Node& node_named(Graph& graph, const std::string& name) {
   return graph.nodes[&node_named(std::as_const(graph), name) - graph.nodes.data()];
 }
 
+NodeIndex::NodeIndex(Graph& graph) {
+  for (Node& node : graph.nodes) nodes_[node.name] = &node;
+}
+
+Node* NodeIndex::find(const std::string& name) const { return nodes_.contains(name) ? nodes_.at(name) : nullptr; }
+
 void become_identity(Node& node, size_t slot) {
   node = {.name = node.name, .op = "Identity", .inputs = {node.input(slot)}, .outputs = {node.outputs.front()}};
+}
+
+void become_cast(Node& node, DType dtype) {
+  become_identity(node);
+  node.op = "Cast";
+  node.attributes["to"] = static_cast<int64_t>(dtype);
+}
+
+void become_plain_product(Node& node) {
+  node = {.name = node.name, .op = "MatMul", .inputs = {node.input(0), node.input(1)}, .outputs = node.outputs};
 }
 
 void become_clamp(Graph& graph, NameMaker& names, Node& node, Bounds bounds) {

@@ -13,9 +13,23 @@ namespace layerscope {
 const Node& node_named(const Graph& graph, const std::string& name);
 Node& node_named(Graph& graph, const std::string& name);
 
+// Finds many nodes of one graph by their ids. Valid until nodes are added or removed.
+class NodeIndex {
+ public:
+  explicit NodeIndex(Graph& graph);
+  Node* find(const std::string& name) const;
+  Node& operator[](const std::string& name) const { return *nodes_.at(name); }
+
+ private:
+  std::unordered_map<std::string, Node*> nodes_;
+};
+
 // The node keeps its name and its result, and passes one of its inputs on.
 void become_identity(Node& node, size_t slot = 0);
-// Likewise, but it clamps its first input. `node` need not be among the graph's nodes yet.
+void become_cast(Node& node, DType dtype);
+// A MatMulNBits becomes the MatMul of its first two inputs, with its name and its result.
+void become_plain_product(Node& node);
+// Like `become_identity`, but it clamps its first input. `node` need not be among the graph's nodes yet.
 void become_clamp(Graph& graph, NameMaker& names, Node& node, Bounds bounds);
 // Gives a node a constant of its own as an input, under a name that starts with `name`.
 void set_input(Graph& graph, NameMaker& names, Node& node, size_t slot, const std::string& name, const Tensor& value);

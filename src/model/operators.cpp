@@ -32,15 +32,18 @@ std::vector<OperatorFamily> operator_table() {
       {reads_part | holds_codes, {"GatherBlockQuantized"}, "Gather"},
       {joins, {"Concat"}},
       {pads, {"Pad"}},
-      {resamples, {"Resize", "Upsample"}, "Resize"},
-      {pool | picks, {"MaxPool", "GlobalMaxPool"}, "MaxPool"},
-      {pool, {"AveragePool", "GlobalAveragePool"}, "AveragePool"},
+      {resamples | homogeneous, {"Resize", "Upsample"}, "Resize"},
+      {pool | picks | homogeneous, {"MaxPool", "GlobalMaxPool"}, "MaxPool"},
+      {pool | homogeneous, {"AveragePool", "GlobalAveragePool"}, "AveragePool"},
       {pool, {"LpPool", "GlobalLpPool"}},
       {averages, {"ReduceMean"}},
 
-      {pointwise, {"Abs", "Div", "Erf", "Exp", "Log", "Max", "Min", "Neg", "Pow", "Reciprocal", "Sqrt"}},
-      {pointwise | activation | clamps, {"Relu", "Clip"}, "Relu"},
-      {pointwise | activation | cheap_activation, {"LeakyRelu", "PRelu", "HardSwish"}},
+      {pointwise | divides, {"Div"}},
+{pointwise, {"Abs",  "Erf", "Exp", "Log", "Max", "Min", "Neg", "Pow", "Reciprocal", "Sqrt"}},
+      {pointwise | activation | clamps | homogeneous, {"Relu"}, "Relu"},
+{pointwise | activation | clamps, {"Clip"}, "Relu"},
+      {pointwise | activation | cheap_activation | homogeneous, {"LeakyRelu", "PRelu"}},
+{pointwise | activation | cheap_activation, {"HardSwish"}},
       {pointwise | activation, {"Elu", "Selu", "Celu", "Sigmoid", "HardSigmoid", "Swish", "Mish", "Gelu", "FastGelu"}},
       {pointwise | activation, {"Softplus", "Softsign", "Tanh"}},
       {pointwise | arithmetic | adds, {"Add"}},
@@ -49,10 +52,13 @@ std::vector<OperatorFamily> operator_table() {
       {pointwise | arithmetic | multiplies, {"Mul"}},
       {scales_channels | channels_first, {"BatchNormalization"}},
       {channels_first, {"InstanceNormalization", "GroupNormalization"}},
-      {channels_last | takes_bias, {"LayerNormalization"}},
+      {channels_last | takes_bias | normalizes, {"LayerNormalization"}},
+{softmax, {"Softmax"}},
+{chooses, {"Where"}},
       {channels_last, {"SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"}},
 
-      {convolution | plain_product | takes_bias, {"Conv", "ConvTranspose"}},
+      {convolution | plain_product | takes_bias, {"Conv"}},
+{convolution | plain_product | takes_bias | spreads, {"ConvTranspose"}},
       {convolution | takes_bias | takes_residual, {"FusedConv"}, "Conv"},
       {convolution | holds_codes | sums_integers, {"ConvInteger"}, "Conv"},
       {convolution | holds_codes, {"QLinearConv"}},
@@ -161,6 +167,13 @@ std::optional<Bounds> clamp_bounds(const Node* node, const Constants& constants)
     return given != nullptr && given->size() == 1 ? to_doubles(*given).front() : node->get(attribute, fallback);
   };
   return Bounds{bound(1, "min", -unbounded), bound(2, "max", unbounded)};
+}
+
+std::optional<Bounds> result_bounds(const Node* node, const Constants& constants) {
+  if (node == nullptr) return std::nullopt;
+  if (is(node, trait::softmax) || node->op == "Sigmoid" || node->op == "HardSigmoid") return Bounds{0, 1};
+  if (node->op == "Tanh" || node->op == "Erf" || node->op == "Softsign") return Bounds{-1, 1};
+  return clamp_bounds(node, constants);
 }
 
 std::optional<Bounds> telling_bounds(const Node* node, const Constants& constants) {

@@ -62,6 +62,13 @@ inline constexpr Traits random = 1ULL << 35;
 inline constexpr Traits selects = 1ULL << 36;  // The size of its result depends on the values.
 inline constexpr Traits ranks = 1ULL << 37;    // It gives the indices of extreme values.
 
+inline constexpr Traits homogeneous = 1ULL << 38;  // A positive gain on a channel comes out as the same gain.
+inline constexpr Traits normalizes = 1ULL << 39;  // By the data's own statistics, and then by a gain and an offset.
+inline constexpr Traits softmax = 1ULL << 40;
+inline constexpr Traits chooses = 1ULL << 41;  // Between two operands, by a condition.
+inline constexpr Traits spreads = 1ULL << 42;  // A transposed convolution.
+inline constexpr Traits divides = 1ULL << 43;
+
 inline constexpr Traits view = passes | reshapes;  // It costs nothing.
 inline constexpr Traits rearranges = view | transposes;
 inline constexpr Traits product = convolves | multiplies_matrices;
@@ -97,7 +104,9 @@ struct Bounds {
 };
 // What a Relu or Clip lets through; empty for any other node, or none. An end that is not fixed is infinite.
 std::optional<Bounds> clamp_bounds(const Node* node, const Constants& constants);
-// The same, and for a function that levels off, such as Sigmoid, the inputs beyond which its result hardly changes.
+// The same, and for a function such as Sigmoid or Softmax, all that it can give.
+std::optional<Bounds> result_bounds(const Node* node, const Constants& constants);
+// Like `clamp_bounds`, and for a function that levels off, such as Sigmoid, the inputs beyond which its result hardly changes.
 std::optional<Bounds> telling_bounds(const Node* node, const Constants& constants);
 
 }  // namespace layerscope

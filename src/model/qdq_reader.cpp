@@ -1,6 +1,7 @@
 #include "model/qdq_reader.h"
 
 #include "tensor/convert.h"
+#include "tensor/small_float.h"
 
 namespace layerscope {
 namespace {
@@ -28,13 +29,18 @@ const std::string& codes_of(const Node& conversion) {
 }
 
 std::optional<Encoding> encoding_of(const Node& conversion, const Constants& constants, DType codes) {
+  const std::optional<Encoding> encoding = any_encoding_of(conversion, constants, codes);
+  return encoding && is_integer(encoding->dtype) ? encoding : std::nullopt;
+}
+
+std::optional<Encoding> any_encoding_of(const Node& conversion, const Constants& constants, DType codes) {
   const Tensor* scale = constants(conversion.input(1));
   const Tensor* zero_point = constants(conversion.input(2));
   if (scale == nullptr || scale->size() == 0 || (zero_point == nullptr && !conversion.input(2).empty())) {
     return std::nullopt;
   }
   if (zero_point != nullptr) codes = zero_point->dtype();
-  if (!is_integer(codes)) return std::nullopt;
+  if (!is_integer(codes) && !is_small_float(codes)) return std::nullopt;
   return Encoding{.dtype = codes,
                   .scale = to_doubles(*scale),
                   .zero_point = zero_point != nullptr ? to_int64s(*zero_point) : std::vector<int64_t>{0},

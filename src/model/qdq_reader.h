@@ -16,6 +16,8 @@ const std::string& codes_of(const Node& conversion);
 // Of a QuantizeLinear or DequantizeLinear, unless it is computed at run time. `codes` is their type, for a node that
 // has no zero point to tell it.
 std::optional<Encoding> encoding_of(const Node& conversion, const Constants& constants, DType codes);
+// The same for codes that may be small floats, whose steps are not even.
+std::optional<Encoding> any_encoding_of(const Node& conversion, const Constants& constants, DType codes);
 // Of the constant second input of an integer product. Its scale may sit in a Mul after the sums.
 std::optional<Encoding> integer_weight_encoding(const Node& product, const Topology& topology,
                                                 const Constants& constants);

@@ -5,6 +5,7 @@
 #include "model/edits.h"
 #include "model/qdq_reader.h"
 #include "tensor/convert.h"
+#include "base/integers.h"
 
 namespace layerscope {
 namespace {
@@ -14,15 +15,16 @@ constexpr int64_t first_qdq_opset = 10;
 // Older files must list every constant as an input too.
 constexpr int64_t first_ir_with_plain_constants = 4;
 
-// The rounding in tensor/encoding.h is float32's, which cannot tell neighbouring int32 codes apart.
+
+
+}  // namespace
+
 Tensor stored_codes(const Tensor& real, const Encoding& encoding) {
   if (encoding.dtype != DType::i32) return quantize(real, encoding);
   std::vector<double> values = to_doubles(real);
   for (size_t i = 0; i < values.size(); ++i) values[i] /= encoding.scale[i % encoding.scale.size()];
   return convert(Tensor::from(real.shape(), values), DType::i32);
 }
-
-}  // namespace
 
 QdqWriter::QdqWriter(Graph graph) : graph_(std::move(graph)), names_(graph_) {
   if (graph_.ir_version < first_ir_with_plain_constants) graph_.constant_inputs.clear();
@@ -92,6 +94,31 @@ void QdqWriter::set_constant(Node& node, size_t slot, const std::string& name, c
   if (encoding)
     node.inputs[slot] =
         add_decoding(node.inputs[slot], fresh(name + "_dequantized"), *encoding, real.shape()).outputs[0];
+}
+
+void QdqWriter::set_packed_weights(Node& product, const std::string& name, const Tensor& real, const Encoding& encoding) {
+  const int64_t bits = bit_width(encoding.dtype);
+  const int64_t columns = real.shape().at(1);
+  const int64_t blocks = std::ssize(encoding.scale) / columns;
+  // Each column's codes lie together, filled up to `width`.
+  const auto packed = [&](const Tensor& codes, int64_t width) {
+    Tensor bytes = Tensor::zeros(DType::u8, {columns, divide_up(width * bits, 8)});
+    const std::span<uint8_t> out = bytes.mutable_values<uint8_t>();
+    const std::span<const uint8_t> in = codes.values<uint8_t>();
+    for (int64_t i = 0; i < std::ssize(in); ++i) {
+      const int64_t bit = i / columns * bits;
+      out[i % columns * bytes.shape()[1] + bit / 8] |= in[i] << (bit % 8);
+    }
+    return bytes;
+  };
+  std::vector<uint8_t> zero_points(encoding.scale.size());
+  for (size_t i = 0; i < zero_points.size(); ++i) zero_points[i] = static_cast<uint8_t>(encoding.zero_point_at(i));
+  const Tensor scales = transpose(convert(Tensor::from({blocks, columns}, encoding.scale), DType::f32), {1, 0});
+  const Tensor codes = packed(quantize(real, encoding), blocks * encoding.block_size);
+  set_input(graph_, names_, product, 1, name + "_packed", codes.reshaped({columns, blocks, encoding.block_size * bits / 8}));
+  set_input(graph_, names_, product, 2, name + "_scales", scales);
+  set_input(graph_, names_, product, 3, name + "_zero_points", packed(Tensor::from({blocks, columns}, zero_points), blocks));
+  product.attributes["bits"] = bits;
 }
 
 Graph QdqWriter::finish() && {

@@ -9,6 +9,9 @@
 
 namespace layerscope {
 
+// The codes of a constant. Unlike `quantize`, this tells neighbouring int32 codes apart.
+Tensor stored_codes(const Tensor& real, const Encoding& encoding);
+
 // The first of ONNX's opsets whose QuantizeLinear and DequantizeLinear have an axis, and 16-bit codes.
 inline constexpr int64_t per_channel_opset = 13;
 inline constexpr int64_t sixteen_bit_opset = 21;
@@ -32,6 +35,9 @@ class QdqWriter {
   // Gives a node a constant input, stored in `encoding` or else as it is. Its name starts with `name`.
   void set_constant(Node& node, size_t slot, const std::string& name, const Tensor& real,
                     const std::optional<Encoding>& encoding);
+
+  // Gives a MatMulNBits other weights, in MatMul's layout: unsigned codes of 4 or 8 bits, in blocks along the rows.
+  void set_packed_weights(Node& product, const std::string& name, const Tensor& real, const Encoding& encoding);
 
   // Sorts the nodes and drops what is no longer used.
   Graph finish() &&;

@@ -97,6 +97,13 @@ Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, con
   }
   for (size_t i = 0; i < ranges.size(); ++i) {
     const auto [lowest, highest] = ranges[i];
+    // Integer convolutions take one zero point for all channels, so unsigned codes are centred.
+    if (asymmetric && ranges.size() > 1) {
+      const double middle = std::ceil(highest_code / 2);
+      encoding.scale.push_back(usable_scale(std::max(std::max(highest, -lowest) / (middle - 1), floors[i]), rule.scales));
+      encoding.zero_point.push_back(std::llround(middle));
+      continue;
+    }
     const double span = asymmetric ? highest - lowest : std::max(highest, -lowest);
     const double scale = usable_scale(std::max(span / highest_code, floors[i]), rule.scales);
     encoding.scale.push_back(scale);
@@ -123,6 +130,18 @@ Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weig
     encoding.scale.push_back(static_cast<float>(input_scale * weights.scale[i % weights.scale.size()]));
   }
   return encoding;
+}
+
+std::optional<Encoding> accumulator_encoding(const Tensor& bias, const Encoding& input, const Encoding& weights) {
+  if (!input.is_per_tensor() || !is_integer(weights.dtype) || weights.block_size > 0 || bias.shape().size() != 1 ||
+      bias.size() % weights.scale.size() != 0)
+    return std::nullopt;
+  const std::vector<double> least = least_weight_scales(bias, input.scale[0]);
+  for (size_t c = 0; c < least.size(); ++c) {
+    // A scale that was made to fit has since been rounded to float32.
+    if (least[c] > weights.scale[c % weights.scale.size()] * (1 + 1e-6)) return std::nullopt;
+  }
+  return bias_encoding(bias.size(), input.scale[0], weights);
 }
 
 ProductEncodings product_encodings(const Node& node, const Tensor& weights, const Tensor* bias,

@@ -36,6 +36,9 @@ std::vector<double> least_weight_scales(const Tensor& bias, double input_scale);
 // An accumulator's: int32, in steps of the input's scale times the weights'.
 Encoding bias_encoding(size_t channels, double input_scale, const Encoding& weights);
 
+// The same for a bias beside weights whose encoding is given. Empty if the accumulator cannot hold it so.
+std::optional<Encoding> accumulator_encoding(const Tensor& bias, const Encoding& input, const Encoding& weights);
+
 // How a product's weights and bias are stored.
 struct ProductEncodings {
   Encoding weights;

@@ -24,17 +24,21 @@ std::string point_line(const RepairPoint& point, GoalColumn column) {
   const std::string sqnr = point.sqnr_db     ? fmt::format("{:.1f} dB", *point.sqnr_db)
                            : point.identical ? "identical"
                                              : "not finite";
-  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%\n", point.label, sqnr, figure,
-                     share_cell(point.int8_mac_share), point.cost);
+  const std::string measured = point.measured_cost ? fmt::format("  (measured: {:.0f}%)", *point.measured_cost) : "";
+  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%{}\n", point.label, sqnr, figure,
+                     share_cell(point.int8_mac_share), point.cost, measured);
 }
 
-std::string change_lines(const std::vector<Change>& changes, const ShortNames& names) {
+std::string change_lines(const Repair& repair, const ShortNames& names) {
+  const std::vector<Change>& changes = repair.changes;
   if (changes.empty()) return "";
-  std::string text = fmt::format("\nChanges\n  {:>9} {:>7}\n", "gain", "time");
+  std::string text = fmt::format("\nChanges, with their gain in {}\n  {:>7} {:>7}\n", repair.gain_unit, "gain", "time");
   for (size_t i = 0; i < std::min(changes.size(), most_changes_listed); ++i) {
     const Change& change = changes[i];
-    text += wrapped(fmt::format("  {:>+6.1f} dB {:>+6.1f}%  ", change.gain_db.value_or(0), change.cost),
-                    names.of(change.tensor) + ": " + names.within(change.description));
+    const std::string others = change.tensors.size() > 1 ? " and others" : "";
+    text +=
+        wrapped(fmt::format("  {:>+7.2f} {:>+6.1f}%  ", change.gain.value_or(change.gain_db.value_or(0)), change.cost),
+                names.of(change.tensor) + others + ": " + names.within(change.description));
   }
   if (changes.size() > most_changes_listed)
     text += fmt::format("  and {} more in the report\n", changes.size() - most_changes_listed);
@@ -57,7 +61,7 @@ std::string format_repair_summary(const Result& result) {
                       "MACs in 8 bits", "est. time");
   text += point_line(repair.before, column) + point_line(repair.after, column);
   if (repair.default_run) text += point_line(*repair.default_run, column);
-  text += change_lines(repair.changes, names) + format_task_readings(result, names) + "\nNotes\n";
+  text += change_lines(repair, names) + format_task_readings(result, names) + "\nNotes\n";
   for (const Note& note : result.notes) text += wrapped("  - ", names.within(note.text));
   const std::string spent = count_of(static_cast<size_t>(repair.evaluations), "evaluation");
   return printable(text + "\n" + wrapped("", fmt::format("{} ({})", names.within(repair.verdict), spent)));

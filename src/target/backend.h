@@ -35,12 +35,14 @@ struct ExportedChange {
   bool of_weights = false;
   bool to_float = false;
   std::string tensor;
-  std::string node;                  // The node that begins its layer.
-  std::string layer;                 // The tensor that ends it.
-  std::vector<std::string> readers;  // The nodes that multiply this activation by weights.
-  std::vector<std::string> encoded;  // The tensors that get `encoding`.
-  std::optional<Encoding> encoding;  // Empty for float.
+  std::string node;                                     // The node that begins its layer.
+  std::string layer;                                    // The tensor that ends it.
+  std::vector<std::pair<std::string, size_t>> readers;  // The nodes that take these values, and as which input.
+  std::vector<std::string> encoded;                     // The tensors that get `encoding`.
+  std::optional<Encoding> encoding;                     // Empty for float.
   bool symmetric = false;
+  bool by_extremes = false;     // Its range is from the minimum to the maximum, where the converter had clipped it.
+  bool in_float_model = false;  // The change is made in the float model that `fix` writes for converters.
 };
 using Exporter = std::string (*)(const std::vector<ExportedChange>&);
 

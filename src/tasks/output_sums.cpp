@@ -42,7 +42,7 @@ OutputSums OutputSums::of(const Figures& figures) {
   const Figure sqnr_db = figures.sqnr_db ? figures.sqnr_db : figures.finite_sqnr_db;
   const double differing = static_cast<double>(figures.mismatches) / std::max<double>(figures.elements, 1);
   return {.signal = 1,
-          .error = sqnr_db ? std::pow(10, -*sqnr_db / 10) : differing,
+          .error = sqnr_db ? db_to_share(*sqnr_db) : differing,
           .lost = figures.non_finite_mismatches > 0,
           .non_finite = figures.target_non_finite > 0,
           .reshaped = figures.shape_mismatches > 0};
@@ -65,6 +65,8 @@ double OutputSums::share() const {
 double OutputSums::noise() const {
   return non_finite ? broken_noise : std::clamp(share(), reshaped ? 1.0 : 0.0, broken_noise);
 }
+
+double db_to_share(double sqnr_db) { return std::pow(10, -sqnr_db / 10); }
 
 Figure share_to_db(double share) { return share > 0 ? Figure(0.0 - 10 * std::log10(share)) : std::nullopt; }
 

@@ -31,5 +31,6 @@ struct OutputSums {
 
 // A share of the signal's energy as an SQNR; empty for no error.
 Figure share_to_db(double share);
+double db_to_share(double sqnr_db);
 
 }  // namespace layerscope

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "fix/edits.h"
+#include "fix/editor.h"
 #include "fix/goal.h"
 #include "model/network.h"
 #include "runtime/evaluate.h"
@@ -33,8 +33,8 @@ TEST_F(FixSites, RoundingsThatOnlyMovesSeparateAreOneSite) {
 
 TEST_F(FixSites, NoEditGivesTheTargetAndAllInFloatTheReference) {
   EXPECT_NE(output_of(target), output_of(reference));
-  EXPECT_EQ(output_of(apply_edits(model, {})), output_of(target));
-  EXPECT_EQ(output_of(apply_edits(model, all_in_float(model))), output_of(reference));
+  EXPECT_EQ(output_of(graph_to_run(model, {})), output_of(target));
+  EXPECT_EQ(output_of(graph_to_run(model, all_in_float(model))), output_of(reference));
 }
 
 TEST(FixGoal, TheWorstOutputDecides) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "backends/dumps/manifest.h"
 #include "backends/horizon/board_dumps.h"
 #include "backends/horizon/layers.h"
@@ -10,6 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "model/topology.h"
 #include "result/repair.h"
 #include "target/backend.h"
 
@@ -42,11 +44,16 @@ bool names_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-// Without the build's own files, which may lie among them.
+// Without the build's own files and its calibration data, which may lie among them.
 std::vector<DumpFile> dumps_in(const std::vector<Path>& folders, const BuildPaths& paths) {
   std::vector<DumpFile> files = list_dump_files(folders);
+  NameSet calibration;
+  for (const Path& log : paths.logs) {
+    for (const std::string& name : calibration_folders(read_text(log))) calibration.insert(name);
+  }
   std::erase_if(files, [&](const DumpFile& file) {
     const Path path = folders.front() / file.file;
+    if (calibration.contains(folder_name(path.parent_path()))) return true;
     const auto is_its_model = [&](const Path& quant_info) {
       return path.string() == replace_all(quant_info.string(), quant_info_ending, ".bin");
     };
@@ -147,12 +154,15 @@ std::vector<std::shared_ptr<Target>> open_horizon(const TargetRequest& request) 
   return stages;
 }
 
+// The converter sets a tensor's width by what its readers ask for.
 std::string export_node_info(const std::vector<ExportedChange>& changes) {
   Json nodes = Json::object();
   for (const ExportedChange& change : changes) {
     if (change.kind != change_kind::sixteen_bits) continue;
-    nodes[change.node].update({{"ON", "BPU"}, {change.of_weights ? "InputType" : "OutputType", "int16"}});
-    for (const std::string& reader : change.readers) nodes[reader].update({{"ON", "BPU"}, {"InputType0", "int16"}});
+    if (change.readers.empty()) nodes[change.node]["OutputType"] = "int16";
+    // It knows numbers for the first two inputs only.
+    for (const auto& [reader, slot] : change.readers)
+      nodes[reader][slot < 2 ? fmt::format("InputType{}", slot) : "InputType"] = "int16";
   }
   for (const ExportedChange& change : changes) {
     if (change.to_float) nodes[change.node] = {{"ON", "CPU"}};
@@ -160,12 +170,13 @@ std::string export_node_info(const std::vector<ExportedChange>& changes) {
   nodes.erase("");
   std::string entries;
   for (const auto& [node, keys] : nodes.items()) {
-    if (keys.contains("InputType")) keys.erase("InputType0");
+    if (keys.contains("InputType")) keys = {{"InputType", "int16"}};
     // JSON is YAML too.
     entries += "\n    " + yaml_string(node) + ": " + replace_all(replace_all(dump_json(keys), ":", ": "), ",", ", ");
   }
+  const bool by_extremes = std::ranges::any_of(changes, &ExportedChange::by_extremes);
   return precision_export_header(changes) + "model_parameters:\n  node_info:" + (entries.empty() ? " {}" : entries) +
-         "\n";
+         "\n" + (by_extremes ? "calibration_parameters:\n  calibration_type: max\n  max_percentile: 1.0\n" : "");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/io.h"
 #include "base/text.h"
 
 namespace layerscope::horizon {
@@ -145,6 +146,18 @@ MapperLog parse_mapper_log(std::string_view text) {
     }
   }
   return log;
+}
+
+std::vector<std::string> calibration_folders(std::string_view text) {
+  constexpr std::string_view key = "cal_data_dir";
+  std::vector<std::string> names;
+  for (const std::string_view line : split_lines(text)) {
+    const size_t at = line.find(key);
+    const std::string_view rest = at == absent ? "" : trim(line.substr(at + key.size()));
+    if (!rest.starts_with(':')) continue;
+    for (const std::string_view path : split(rest.substr(1), ';')) names.push_back(folder_name(trim(path)));
+  }
+  return names;
 }
 
 }  // namespace layerscope::horizon

@@ -37,5 +37,7 @@ struct MapperLog {
 // These take decoded text.
 bool looks_like_mapper_log(std::string_view text);
 MapperLog parse_mapper_log(std::string_view text);
+// The names of the folders that any run in the log took its calibration data from.
+std::vector<std::string> calibration_folders(std::string_view text);
 
 }  // namespace layerscope::horizon

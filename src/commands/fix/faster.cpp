@@ -13,6 +13,10 @@ Result fix_speed(const FixOptions& options, Progress& progress, const InspectHoo
   constexpr size_t most_checked_samples = 16;
   if (!options.target.empty() || options.min_sqnr || options.min_agreement || options.max_drop)
     fail("--faster rewrites the float model alone: give no target and no goal, and quantize faster.onnx afterwards");
+  const FixOptions plain;
+  if (options.budget != plain.budget || options.max_bits != plain.max_bits || !options.labels.empty() ||
+      !options.task.empty())
+    fail("--faster searches for no goal, so it has no use for --budget, --max-bits, --labels or --task");
   check_writable(options.output);
   const QuantizeOptions rules = quantize_options(options.settings);
   const Graph model = load_reference(options.model);

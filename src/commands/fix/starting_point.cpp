@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "backends/builtin/options.h"
 #include "backends/encodings/completed_target.h"
 #include "base/error.h"
 #include "commands/backends.h"
 #include "commands/open_job.h"
+#include "hardware/profile.h"
 
 namespace layerscope {
 namespace {
@@ -57,7 +59,14 @@ std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& st
   if (device.run.failure) fail_device("{}", *device.run.failure);
   if (device.samples > 0) start.device_findings = device.findings;
   start.known_us = device_times(device);
-  return make_completed_target(encodings_in(device), request);
+  if (device.device && !setting(request.settings, builtin_option::device_profile))
+    start.profile = find_built_in_profile(*device.device);
+  // A stage that can be run has every rounding that the converter chose.
+  const auto stage = std::ranges::find(targets.rbegin(), targets.rend(), TargetForm::graph,
+                                       [](const auto& target) { return target->info().form(); });
+  if (stage == targets.rend()) return make_completed_target(encodings_in(device), request);
+  if (!info.has_values()) start.device_findings.reset();
+  return *stage;
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ struct StartingPoint {
   // Set where that target only simulates a device whose own tensors were diagnosed.
   std::optional<std::vector<Finding>> device_findings;
   std::map<std::string, double> known_us;  // The device's time for each layer, by the reference's node.
+  std::optional<std::string> profile;      // The built-in one of that device, unless the user names another.
   std::vector<ModelFile> models;
   Notes notes;
 };

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "speed/findings/causes.h"
 #include "speed/findings/other_forms.h"
+#include "tasks/output_sums.h"
 
 namespace layerscope::speed {
 namespace {
@@ -38,8 +39,6 @@ double rate_of(const Entry& entry) {
   const double width = static_cast<double>(std::clamp<int64_t>(entry.layer->bits.value_or(8), 8, 16)) / 8;
   return cost > 0 ? static_cast<double>(entry.layer->macs.value_or(0)) * width * width / cost : 0;
 }
-
-double error_of(double db) { return std::pow(10, -db / 10); }
 
 // What each tensor's own error would leave at the outputs. Where that was not measured, the most sensitive stands in.
 std::map<std::string, double> impacts_db(const Result& result) {
@@ -87,13 +86,13 @@ Findings find_poor_shapes(Timetable& table) {
 Findings find_needless_bits(Timetable& table) {
   const std::map<std::string, double> impacts = impacts_db(table.result());
   const Figure outputs_db = table.result().stages.empty() ? std::nullopt : table.result().stages.back().sqnr_db;
-  const double allowed = std::max(harmless_error, outputs_db ? error_of(*outputs_db) / 4 : 0);
+  const double allowed = std::max(harmless_error, outputs_db ? db_to_share(*outputs_db) / 4 : 0);
   double added = 0;
   std::vector<Entry*> group;
   for (Entry* entry : table.where([](const Entry& one) { return one.share > 0 && one.layer->macs > 0; })) {
     const auto impact = impacts.find(entry->layer->tensor.value_or(""));
-    if (impact == impacts.end() || added + error_of(impact->second - eight_bits_db) > allowed) continue;
-    added += error_of(impact->second - eight_bits_db);
+    if (impact == impacts.end() || added + db_to_share(impact->second - eight_bits_db) > allowed) continue;
+    added += db_to_share(impact->second - eight_bits_db);
     group.push_back(entry);
   }
   if (group.empty()) return {};
