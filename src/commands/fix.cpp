@@ -288,7 +288,7 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   const RepairedModel repaired = repair_model(request);
 
   Job after = job;
-  after.targets = {make_onnx_target(repaired.graph, fixed_name, {}, reference.inputs)};
+  after.targets = {make_onnx_target(repaired.inlined_graph, fixed_name, {}, reference.inputs)};
   after.diagnose = options.diagnose;
   after.timing = options.timing;
   Result result = inspect_on(after, split.held_out);

@@ -87,8 +87,8 @@ Job open_job(const InspectOptions& options, Progress& progress, const InspectHoo
     request.location = locations.back();
     job.samples = request.samples = hooks.samples ? hooks.samples : samples_for(options, request);
     // A provider is asked about the model as it stands.
-    if (job.samples && hooks.branches == Branches::inlined && !setting(options.settings, "provider-library")) {
-      request.branches = Branches::inlined;
+    if (job.samples && hooks.branches != Branches::kept && !setting(options.settings, "provider-library")) {
+      request.branches = hooks.branches;
       job.graph_target = [](Graph body, const std::string& name) { return make_onnx_target(std::move(body), name); };
       job.reference = request.reference =
           std::make_shared<const Graph>(with_steady_branches(*job.reference, *job.samples, job.state));

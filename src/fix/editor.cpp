@@ -141,7 +141,11 @@ Graph graph_to_save(const EditableModel& model, const Edits& edits) {
       needed = std::max(needed, per_channel_opset);
   }
   const auto edited = [&](Graph graph) {
-    return with_half_nodes(Editor(model, edits, std::move(graph), Purpose::save).edit());
+    Graph saved = with_half_nodes(Editor(model, edits, std::move(graph), Purpose::save).edit());
+    for (Node& node : saved.nodes) {
+      if (is(node, trait::holds_codes)) node.attributes.merge(saved.inexact_attributes[node.name]);
+    }
+    return saved;
   };
   if (model.graph.opset() >= needed) return edited(model.graph);
   try {

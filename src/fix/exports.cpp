@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fix/branches.h"
 #include "fix/editor.h"
 #include "model/edits.h"
 #include "result/repair.h"
@@ -123,13 +124,14 @@ std::optional<Graph> repaired_float_model(const EditableModel& model, const Edit
     }
   }
   bypass_identities(graph, encoders);
-  take_reference_names(graph, model, tensors);
+  // Names are how its nodes find their branches.
+  if (!graph.branching) take_reference_names(graph, model, tensors);
   // Converters refuse operator sets that they do not know, used or not.
   std::erase_if(graph.opsets, [&](const auto& entry) {
     const auto may_use = [&](const Node& node) { return node.domain == entry.first || nested_node_count(node) > 0; };
     return !entry.first.empty() && std::ranges::none_of(graph.nodes, may_use);
   });
-  return graph;
+  return with_all_branches(std::move(graph));
 }
 
 }  // namespace layerscope

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "fix/branches.h"
 #include "fix/changes.h"
 #include "fix/default_run.h"
 #include "fix/editor.h"
@@ -42,6 +44,12 @@ std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
   if (goal.min_agreement && accuracy.agreement)
     text += fmt::format(" with {:.1f}% top-1 agreement", 100 * *accuracy.agreement);
   return text;
+}
+
+Graph whole_model(const Graph& edited) {
+  std::optional<Graph> whole = with_all_branches(edited);
+  if (!whole) fail("{}: cannot put the repairs back into the model's branches", edited.origin);
+  return std::move(*whole);
 }
 
 std::string gain_unit(const Goal& goal, const Accuracy& accuracy) {
@@ -83,7 +91,8 @@ class Repairer {
     if (repair.goal_met && !goal_.is_met_by(search_.held_out())) note_held_out_shortfall();
     if (const Accuracy accuracy = all(); repair.max_drop && worst_task(accuracy.tasks) != nullptr)
       result_.notes.fact("With the fixed model, on all samples, {}.", describe_task(*worst_task(accuracy.tasks)));
-    result_.graph = saved().graph;
+    result_.graph = saved().whole;
+    result_.inlined_graph = saved().graph;
     result_.model = state().model;
     result_.raised = state().raised;
     return std::move(result_);
@@ -94,11 +103,15 @@ class Repairer {
   struct Saved {
     int64_t id = 0;
     Graph graph;
+    Graph whole;
     DefaultRun run;
     std::optional<Accuracy> on_all_samples;
 
     Saved(const SearchState& state, const Judge& held_out)
-        : id(state.id), graph(graph_to_save(*state.model, state.raised)), run(graph, held_out) {}
+        : id(state.id),
+          graph(graph_to_save(*state.model, state.raised)),
+          whole(whole_model(graph)),
+          run(whole, held_out) {}
   };
 
   const SearchState& state() const { return search_.state(); }
@@ -106,7 +119,7 @@ class Repairer {
   Saved& saved() { return saved_ && saved_->id == state().id ? *saved_ : saved_.emplace(state(), *request_.held_out); }
   const DefaultRun& starting_run() {
     return starting_run_ ? *starting_run_
-                         : starting_run_.emplace(graph_to_save(*request_.model, {}), *request_.held_out);
+                         : starting_run_.emplace(whole_model(graph_to_save(*request_.model, {})), *request_.held_out);
   }
 
   // The goal for the search samples, as they stand for all.
@@ -262,7 +275,7 @@ class Repairer {
   }
 
   void offer_seven_bits(const Accuracy& fused) {
-    Graph graph = graph_to_save(*state().model, with_seven_bit_weights(*state().model, state().raised));
+    Graph graph = whole_model(graph_to_save(*state().model, with_seven_bit_weights(*state().model, state().raised)));
     const Accuracy narrowed = DefaultRun(graph, *request_.held_out).accuracy.value_or(fused);
     if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) {
       result_.notes.gap(

@@ -35,6 +35,7 @@ struct RepairRequest {
 
 struct RepairedModel {
   Graph graph;
+  Graph inlined_graph;                   // As the samples run it.
   std::optional<Graph> seven_bit_graph;  // Offered where this CPU's kernels saturate.
   std::shared_ptr<const EditableModel> model;
   Edits raised;

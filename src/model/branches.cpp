@@ -5,13 +5,10 @@
 #include "model/topology.h"
 
 namespace layerscope {
-namespace {
 
 std::shared_ptr<const Graph> branch_of(const Node& node, bool condition) {
-  return node.get<std::shared_ptr<const Graph>>(condition ? "then_branch" : "else_branch", nullptr);
+  return node.get<std::shared_ptr<const Graph>>(branch_attribute(condition), nullptr);
 }
-
-}  // namespace
 
 bool can_inline(const Node& node) {
   const auto is_plain = [&](bool condition) {

@@ -61,6 +61,12 @@ struct ValueInfo {
 
 using ValueInfos = std::map<std::string, ValueInfo>;
 
+// A model as it was before some of its Ifs were replaced by a branch.
+struct Branching {
+  std::shared_ptr<const Graph> whole;
+  std::vector<std::pair<std::string, bool>> choices;  // Each If and its condition, in the order of replacing.
+};
+
 // An ONNX model, or a body inside one. Copies are cheap, as they share their constants' elements.
 struct Graph {
   std::string name;
@@ -83,6 +89,9 @@ struct Graph {
   std::string sha256;                            // Of the file.
   std::vector<std::string> weight_files;         // The paths of those beside it.
   Notes notes;                                   // What loading had to change.
+  std::optional<Branching> branching;
+  // By node: the attributes that trade accuracy for speed, which the exact form leaves out.
+  std::map<std::string, std::map<std::string, Attribute>> inexact_attributes;
 
   int64_t opset() const;
   const ValueInfo* find_input(const std::string& tensor) const;

@@ -55,7 +55,8 @@ class ExactRewriter {
   void rewrite() {
     for (Node& node : std::exchange(graph_->nodes, {})) {
       rewrite_bodies(node);
-      if (node.op == "MatMulNBits") node.attributes.erase("accuracy_level");
+      if (node.op == "MatMulNBits" && node.attributes.contains("accuracy_level"))
+        graph_->inexact_attributes[node.name].insert(node.attributes.extract("accuracy_level"));
       if (integer_operands.contains(node.op)) make_unsigned(node);
       if (node.op == "QuantizeLinear") quantize_in_float32(node);
       if (!expand_qlinear(node)) emit_rounding_half(std::move(node));

@@ -77,9 +77,11 @@ Graph with_steady_branches(const Graph& model, const SampleSource& samples, cons
         continue;
       }
       prune_keeping_inputs(graph);
+      Branching& branching = graph.branching.emplace(std::make_shared<const Graph>(model));
+      for (const Choice& choice : choices) branching.choices.emplace_back(choice.node, choice.taken);
       graph.notes.fact(
           "{}: {} went the same way for every sample, so the branch taken was examined in place of each. The figures, "
-          "and any model saved, are for those branches alone.",
+          "and any quantized.onnx, are for those branches alone.",
           model.origin, count_of(choices.size(), "If node"));
       return graph;
     }

@@ -12,8 +12,8 @@
 
 namespace layerscope {
 
-// What becomes of an If that goes the same way for every sample.
-enum class Branches : uint8_t { kept, inlined };
+// Whether an If that goes the same way for every sample is replaced by that branch, and other bodies are looked into.
+enum class Branches : uint8_t { kept, steady_inlined, inlined };
 
 struct TargetRequest {
   std::string location;                    // As the user typed it: a path or a URL. Empty when no target was named.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "commands/backends.h"
 #include "commands/open_job.h"
+#include "fix/branches.h"
 #include "hardware/profile.h"
 
 namespace layerscope {
@@ -69,9 +70,7 @@ std::shared_ptr<Target> editable_target(TargetRequest request, StartingPoint& st
   return *stage;
 }
 
-}  // namespace
-
-StartingPoint open_starting_point(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
+StartingPoint open_with(Branches branches, const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
   std::error_code ignored;
   if (std::filesystem::is_directory(options.model, ignored)) {
     fail("{}: found a folder, expected the float ONNX model", options.model);
@@ -88,11 +87,11 @@ StartingPoint open_starting_point(const FixOptions& options, Progress& progress,
                                .gates = {.max_drop = options.max_drop}};
   Job opened;  // For its targets, which may be a device's that the starting model only simulates.
   const auto target = [&](const TargetRequest& request) { return editable_target(request, start, opened); };
-  // The fixed model must still have all its branches.
+
   start.job = open_job(opening, progress,
                        {.samples = hooks.samples,
                         .target = target,
-                        .branches = Branches::kept,
+                        .branches = branches,
                         .metric_name = hooks.metric_name,
                         .metric = hooks.metric});
   opened.targets.push_back(start.job.targets.back());
@@ -100,6 +99,18 @@ StartingPoint open_starting_point(const FixOptions& options, Progress& progress,
   for_targets.erase(builtin_option::weight_scales);  // It also bounds the repairs.
   start.notes.add(unused_settings(opened, for_targets));
   start.models.insert(start.models.begin(), {"reference", start.job.reference->origin, start.job.reference->sha256});
+  return start;
+}
+
+}  // namespace
+
+StartingPoint open_starting_point(const FixOptions& options, Progress& progress, const InspectHooks& hooks) {
+  StartingPoint start = open_with(Branches::steady_inlined, options, progress, hooks);
+  // The fixed model must still have all its branches.
+  const Graph& target = *start.job.targets.back()->info().graph;
+  if (!target.branching || with_all_branches(target)) return start;
+  start = open_with(Branches::kept, options, progress, hooks);
+  start.notes.gap("A layer reaches across the end of an If's branch, so nothing inside the branches was repaired.");
   return start;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "fix/branches.h"
 #include "fix/structure/weight_rows.h"
 #include "model/channels.h"
 #include "tensor/convert.h"
@@ -52,7 +53,9 @@ class GroupFinder::Flood {
       if (!visit(std::string(waiting_[next]))) return std::nullopt;
     }
     // A product of two of them would get the gain twice.
-    const auto squares = [&](const Node* node) { return axes_.contains(node->input(0)) && axes_.contains(node->input(1)); };
+    const auto squares = [&](const Node* node) {
+      return axes_.contains(node->input(0)) && axes_.contains(node->input(1));
+    };
     if (std::ranges::any_of(gated_, squares) || group_.added.size() > most_added_steps) return std::nullopt;
     return std::move(group_);
   }
@@ -73,11 +76,12 @@ class GroupFinder::Flood {
 
   bool visit(const std::string& tensor) {
     const Node* maker = finder_.topology_.producer(tensor);
-    if (maker == nullptr || finder_.model_.folded.is_output(tensor) || !cross(*maker, tensor, true)) return false;
+    if (maker == nullptr || finder_.pinned_.contains(tensor) || !cross(*maker, tensor, true)) return false;
     for (const Node* reader : finder_.topology_.consumers(tensor)) {
       if (is(reader, trait::reads_shape)) continue;
       // With steps to add, the gain is taken out as soon as it can be.
-      const bool goes_on = !may_add_ || converts(reader) || is(reader, trait::rearranges | trait::product) || axes_.contains(reader->outputs[0]);
+      const bool goes_on = !may_add_ || converts(reader) || is(reader, trait::rearranges | trait::product) ||
+                           axes_.contains(reader->outputs[0]);
       if (goes_on && cross(*reader, tensor, false)) continue;
       if (!may_add_ || !bodies_of(*reader).empty() || converts(reader)) return false;
       for (size_t slot = 0; slot < reader->inputs.size(); ++slot) {
@@ -139,7 +143,8 @@ class GroupFinder::Flood {
   bool take_product(const Node& node, const std::string& tensor, bool is_made) {
     const Tensor* weights = constant(node, 1);
     const bool fits = is(node, trait::convolves) ? axes_.at(tensor) == 1 : trailing(tensor) == 0;
-    if (!fits || weights == nullptr || !WeightRows::of(node, weights->shape()) || (!is_made && node.input(0) != tensor)) return false;
+    if (!fits || weights == nullptr || !WeightRows::of(node, weights->shape()) || (!is_made && node.input(0) != tensor))
+      return false;
     (is_made ? group_.makers : group_.readers).push_back(&node);
     return !is_made || node.input(2).empty() || take_constant(node, 2, {});
   }
@@ -173,7 +178,8 @@ class GroupFinder::Flood {
       return take_constant(node, fixed_slot, {{}, behind, is_made != divides ? 1 : -1, !is_made});
     done_.insert({&node, !is_made});
     if (has_constant) {
-      return (!is(node, trait::adds) || take_constant(node, fixed_slot, {.trailing_axes = behind})) && join(node.input(1 - fixed_slot)) && join(node.outputs[0]);
+      return (!is(node, trait::adds) || take_constant(node, fixed_slot, {.trailing_axes = behind})) &&
+             join(node.input(1 - fixed_slot)) && join(node.outputs[0]);
     }
     if (may_add_) return false;
     if (is(node, trait::adds)) return join(node.input(0)) && join(node.input(1)) && join(node.outputs[0]);
@@ -192,7 +198,14 @@ class GroupFinder::Flood {
 };
 
 GroupFinder::GroupFinder(const EditableModel& model, const Surgery& surgery)
-    : model_(model), surgery_(surgery), topology_(model.folded), sites_(model), axes_(channel_axes(model.folded, *model.values)) {}
+    : model_(model),
+      surgery_(surgery),
+      topology_(model.folded),
+      sites_(model),
+      axes_(channel_axes(model.folded, *model.values)),
+      pinned_(read_by_other_branches(model.graph)) {
+  for (const ValueInfo& output : model.folded.outputs) pinned_.insert(output.name);
+}
 
 std::optional<ChannelGroup> GroupFinder::find(size_t index, NewSteps steps) const {
   const Site& site = model_.sites[index];
@@ -201,9 +214,11 @@ std::optional<ChannelGroup> GroupFinder::find(size_t index, NewSteps steps) cons
   // What a matrix product reads has its channels last, whatever came before.
   const bool feeds_matrices = std::ranges::any_of(site.products, [&](size_t product) {
     const std::optional<size_t> weights = model_.products[product].weights;
-    return weights && model_.sites[*weights].weight && is(model_.sites[*weights].weight->reader, trait::multiplies_matrices);
+    return weights && model_.sites[*weights].weight &&
+           is(model_.sites[*weights].weight->reader, trait::multiplies_matrices);
   });
-  const bool is_moved = site.activation->roundings.size() > 1 || site.activation->readers.size() > site.products.size() + 1;
+  const bool is_moved =
+      site.activation->roundings.size() > 1 || site.activation->readers.size() > site.products.size() + 1;
   const int64_t axis = feeds_matrices && !is_moved ? std::ssize(model_.shape_of(codes)) - 1 : axes_.at(codes);
   const Node& encoder = *topology_.producer(codes);
   if (model_.shape_of(codes).at(axis) < 2) return std::nullopt;
@@ -219,7 +234,8 @@ void apply_gains(const ChannelGroup& group, const std::vector<double>& gains, Su
   for (const Node* node : group.readers)
     surgery.set_constant({node->name, 1}, scale_input_channels(*node, *surgery.constant({node->name, 1}), inverses));
   for (const ChannelGroup::Factor& factor : group.constants) scale_constant(factor, gains, surgery);
-  for (const ChannelGroup::Factor& factor : group.added) surgery.add_multiplication(factor.input, factor_values(factor, gains));
+  for (const ChannelGroup::Factor& factor : group.added)
+    surgery.add_multiplication(factor.input, factor_values(factor, gains));
 }
 
 }  // namespace layerscope

@@ -45,6 +45,7 @@ class GroupFinder {
   Topology topology_;
   SiteIndex sites_;
   std::map<std::string, int64_t> axes_;
+  NameSet pinned_;  // Tensors whose values must not change.
 };
 
 void apply_gains(const ChannelGroup& group, const std::vector<double>& gains, Surgery& surgery);

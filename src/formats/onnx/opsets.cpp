@@ -102,6 +102,8 @@ Graph convert_opset(const Graph& graph, int64_t opset) {
   converted.sha256 = graph.sha256;
   converted.weight_files = graph.weight_files;
   converted.notes = graph.notes;
+  converted.branching = graph.branching;
+  converted.inexact_attributes = graph.inexact_attributes;
   std::map<std::string, std::optional<std::string>> spellings;
   for (const Node& node : graph.nodes) spellings[node.name] = node.name_in_file;
   for (Node& node : converted.nodes) {
