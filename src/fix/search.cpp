@@ -25,7 +25,7 @@ constexpr double least_finding_gain_db = 1;
 constexpr size_t most_findings_followed = 8;
 // A structural repair changes much, so it has to be worth reading, and it may cost a little of the time.
 constexpr double least_structural_gain_db = 0.4;
-constexpr double most_structural_cost = 15;
+constexpr double most_head_cost = 15;
 constexpr double cost_per_structural_db = 4;
 // One that gained nothing may have been hidden by other errors. It is tried again once the noise is this much lower.
 constexpr double retry_after_db = 2.5;
@@ -43,6 +43,15 @@ std::vector<size_t> sites_of(const std::vector<Move>& step) {
     for (const Proposal& proposal : move) sites.insert(proposal.site);
   }
   return {sites.begin(), sites.end()};
+}
+
+bool leaves_only_float(const SearchState& state, const std::vector<Move>& step) {
+  Precisions precisions = precisions_of(*state.model, state.raised);
+  for (const Move& move : step) {
+    for (const Proposal& proposal : move)
+      precisions[proposal.site] = std::max(precisions[proposal.site], proposal.edit.precision);
+  }
+  return std::ranges::min(precisions) == Precision::float32;
 }
 
 void add_gain(Change& sum, const Change& gained) {
@@ -68,12 +77,13 @@ bool Search::try_repair(size_t index, const Goal& aim) {
       next.raised[site] = raised(*next.model, site, precision, {}, tools_.rules);
   }
   const double cost = tools_.costs.cost(*next.model, next.raised) - tools_.costs.cost(*state_.model, state_.raised);
-  if (cost > most_structural_cost) return false;
+  // Where float is dear, a few more bits do the same for less.
+  if (repair->kind == change_kind::float_head && cost > most_head_cost) return false;
   evaluate(next);
   const double gain = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
   const bool is_enough =
       gain >= least_structural_gain_db || (gain > 0 && aim.min_sqnr_db && aim.shortfall_db(next.accuracy.noise) <= 0);
-  if (!is_enough || cost > cost_per_structural_db * gain) {
+  if (!is_enough || (cost > cost_per_structural_db * gain && tools_.rules.widest > Precision::int8)) {
     attempts_[index].failed_at = excess(state_.accuracy.noise);
     tell(fmt::format("{} is left out, with {:+.1f} dB for {:+.0f}% of the time", replace_all(repair->kind, "_", " "),
                      gain, cost));
@@ -230,8 +240,10 @@ bool Search::repair_freely(const Goal& aim) {
 void Search::widen(const std::vector<Move>& step, double planned_db, const Goal& aim) {
   SearchState next = state_;
   for (const Move& move : step) {
-    for (const Proposal& proposal : move)
-      std::tie(next.raised[proposal.site], next.noise[proposal.site]) = std::tie(proposal.edit, proposal.noise);
+    for (const Proposal& proposal : move) {
+      if (proposal.edit.precision > precision_at(*next.model, next.raised, proposal.site))
+        std::tie(next.raised[proposal.site], next.noise[proposal.site]) = std::tie(proposal.edit, proposal.noise);
+    }
   }
   evaluate(next);
   const bool disappoints = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise) <
@@ -266,11 +278,8 @@ bool Search::raise(const Goal& aim) {
     if (std::ranges::any_of(attempts_, may_return) && planner.gain_db(cheap) >= retry_after_db) step = std::move(cheap);
   }
   // The float model meets any goal, and is no fix.
-  Precisions precisions = precisions_of(*state_.model, state_.raised);
-  for (const Move& move : step) {
-    for (const Proposal& proposal : move) precisions[proposal.site] = proposal.edit.precision;
-  }
-  if (step.empty() || budget_spent() || std::ranges::min(precisions) == Precision::float32) return false;
+  while (!step.empty() && leaves_only_float(state_, step)) step.pop_back();
+  if (step.empty() || budget_spent()) return false;
   widen(step, planner.gain_db(step), aim);
   return true;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/onnx/onnx_file.h"
+#include "model/operators.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
 #include "runtime/session.h"

@@ -7,35 +7,9 @@ import onnx
 import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
-from support.oracle import load_samples, node, quantize_static, run_model, save_model, save_samples, sqnr_db
-from support.product import layerscope, load_result, shared
-
-
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
-
-
-class Case:
-    def __init__(self, folder, model, samples):
-        self.folder, self.model, self.samples = folder, model, samples
-        self.inputs = save_samples(folder / "inputs", samples)
-        self.fixed = folder / "out" / "fixed.onnx"
-
-    def quantized(self, **options):
-        return quantize_static(self.model, self.folder / "int8.onnx", self.samples, **options)
-
-    def fix(self, *arguments, status=0):
-        flags = ["--input", self.inputs, "-o", self.fixed.parent]
-        self.done = layerscope("fix", self.model, *arguments, *flags, status=status)
-        self.result = load_result(self.fixed.parent)
-        return self.result["repair"]
-
-    def decibels(self, path, samples=None):
-        sides = (run_model(model, samples or self.samples) for model in (self.model, path))
-        return sqnr_db(*([value for outputs in side for value in outputs.values()] for side in sides))
-
-    def export(self, name):
-        return (self.fixed.parent / name).read_text()
+from support.fixing import Case, normal
+from support.oracle import load_samples, node, run_model, save_model, sqnr_db
+from support.product import layerscope, shared
 
 
 @pytest.fixture
@@ -147,15 +121,12 @@ def test_bias_correction(tmp_path):
 
 
 def outlier_channel(folder):
-    """One channel of `h` is a hundred times the others, and all matter alike."""
+    """One channel of `h` is a hundred times the others, and all matter alike. No gain passes the Reshape behind it."""
     gains = np.float32([100] + [1] * 15)
-    constants = {"a": normal(16, 16) / 4, "b": np.diag(gains), "c": normal(16, 16, seed=1) / 4, "gains": gains}
-    nodes = [
-        node("MatMul", "x a", "g"),
-        node("MatMul", "g b", "h"),
-        node("Div", "h gains", "k"),
-        node("MatMul", "k c", "y"),
-    ]
+    constants = {"a": normal(16, 16) / 4, "b": np.diag(gains), "c": normal(16, 16, seed=1) / 4}
+    constants |= {"gains": np.tile(gains, 64), "flat": np.int64([-1]), "rows": np.int64([64, 16])}
+    nodes = [node("MatMul", "x a", "g"), node("MatMul", "g b", "h"), node("Reshape", "h flat", "line")]
+    nodes += [node("Div", "line gains", "even"), node("Reshape", "even rows", "k"), node("MatMul", "k c", "y")]
     model = save_model(folder / "model.onnx", nodes, {"x": [64, 16]}, ["y"], constants, opset=13)
     return Case(folder, model, [{"x": normal(64, 16, seed=seed)} for seed in range(8)])
 
@@ -175,7 +146,7 @@ def test_only_the_layer_that_needs_it_gets_16_bits(tmp_path):
     assert entry["bitwidth"] == 16 and entry["min"] == pytest.approx(entry["offset"] * entry["scale"])
     assert entry["max"] == pytest.approx((entry["offset"] + 65535) * entry["scale"])
     assert 'advanced_options:output_feature_16bit_names_list: "h"' in case.export("tidl_options.yaml")
-    assert '"MatMul_h": {"ON": "BPU", "OutputType": "int16"}' in case.export("horizon_node_info.yaml")
+    assert '"Div_even": {"InputType0": "int16"}' in case.export("horizon_node_info.yaml")
     assert "simulation" in case.export("tidl_options.yaml") and "simulation" in case.done.stdout
 
 
@@ -186,7 +157,8 @@ def test_errors_are_followed_through_sequences_and_branches(tmp_path):
     constants |= {"b": np.diag(gains), "gains": gains, "first": np.int64(0)}
     result = onnx.helper.make_tensor_value_info("taken", onnx.TensorProto.FLOAT, [64, 16])
     body = onnx.helper.make_graph([node("SequenceAt", "list first", "taken")], "body", [], [result])
-    nodes = [node("MatMul", "x b", "h"), node("Div", "h gains", "k"), node("SequenceConstruct", "k", "list")]
+    nodes = [node("MatMul", "x b", "h"), node("Neg", "h", "minus"), node("Div", "minus gains", "k")]
+    nodes += [node("SequenceConstruct", "k", "list")]
     nodes += [node("MatMul", f"{f't{i}' if i else 'x'} w{i}", f"t{i + 1}") for i in range(12)]
     nodes += [node("Mul", "t12 t12", "square"), node("ReduceMin", "square", "least", keepdims=0)]
     nodes += [node("GreaterOrEqual", "least least", "always")]
@@ -286,15 +258,16 @@ def test_a_miss_names_the_roundings_that_are_out_of_reach(tmp_path, name, reason
     assert reason in case.fix(target, "--min-sqnr", 50, status=1)["verdict"]
 
 
-def test_a_miss_names_roundings_inside_a_branch(tmp_path):
+def test_a_miss_names_roundings_inside_a_branch_that_only_some_samples_take(tmp_path):
     def save(name, *nodes):
         result = onnx.helper.make_tensor_value_info("taken", onnx.TensorProto.FLOAT, [8])
         body = onnx.helper.make_graph(nodes, "body", [], [result])
-        constants = {"yes": np.array(True), "step": np.float32(0.25), "zero": np.int8(0)}
+        constants = {"step": np.float32(0.03), "zero": np.int8(0)}
         branch = node("If", "yes", "y", then_branch=body, else_branch=body)
-        return save_model(tmp_path / name, [branch], {"x": [8]}, ["y"], constants)
+        return save_model(tmp_path / name, [branch], {"x": [8], "yes": (bool, [])}, ["y"], constants)
 
-    case = Case(tmp_path, save("model.onnx", node("Identity", "x", "taken")), [{"x": normal(8)}])
+    samples = [{"x": normal(8), "yes": np.array(yes)} for yes in (True, False)]
+    case = Case(tmp_path, save("model.onnx", node("Identity", "x", "taken")), samples)
     target = save(
         "int8.onnx", node("QuantizeLinear", "x step zero", "q"), node("DequantizeLinear", "q step zero", "taken")
     )
@@ -394,3 +367,22 @@ def test_an_error_that_only_harms_through_the_state_is_found(tmp_path):
 def test_bad_flags_are_refused(case, flags, message):
     done = layerscope("fix", case.model, "--input", case.inputs, "-o", case.fixed.parent, *flags.split(), status=2)
     assert message in done.stderr and not case.fixed.parent.exists()
+
+
+def test_the_report_has_times_and_own_errors(case):
+    repair = case.fix(case.quantized(per_channel=True), "--min-sqnr", 45, report=True)
+    assert any(row["own_sqnr_db"] for row in case.result["tensors"]) and case.result["total_times"]
+    assert not {"mismatch", "input"} & {finding["cause"] for finding in case.result["findings"]}
+    assert repair["default_run"]["measured_cost"] > 0
+
+
+def test_a_goal_that_means_nothing_is_refused(tmp_path):
+    zoo = shared("data/zoo/detector")
+    flags = [zoo / "float.onnx", "--input", zoo / "images", "--limit", 4, "-o", tmp_path / "out"]
+    assert (
+        "a top class means nothing"
+        in layerscope("fix", *flags, "--scale", "1/255", "--min-agreement", 0.9, status=2).stderr
+    )
+    blind = ["--scale", 0, "--task", "detect", "--labels", zoo / "annotations.json", "--max-drop", 1]
+    assert "any model would meet" in layerscope("fix", *flags, *blind, status=2).stderr
+    assert "no use for --budget" in layerscope("fix", *flags, "--faster", "--budget", 3, status=2).stderr

@@ -9,7 +9,8 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from support.product import BINARY, inspect, layerscope, rows, shared
+import yaml
+from support.product import BINARY, inspect, layerscope, load_result, rows, shared
 
 CASES = ["detector-nv12", "detector-rgb", "unet-featuremap"]
 CASES += [f"mobile-{variant}" for variant in ("featuremap", "nv12", "percentile", "plain")]
@@ -162,3 +163,19 @@ def test_damaged_files(tmp_path, text):
     shutil.copyfile(case("unet-featuremap") / "model_output/unet_quant_info.json", tmp_path / "m_quant_info.json")
     (tmp_path / "g_subgraph_0.json").write_text(text)
     assert "g_subgraph_0.json" in " ".join(inspect(tmp_path / "out", tmp_path)["notes"])
+
+
+def test_fix_starts_from_a_build_folder_with_its_calibration_data(tmp_path):
+    source, zoo = shared("data/corpus/horizon/mobile-plain"), shared("data/zoo/mobile")
+    build = shutil.copytree(source, tmp_path / "build", ignore=shutil.ignore_patterns("*dumps", "vec_diff"))
+    (build / "calibration_f32").mkdir()
+    for path in sorted((zoo / "calibration").iterdir()):
+        np.load(path)["image"].tofile(build / "calibration_f32" / f"{path.stem}.bin")
+    flags = ["--input", zoo / "inputs", "--limit", 12, "--min-sqnr", 32, "--no-diagnose", "--no-timing"]
+    layerscope("fix", zoo / "float.onnx", build, *flags, "-o", tmp_path / "out")
+    changes = load_result(tmp_path / "out")["repair"]["changes"]
+    assert {change["kind"] for change in changes} <= {"calibration", "equalisation", "rounding", "16_bits"}
+    assert not any(change["description"].startswith("Weights raised") for change in changes)
+    nodes = yaml.safe_load((tmp_path / "out/horizon_node_info.yaml").read_text())["model_parameters"]["node_info"]
+    assert nodes and not any("GlobalAveragePool" in name for name in nodes)
+    assert all(key.startswith("InputType") for keys in nodes.values() for key in keys)

@@ -1,7 +1,9 @@
 """Horizon's real toolchain, as a black box beside layerscope. Its licence is proprietary."""
 
 import csv
+import json
 import os
+import runpy
 import shutil
 import subprocess
 
@@ -10,8 +12,8 @@ import onnx
 import pytest
 import yaml
 from support.faults import normal
-from support.oracle import node, run_model, save_model, save_samples, sqnr_db
-from support.product import BINARY, inspect, layerscope, rows, shared
+from support.oracle import load_samples, node, run_model, save_model, save_samples, sqnr_db
+from support.product import BINARY, inspect, layerscope, load_result, rows, shared
 from support.vendor_tools import installed
 
 pytestmark = pytest.mark.optional
@@ -47,11 +49,11 @@ def run(folder, *command):
     subprocess.run([programs / command[0], *command[1:]], cwd=folder, env=environment, check=True)
 
 
-def build(folder, samples, dumps):
+def build(folder, samples, dumps, calibration="max", settings=None):
     """Compiles `folder`/m.onnx into `folder`/work."""
     (folder / "calibration_f32").mkdir()
     for index, sample in enumerate(samples):
-        sample["x"].tofile(folder / f"calibration_f32/{index}.bin")
+        next(iter(sample.values())).tofile(folder / f"calibration_f32/{index}.bin")
     inputs = {
         f"input_{key}_{use}": value
         for key, value in (("type", "featuremap"), ("layout", "NCHW"))
@@ -64,10 +66,12 @@ def build(folder, samples, dumps):
         "calibration_parameters": {
             "cal_data_dir": "calibration_f32",
             "cal_data_type": "float32",
-            "calibration_type": "max",
+            "calibration_type": calibration,
         },
         "compiler_parameters": {"optimize_level": "O1", "jobs": 1, "debug": True},
     }
+    for group, entries in (settings or {}).items():
+        config[group] |= entries
     (folder / "c.yaml").write_text(yaml.safe_dump(config))
     run(folder, "hb_mapper", "makertbin", "-c", "c.yaml", "--model-type", "onnx")
 
@@ -155,3 +159,47 @@ def test_the_compiler_confirms_a_rewrite(tmp_path, name):
         return built["acceleration"]["mac_share"]
 
     assert accelerated_share(before) < 0.5 and accelerated_share(after) == 1
+
+
+# Horizon's own runtime, on a build's integer model.
+RUN_BUILD = """
+import sys, numpy
+from horizon_tc_ui import HB_ONNXRuntime
+session = HB_ONNXRuntime(model_file="work/m_quantized_model.onnx")
+numpy.save("../outputs.npy", [session.run(None, dict(numpy.load(path)))[0] for path in sys.argv[1:]])
+"""
+
+
+def output_db(zoo, outputs):
+    expected = run_model(zoo / "float.onnx", load_samples(zoo / "inputs"))
+    return sqnr_db([values.ravel() for sample in expected for values in sample.values()], [v.ravel() for v in outputs])
+
+
+def build_and_run(folder, zoo, settings=None):
+    """The integer model's SQNR, and the compiler's estimate of its time."""
+    build(folder, load_samples(zoo / "calibration"), dumps=False, calibration="default", settings=settings)
+    run(folder, "python", "-c", RUN_BUILD, *sorted((zoo / "inputs").iterdir()))
+    estimates = (json.loads(path.read_text()) for path in folder.glob("work/*_subgraph_*.json"))
+    return output_db(zoo, np.load(folder.parent / "outputs.npy")), sum(e["summary"]["latency (us)"] for e in estimates)
+
+
+def test_repairs_hold_when_the_model_is_built_again(tmp_path):
+    recipe = runpy.run_path(str(shared("tools/recipes/horizon/horizon.py")))
+    gains = []
+    for name in "mobile", "unet", "detector":
+        zoo, first, second = shared(f"data/zoo/{name}"), tmp_path / name, tmp_path / f"{name}-fixed"
+        first.mkdir()
+        onnx.save(recipe["lower_to_opset_11"](onnx.load(zoo / "float.onnx")), first / "m.onnx")
+        before, first_us = build_and_run(first, zoo)
+        flags = ["--input", zoo / "inputs", "--min-sqnr", before + 4.5, "--no-diagnose", "--no-timing"]
+        layerscope("fix", first / "m.onnx", first, *flags, "-o", second)
+        simulated = run_model(second / "fixed.onnx", load_samples(zoo / "inputs"))
+        predicted = output_db(zoo, [values for sample in simulated for values in sample.values()])
+        repaired = second / "fixed_float.onnx"
+        shutil.copy(repaired if repaired.exists() else first / "m.onnx", second / "m.onnx")
+        after, second_us = build_and_run(second, zoo, yaml.safe_load((second / "horizon_node_info.yaml").read_text()))
+        print(f"{name}: from {before:.1f} to {after:.1f} dB, at {second_us / first_us:.0%} of the time;", end=" ")
+        print(f"predicted {predicted:.1f} dB at {load_result(second)['repair']['after']['cost']:.0f}%")
+        assert after == pytest.approx(predicted, abs=2)
+        gains.append(after - before)
+    assert sorted(gains)[1] >= 4

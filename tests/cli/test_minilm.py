@@ -10,7 +10,10 @@ import onnx
 import pytest
 from onnxruntime.transformers import float16
 from support import oracle
-from support.product import ROOT, inspect
+from support.product import ROOT, inspect, layerscope, load_result
+
+from bench.stock_runtime import int8_mac_share
+from bench.trained_models import minilm
 
 pytestmark = pytest.mark.optional
 
@@ -95,3 +98,24 @@ def test_padded_sentences_give_the_unpadded_findings(tmp_path):
     assert results[0]["tasks"][0]["target"] == pytest.approx(100 * cosines.mean(), abs=0.1)
     found = [[(finding["tensor"], finding["cause"]) for finding in result["findings"]] for result in results]
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("quantizer", ["built-in", "quantize_static"])
+def test_static_8_bits_are_repaired_with_the_products_in_8_bits(tmp_path, quantizer):
+    model = minilm()
+    unpadded = oracle.load_samples(model.inputs)
+    samples = [{name: np.pad(v, ((0, 0), (0, 24 - v.shape[1]))) for name, v in s.items()} for s in unpadded]
+    start = [] if quantizer == "built-in" else [oracle.quantize_static(model.model, tmp_path / "int8.onnx", samples)]
+    inputs = oracle.save_samples(tmp_path / "inputs", samples)
+    layerscope("fix", model.model, *start, "--input", inputs, "--max-drop", 1, "--no-diagnose", "-o", tmp_path)
+
+    def embeddings(path):
+        runs = zip(oracle.run_model(path, samples), samples)
+        sums = [(run["last_hidden_state"][0].T * s["attention_mask"]).sum(1, np.float64) for run, s in runs]
+        return [vector / np.linalg.norm(vector) for vector in sums]
+
+    cosine = np.mean([a @ b for a, b in zip(embeddings(model.model), embeddings(tmp_path / "fixed.onnx"))])
+    share = int8_mac_share(tmp_path / "fixed.onnx", samples[0])
+    print(f"{quantizer}: cosine {cosine:.4f}, with {share:.1%} of the MACs in 8 bits")
+    assert cosine >= 0.99 and share >= 0.95
+    assert {"mask", "smoothing"} <= {change["kind"] for change in load_result(tmp_path)["repair"]["changes"]}

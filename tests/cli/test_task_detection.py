@@ -6,6 +6,7 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 from PIL import Image
@@ -174,15 +175,21 @@ def test_annotations_that_do_not_fit_name_the_cause(spoil, message, zoo, models,
     assert re.search(message, layerscope("inspect", *models, *data, "-o", tmp_path / "out", status=2).stderr)
 
 
-def test_fix_reaches_a_goal_in_map(zoo, models, tmp_path):
-    layerscope("fix", *models, *labelled(zoo), "--limit", 24, "--max-drop", 2, "-o", tmp_path)
-    pictures = [Image.open(path) for path in sorted((zoo / "images").iterdir())[:24]]
-    before, faulty, after = (
-        coco_map(zoo / "annotations.json", boxes_of(model, pictures)) for model in (*models, tmp_path / "fixed.onnx")
-    )
-    assert before - faulty > 4
-    assert before - after <= 2
-    assert load_result(tmp_path)["repair"]["after"]["int8_mac_share"] > 0.5
+def test_fix_reaches_a_goal_in_map_with_the_backbone_in_8_bits(zoo, models, boxes, tmp_path):
+    layerscope("fix", *models, *labelled(zoo), "--max-drop", 1, "--no-diagnose", "--no-timing", "-o", tmp_path)
+    fixed = boxes_of(tmp_path / "fixed.onnx", map(Image.open, sorted((zoo / "images").iterdir())))
+    exact, faulty, after = (coco_map(zoo / "annotations.json", side) for side in (*boxes, fixed))
+    assert exact - faulty > 4 and exact - after <= 1
+    repair = load_result(tmp_path)["repair"]
+    assert repair["gain_unit"] == "mAP"
+    assert sum(change["gain"] for change in repair["changes"]) == pytest.approx(after - faulty, abs=0.3)
+
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    ort.InferenceSession(tmp_path / "fixed.onnx", options)
+    in_float = [n.name for n in onnx.load(tmp_path / "fused.onnx").graph.node if n.op_type in ("Conv", "FusedConv")]
+    assert in_float in ([], ["/dfl/Conv"])
 
 
 def test_a_head_whose_boxes_are_not_decoded_is_left_open(tmp_path):
