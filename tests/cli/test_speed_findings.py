@@ -1,6 +1,7 @@
 """Each speed finding names a cause that the source's own figures show, and no time is counted twice."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -102,10 +103,23 @@ def test_advice_names_only_operators_that_the_profile_takes(tmp_path, base, is_a
     assert not result["generic_device"] and result["layers"][0]["fallback"] == "refused"
 
 
-def test_a_vendors_build_gets_the_advice_of_its_chips_profile(tmp_path):
-    build = shared("data/corpus/horizon/detector-rgb/model_output")
-    findings = inspect(tmp_path, shared("data/zoo/detector/float.onnx"), build, "--random", 1)["speed_findings"]
-    assert findings and not any("SpaceToDepth" in finding["advice"] for finding in findings)
+def test_a_slow_stride_gets_no_operator_that_the_chip_is_slower_at(tmp_path):
+    model = shared("data/zoo/detector/float.onnx")
+    result = inspect(tmp_path, model, "--random", 1, "--device-profile", "rdk-x5", "--no-timing", "--no-diagnose")
+    [finding] = [finding for finding in result["speed_findings"] if "has a stride" in finding["evidence"]]
+    assert "SpaceToDepth" not in finding["advice"]
+
+
+@pytest.mark.parametrize(("march", "is_hedged"), [("bayes-e", False), ("bernoulli2", True)])
+def test_a_vendors_log_gets_the_advice_of_its_chips_profile(tmp_path, march, is_hedged):
+    log = shared("data/horizon/hb_mapper_log_yolo11n.txt").read_text().replace("bayes-e", march)
+    log = re.sub(
+        r"^(/model.1/conv/Conv +)BPU  id\(0\)( +)HzSQuantizedConv", r"\1CPU  --   \2Conv            ", log, flags=re.M
+    )
+    (tmp_path / "build.log").write_text(log)
+    advice = by_cause(inspect(tmp_path / "out", tmp_path / "build.log"))["fallback"]["advice"]
+    assert "odd kernel" in advice and ("if the device is fast at SpaceToDepth" in advice) == is_hedged
+    assert is_hedged or "SpaceToDepth" not in advice
 
 
 def test_a_denied_layer_is_not_told_to_change_its_form(tmp_path):
