@@ -118,6 +118,8 @@ def make_reports(out):
 
     zoo, detector = shared("data/zoo/detector"), shared("data/corpus/aimet/detector-w8a8/target.onnx")
     inspect(out / "detector", zoo / "float.onnx", detector, "--input", zoo / "inputs", "--no-timing")
+    goal = ["--limit", 16, "--max-drop", 3, "--budget", 4, "-o", out / "detector-repaired"]
+    layerscope("fix", zoo / "float.onnx", detector, "--input", zoo / "inputs", *goal, status=None)
     build = shared("data/corpus/horizon/detector-rgb/hb_mapper_makertbin.log")
     inspect(out / "unused-samples", zoo / "float.onnx", build, "--input", zoo / "inputs", "--limit", 1)
     inspect(out / "outlier", *save_outlier(out / "outlier-model"), "--no-timing", "--no-diagnose")

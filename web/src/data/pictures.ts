@@ -35,13 +35,16 @@ const samplePatterns = ["batch", "state"];
 /** A channel this far below its tensor gets few of the steps that a wider one sets. */
 const starvedDecibels = 25;
 
+/** With channels that differ by less, a weight's steps tell more. */
+const unevenDecibels = 6;
+
+const channelGap = (row: TensorRow): number => (row.sqnr_db ?? 0) - (row.worst_channel?.sqnr_db ?? Infinity);
+
 function bestPlot(run: Run, finding: Finding, row: TensorRow): keyof Plots {
   const { cause, pattern, slice } = finding;
   if (slice)
     return row.channel_axis != null && sliceOf(run, finding)?.axis === row.channel_axis ? "by_channel" : "scatter";
-  const starves =
-    cause === "resolution" && (row.worst_channel?.sqnr_db ?? Infinity) < (row.sqnr_db ?? 0) - starvedDecibels;
-  if (starves && !pattern) return "by_channel";
+  if (cause === "resolution" && !pattern && channelGap(row) > starvedDecibels) return "by_channel";
   if (cause === "weights" || channelPatterns.includes(pattern ?? "")) return "by_channel";
   if (cause === "clipping" || rangePatterns.includes(pattern ?? "")) return "histogram";
   return samplePatterns.includes(pattern ?? "") ? "by_sample" : "scatter";
@@ -54,7 +57,7 @@ export function picturesOf(run: Run, finding: Finding): Picture[] {
     return [];
   const weight = run.rows.get(finding.weight ?? "");
   const ofWeight: Picture[] = weight
-    ? [{ row: weight, plot: finding.cause === "weights" ? "by_channel" : "scatter" }]
+    ? [{ row: weight, plot: channelGap(weight) > unevenDecibels ? "by_channel" : "scatter" }]
     : [];
   const pictures: Picture[] = [...ofWeight, { row, plot: bestPlot(run, finding, row) }, { row, plot: "scatter" }];
   return pictures.filter((picture) => picture.row.plots_at);

@@ -70,7 +70,8 @@ const hints = [
   ["deep", "summary", /made with --no-diagnose/, /--input/],
   ["detector", "performance", /made with --no-timing/, /--input/],
   ["outlier", "accuracy&tensor=last", /same for every sample/, /--input/],
-  ["repaired", "performance", /Time per layer/, /--no-timing/],
+  ["repaired", "performance", /Layers, slowest first/, /--no-timing|not timed/],
+  ["repaired", "accuracy", /Own SQNR/, /--no-diagnose/],
 ];
 for (const [name, tab, right, wrong] of hints) {
   testReport("hints fit how the run was made", `${name}#tab=${tab}`, async (reader) => {

@@ -1,7 +1,7 @@
 // The Repair tab.
 import assert from "node:assert/strict";
 import { named } from "../browser.js";
-import { assertShows, plotted, resultOf, testReport } from "./reports.js";
+import { assertAddress, assertShows, plotted, resultOf, testReport } from "./reports.js";
 
 testReport("a repair shows before, after, its changes and its curve", "repaired", async (_, name) => {
   const { before, after, changes, curve } = resultOf(name).repair;
@@ -22,3 +22,19 @@ testReport("steps that were taken back stay off the curve's line", "taken-back",
     Identical: [null, null, null, null, null, 1],
   });
 });
+
+testReport(
+  "a repair for a task shows its gains and steps in that metric",
+  "detector-repaired",
+  async (reader, name) => {
+    const { changes, curve } = resultOf(name).repair;
+    await assertShows(named("Goal"), "a drop in mAP of at most 3");
+    await assertShows(named("Changes"), "Gain (mAP)", `+${changes[0].gain.toFixed(2)}`, changes[0].description);
+    assert.deepEqual(
+      new Set((await plotted(named("Accuracy against cost"))).Step),
+      new Set(curve.map(({ drop }) => drop)),
+    );
+    await reader.click(`${named("Changes")} a`);
+    await assertAddress("tensor", changes[0].tensor);
+  },
+);

@@ -182,7 +182,10 @@ test("each finding gets the picture that shows it", () => {
         row("scores", { shape: [1, 10, 9] }),
         row("y", { shape: [1, 14, 9], channel_axis, plots_at: [0, 0] }),
       ],
-      weights: [row("w", { plots_at: [0, 1] })],
+      weights: [
+        ["w", 3],
+        ["even", 19],
+      ].map(([name, worst]) => row(name, { sqnr_db: 20, worst_channel: { sqnr_db: worst }, plots_at: [0, 1] })),
     })[0];
   const first = (finding, axis = 1) =>
     picturesOf(joined(axis), { tensor: "y", ...finding }).map(({ row, plot }) => `${row.name} ${plot}`)[0];
@@ -191,6 +194,7 @@ test("each finding gets the picture that shows it", () => {
   assert.equal(first({ cause: "resolution", slice: "scores" }, 2), "y scatter");
   assert.equal(first({ cause: "clipping" }), "y histogram");
   assert.equal(first({ cause: "weights", weight: "w" }), "w by_channel");
+  assert.equal(first({ cause: "weights", weight: "even" }), "even scatter");
   assert.equal(first({ cause: "mismatch" }), "y scatter");
   assert.equal(first({ cause: "runtime" }), undefined);
 });
