@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <exception>
@@ -102,9 +103,14 @@ std::shared_ptr<const void> map_file(int descriptor, uint64_t offset, size_t len
   return {entry->start + lead, [entry](const void*) { unmap(entry); }};
 }
 
-void release_pages(std::string_view mapped) {
-  const size_t lead = reinterpret_cast<uintptr_t>(mapped.data()) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  if (!mapped.empty()) madvise(const_cast<char*>(mapped.data()) - lead, lead + mapped.size(), MADV_DONTNEED);
+void release_pages(std::string_view bytes) {
+  const std::scoped_lock lock(mappings().mutex);
+  const auto holds_them = [&](const Mapping& mapping) {
+    return bytes.data() >= mapping.start && bytes.data() + bytes.size() <= mapping.start + mapping.length;
+  };
+  if (bytes.empty() || std::ranges::none_of(mappings().open, holds_them)) return;
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  madvise(const_cast<char*>(bytes.data()) - lead, lead + bytes.size(), MADV_DONTNEED);
 }
 
 void throw_if_file_changed() {

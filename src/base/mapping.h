@@ -15,8 +15,8 @@ enum class Paging : uint8_t { on_demand, at_once };
 std::shared_ptr<const void> map_file(int descriptor, uint64_t offset, size_t length, const std::string& path,
                                      Paging paging);
 
-// Lets the system take these pages of a mapped file out of memory. They are read again when needed.
-void release_pages(std::string_view mapped);
+// If these bytes lie in a mapped file, takes them out of memory until they are read again.
+void release_pages(std::string_view bytes);
 
 // Fails if a file is known to have changed under its mapping. It is as quick as reading a flag.
 void throw_if_file_changed();

@@ -156,6 +156,8 @@ void write_test_cases(const Subject& subject, const StageReport& report, Result&
   const Survey& survey = report.survey;
   const std::vector<std::string>& names = subject.evidence().options.reproduce;
   for (size_t i = 0; i < names.size() && !survey.sites.empty(); ++i) {
+    const auto has_written_it = [&](const BodyFindings& body) { return names[i].starts_with(body.prefix); };
+    if (std::ranges::any_of(subject.evidence().bodies, has_written_it)) continue;
     const Site& site = site_to_reproduce(subject, names[i]);
     const Graph* edited = report.ranking.edited.contains(site.name) ? &report.ranking.edited.at(site.name) : nullptr;
     const auto failure = failure_of([&] { result.notes.fact("{}", reproduce(subject, site, survey, edited, i + 1)); });

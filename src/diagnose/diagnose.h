@@ -33,6 +33,7 @@ struct StageCase {
 // What a diagnosis of its own found inside one body of an If, Loop or Scan of the last stage.
 struct BodyFindings {
   std::string node;
+  std::string prefix;  // Of the names in it.
   std::vector<Finding> findings;
   bool identical = false;  // In every tensor.
   Figure sqnr_db;          // Of the body's outputs.

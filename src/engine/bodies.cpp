@@ -63,6 +63,8 @@ class BodyComparison {
       for (auto& [name, value] : std::exchange(pass.inputs, {}))
         pass.inputs[renamed.contains(name) ? renamed.at(name) : name] = value;
     }
+    DiagnoseOptions options = job_.diagnosis;
+    std::erase_if(options.reproduce, [&](const std::string& name) { return !name.starts_with(prefix_of(place_)); });
     Progress silent;
     return run_job({.reference = std::make_shared<const Graph>(as_the_passes_run(passes_->model)),
                     .targets = {job_.graph_target(as_the_passes_run(target_model(theirs, renamed)), target_.name)},
@@ -72,6 +74,8 @@ class BodyComparison {
                     .tasks = {.previews = job_.tasks.previews},
                     .diagnose = job_.diagnose,
                     .timing = false,
+                    .diagnosis = options,
+                    .output_folder = job_.output_folder,
                     .progress = &silent,
                     .graph_target = job_.graph_target});
   }
@@ -98,7 +102,11 @@ class BodyComparison {
     std::ranges::move(inner.graph.nodes, std::back_inserter(result.graph.nodes));
     result.graph.constants.merge(inner.graph.constants);
     for (const Note& note : inner.notes) {
-      if (note.text.find(prefix_of(place_)) != std::string::npos) result.notes.add(note);
+      if (note.text.find(prefix_of(place_)) != std::string::npos) {
+        result.notes.add(note);
+      } else if (note.kind == NoteKind::gap) {
+        result.notes.gap("Inside '{}': {}", prefix_of(place_), note.text);
+      }
     }
     result.notes.fact(
         "The tensors named '{}...' were compared on {}{} through that body, each from the reference's own inputs to "
@@ -116,6 +124,7 @@ class BodyComparison {
   BodyFindings findings_of(const Result& inner) const {
     BodyFindings found{
         .node = place_.node,
+        .prefix = prefix_of(place_),
         .findings = inner.findings,
         .identical = std::ranges::all_of(inner.tensors, [](const TensorRow& row) { return row.mismatches == 0; }),
         .sqnr_db = inner.stages.back().sqnr_db};

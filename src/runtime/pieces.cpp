@@ -6,10 +6,12 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/mapping.h"
 #include "model/bulky_weights.h"
 #include "model/operators.h"
 #include "model/topology.h"
 #include "runtime/evaluate.h"
+#include "tensor/memory.h"
 
 namespace layerscope {
 namespace {
@@ -209,7 +211,14 @@ std::vector<Piece> cut_into_pieces(Graph model, Kernels kernels) {
 
 void run_fused_pieces(Graph model, std::span<TensorMap> samples, const std::function<void(const Graph&, size_t)>& run) {
   prune(model);
-  std::vector<Piece> pieces = cut_into_pieces(std::move(model), Kernels::fused);
+  std::vector<Piece> pieces = cut_into_pieces(model, Kernels::fused);
+  // The runtime makes up to three copies of a piece's weights, in memory of its own. This makes room for them.
+  const auto make_room = [&](const Graph& unused) {
+    if (pieces.size() == 1) return;
+    release_spare_blocks();
+    for (const auto& [name, weight] : unused.constants) release_pages(weight.bytes());
+  };
+  make_room(model);
   for (Piece& piece : pieces) {
     // Fusions depend on shapes, so the piece gets the sizes that all samples share.
     ValueInfos known = describe_values({}, samples.front());
@@ -224,6 +233,7 @@ void run_fused_pieces(Graph model, std::span<TensorMap> samples, const std::func
     }
     piece.set_input_types(known);
     run(piece.graph, pieces.size());
+    make_room(piece.graph);
     for (TensorMap& sample : samples) {
       for (const std::string& name : piece.last_read) sample.erase(name);
     }

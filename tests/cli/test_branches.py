@@ -120,7 +120,8 @@ def test_a_fault_inside_a_body_is_found_and_measured_pass_by_pass(tmp_path, kind
     nodes, prefix, rows_read = CONTROL_FLOW[kind]
     wrong = WEIGHTS["v"][:, ::-1]
     models = recurrent_model(tmp_path / "float.onnx", nodes), recurrent_model(tmp_path / "faulty.onnx", nodes, v=wrong)
-    result = inspect(tmp_path / "out", *models, "--input", save_samples(tmp_path / "in", SEQUENCES), "--no-timing")
+    flags = ["--input", save_samples(tmp_path / "in", SEQUENCES), "--reproduce", prefix + "next"]
+    result = inspect(tmp_path / "out", *models, *flags, "--device-profile", "generic")
 
     hidden = []
     for sample in SEQUENCES:
@@ -135,6 +136,9 @@ def test_a_fault_inside_a_body_is_found_and_measured_pass_by_pass(tmp_path, kind
     assert result["coverage"]["unexamined_nodes"] == 0
     assert [(f["tensor"], f["cause"]) for f in result["findings"]] == [(prefix + "next", "mismatch")]
     assert prefix + "next" in result["diagnosis"]["verdict"]
+    (case,) = (tmp_path / "out/reproduce").iterdir()
+    assert [step.op_type for step in onnx.load(case / "model.onnx").graph.node] == ["MatMul"]
+    assert not any(layer["name"].startswith("(MatMul") for layer in result["layers"])
 
 
 @pytest.mark.parametrize("kind", CONTROL_FLOW)

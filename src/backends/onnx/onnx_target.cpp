@@ -37,8 +37,19 @@ std::optional<Provider> provider_from(const Settings& settings) {
   return provider;
 }
 
+// A conversion often leaves large tables as they were.
+void share_equal_constants(Graph& model, const Graph& reference) {
+  for (auto& [name, ours] : model.constants) {
+    const Tensor* theirs = reference.find_constant(name);
+    if (theirs != nullptr && ours.is_numeric() && theirs->dtype() == ours.dtype() && theirs->shape() == ours.shape() &&
+        theirs->bytes() == ours.bytes())
+      ours = *theirs;
+  }
+}
+
 Graph load_target(const TargetRequest& request) {
   Graph model = load_onnx(request.location);
+  share_equal_constants(model, *request.reference);
   if (request.branches == Branches::kept || std::ranges::none_of(model.nodes, can_inline)) return model;
   const Feeder feeder(model, request.reference->inputs);
   return with_steady_branches(model, *request.samples, request.state,

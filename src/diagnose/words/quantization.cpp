@@ -150,7 +150,10 @@ Finding explain_weights(const Specimen& specimen, const ErrorSplit& split, const
     std::string form;
     if (encoding && encoding->is_affine() && !worst.is_bias) {
       Interval codes{0, 0};
-      failure_of([&] { codes = extent({convert(quantize(worst.pair->actual(), *encoding), DType::f32)}); });
+      failure_of([&] {
+        const Tensor stored = quantize(worst.pair->actual(), *encoding);
+        codes = extent({convert(stored, DType::f32)});
+      });
       const bool per_channel = !encoding->is_per_tensor();
       form = fmt::format(" on {:.0f} levels of {}, with a scale for {}", codes.high - codes.low + 1,
                          to_string(encoding->dtype),

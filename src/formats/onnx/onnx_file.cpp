@@ -42,33 +42,30 @@ void check_references(const Graph& graph) {
   }
 }
 
-enum class Held : uint8_t { in_memory, mapped };
-
 // Protobuf copies what it reads, so a mapped file's pages are let go behind it.
 class ModelStream final : public google::protobuf::io::CopyingInputStream {
  public:
-  ModelStream(std::string_view bytes, Held held) : rest_(bytes), held_(held) {}
+  explicit ModelStream(std::string_view bytes) : rest_(bytes) {}
 
   int Read(void* buffer, int size) override {
     const size_t count = rest_.copy(static_cast<char*>(buffer), size);
-    if (held_ == Held::mapped) release_pages(rest_.substr(0, count));
+    release_pages(rest_.substr(0, count));
     rest_.remove_prefix(count);
     return static_cast<int>(count);
   }
 
  private:
   std::string_view rest_;
-  Held held_;
 };
 
-bool parse_model(std::string_view bytes, Held held, onnx::ModelProto& proto) {
+bool parse_model(std::string_view bytes, onnx::ModelProto& proto) {
   constexpr int block_bytes = 1 << 20;
-  ModelStream source(bytes, held);
+  ModelStream source(bytes);
   google::protobuf::io::CopyingInputStreamAdaptor stream(&source, block_bytes);
   return proto.ParseFromBoundedZeroCopyStream(&stream, static_cast<int>(bytes.size()));
 }
 
-Graph read_model(std::string_view bytes, Held held, const std::string& origin, ExternalWeights external) {
+Graph read_model(std::string_view bytes, const std::string& origin, ExternalWeights external) {
   if (bytes.empty()) fail("{}: found an empty file, expected an ONNX model", origin);
   if (bytes.starts_with("version https://git-lfs")) {
     fail("{}: found a Git LFS pointer, expected an ONNX model; fetch it with `git lfs pull`", origin);
@@ -79,7 +76,7 @@ Graph read_model(std::string_view bytes, Held held, const std::string& origin, E
   const bool fits = bytes.size() <= limits::protobuf_bytes;
   const std::string hash = fits ? sha256({bytes}) : "";
   onnx::ModelProto proto;
-  const bool parsed = fits && parse_model(bytes, held, proto);
+  const bool parsed = fits && parse_model(bytes, proto);
   if (!parsed || !proto.has_graph() || proto.opset_import().empty() || proto.graph().output().empty()) {
     if (!starts_like_onnx(bytes) && extension_of(origin) != ".onnx") {
       fail("{}: found an unknown kind of file, expected an ONNX model or one of the vendors' files that the docs list",
@@ -106,12 +103,11 @@ Graph read_model(std::string_view bytes, Held held, const std::string& origin, E
 
 Graph load_onnx(const Path& path) {
   const MappedFile file(path);
-  return read_model(file.bytes(), Held::mapped, path.string(),
-                    ExternalWeights(std::filesystem::absolute(path).parent_path(), path));
+  return read_model(file.bytes(), path.string(), ExternalWeights(std::filesystem::absolute(path).parent_path(), path));
 }
 
 Graph parse_onnx(std::string_view bytes, const std::string& origin, const Path& folder) {
-  return read_model(bytes, Held::in_memory, origin, ExternalWeights(folder));
+  return read_model(bytes, origin, ExternalWeights(folder));
 }
 
 bool looks_like_onnx(const Path& path) {
