@@ -194,7 +194,7 @@ Notes method_notes(const SampleSplit& split, const RepairRequest& request, const
   if (split.search == split.held_out) {
     notes.gap("There is one sample, so it served both the search and these figures. Give more to hold some out.");
   } else {
-    notes.fact("The search used {}, with the hardest among them. The table is from the other {}.",
+    notes.fact("The search used {}, with the hardest among them. Before and after are measured on the other {}.",
                count_of(split.search.size(), "sample"), split.held_out.size());
   }
   notes.fact("Every gain was measured in simulation, by ONNX's arithmetic, until you rerun it on the device.");

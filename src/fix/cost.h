@@ -25,6 +25,8 @@ class CostModel {
   double cost(const EditableModel& model, const Edits& edits) const;
   // What giving some sites another precision adds to that.
   double added_cost(const Precisions& now, const std::map<size_t, Precision>& changes) const;
+  // True if the profile has what 16-bit layers really take, and not only their peak rate.
+  bool knows_wide_layers() const { return profile_.accelerator && profile_.accelerator->wide_slowdown; }
   Figure int8_mac_share(const Precisions& now) const;
   // How much of that share the change takes away.
   double lost_mac_share(const Precisions& now, const std::map<size_t, Precision>& changes) const;

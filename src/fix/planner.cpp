@@ -11,8 +11,8 @@ namespace {
 // Every change is also a line to review. This is its price, as a share of the average site's cost.
 constexpr double change_price = 0.2;
 // Wide products run far below a profile's peak rates, or not at all. So each point of the MACs that leaves 8 bits is
-// also priced as this many points of the time.
-constexpr double wide_mac_price = 8;
+// also priced as this many points of the time, unless the profile knows better.
+constexpr double wide_mac_price = 32;
 // Each further bit takes 6 dB off the noise. One of them is kept as headroom.
 double noise_left(Precision from, Precision to) {
   return to == Precision::float32 ? 0 : std::pow(0.25, bit_width(to) - bit_width(from) - 1);
@@ -95,7 +95,7 @@ Noise Planner::predict(const Noise& total) const {
 double Planner::price(const Precisions& now, const Move& move) const {
   const std::map<size_t, Precision> changes = changes_of(move);
   return std::abs(costs_.added_cost(now, changes)) +
-         100 * wide_mac_price * std::abs(costs_.lost_mac_share(now, changes)) +
+         (costs_.knows_wide_layers() ? 0 : 100 * wide_mac_price * std::abs(costs_.lost_mac_share(now, changes))) +
          100 * change_price * static_cast<double>(move.size()) / static_cast<double>(now.size());
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "fix/branches.h"
 #include "fix/changes.h"
 #include "fix/default_run.h"
@@ -33,8 +34,7 @@ constexpr double notable_noise_factor = 2;
 
 std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
   const Figure sqnr_db = accuracy.sqnr_db();
-  std::string text =
-      sqnr_db ? fmt::format("{:.1f} dB", *sqnr_db) : (accuracy.output_noise == 0 ? "no error" : "NaN or Inf");
+  std::string text = sqnr_db ? fixed(*sqnr_db, 1) + " dB" : (accuracy.output_noise == 0 ? "no error" : "NaN or Inf");
   if (const TaskResult* task = worst_task(accuracy.tasks); task != nullptr && accuracy.output_noise < broken_noise) {
     const std::string drop = task->reference
                                  ? fmt::format("{} {}", task->metric, metric_text(*task, *task->target))

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 #include "base/text.h"
+#include "base/units.h"
 #include "fix/changes.h"
 #include "fix/ranking.h"
 
@@ -81,12 +82,17 @@ bool Search::try_repair(size_t index, const Goal& aim) {
   if (repair->kind == change_kind::float_head && cost > most_head_cost) return false;
   evaluate(next);
   const double gain = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
+  const std::string name = replace_all(repair->kind, "_", " ");
   const bool is_enough =
       gain >= least_structural_gain_db || (gain > 0 && aim.min_sqnr_db && aim.shortfall_db(next.accuracy.noise) <= 0);
   if (!is_enough || (cost > cost_per_structural_db * gain && tools_.rules.widest > Precision::int8)) {
-    attempts_[index].failed_at = excess(state_.accuracy.noise);
-    tell(fmt::format("{} is left out, with {:+.1f} dB for {:+.0f}% of the time", replace_all(repair->kind, "_", " "),
-                     gain, cost));
+    // Raising reaches a head's tensors anyway.
+    if (repair->kind != change_kind::float_head) attempts_[index].failed_at = excess(state_.accuracy.noise);
+    tell(fmt::format("{} is left out: it gains {} dB and adds {}% to the time", name, fixed(gain, 1), fixed(cost, 0)));
+    return false;
+  }
+  if (!carries_over(next)) {
+    tell(name + " is left out: it harms the held-out samples");
     return false;
   }
   next.noise = next.unraised_noise = {};
@@ -170,7 +176,7 @@ bool Search::settle(const std::vector<Move>& step, const Goal& aim, double least
   }
   next.model = std::make_shared<const EditableModel>(settled(*state_.model, edits));
   evaluate(next);
-  if (gain_towards(aim, state_.accuracy.noise, next.accuracy.noise) < least_db) return false;
+  if (gain_towards(aim, state_.accuracy.noise, next.accuracy.noise) < least_db || !carries_over(next)) return false;
   share_gain(adopt(std::move(next), changes.front().kind, sites_of(step)), removed, changes);
   state_.repairs.insert(state_.repairs.end(), changes.begin(), changes.end());
   return true;

@@ -72,6 +72,8 @@ class Search {
   double wanted_db(const Goal& aim);
 
   void evaluate(SearchState& next);
+  // For a repair that was fitted to the search samples: false if it does more harm on the others than good on those.
+  bool carries_over(SearchState& next);
   // Returns what it gained.
   Change adopt(SearchState next, const std::string& what, const std::vector<size_t>& sites);
   void record(const std::string& label);

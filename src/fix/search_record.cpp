@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "fix/editor.h"
 #include "fix/search.h"
 
@@ -45,6 +46,11 @@ void Search::evaluate(SearchState& next) {
       session_.emplace(next.id, tools_.judge.session_for(graph_to_run(*next.model, next.raised))).second);
 }
 
+bool Search::carries_over(SearchState& next) {
+  const Accuracy& unseen = next.held_out.emplace(tools_.held_out.measure(session_.value().second));
+  return excess(pooled(unseen, next.accuracy).noise) < excess(on_all_samples().noise);
+}
+
 const Accuracy& Search::held_out() {
   if (state_.held_out) return *state_.held_out;
   if (!session_ || session_->first != state_.id)
@@ -71,7 +77,7 @@ void Search::record(const std::string& label) {
 
   const TaskResult* task = worst_task(state_.accuracy.tasks);
   const std::string figure = task != nullptr   ? task->metric + " drop of " + drop_text(*task, task->drop.value())
-                             : point.sqnr_db   ? fmt::format("{:.1f} dB", *point.sqnr_db)
+                             : point.sqnr_db   ? fixed(*point.sqnr_db, 1) + " dB"
                              : point.identical ? "identical"
                                                : "not finite";
   tell(fmt::format("{}, {} at {:.0f}% of the time", printable(label), figure, point.cost));

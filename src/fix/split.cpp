@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "fix/editor.h"
+#include "fix/goal.h"
 #include "fix/piecewise.h"
 #include "result/repair.h"
 
@@ -14,6 +15,19 @@ std::vector<double> error_shares(const Accuracy& accuracy) {
   std::vector<double> shares = accuracy.sample_shares;
   const double sum = std::accumulate(shares.begin(), shares.end(), 0.0);
   for (double& share : shares) share = sum > 0 ? share / sum : 0;
+  return shares;
+}
+
+// Weighted by the outputs' noise.
+std::vector<double> signal_shares(const Accuracy& accuracy) {
+  std::vector<double> shares(accuracy.samples.size());
+  for (size_t guide = 0; guide < accuracy.noise.size(); ++guide) {
+    double all = 0;
+    for (const auto& sample : accuracy.samples) all += sample->guides[guide].signal;
+    for (size_t at = 0; at < shares.size() && all > 0; ++at)
+      shares[at] += accuracy.samples[at]->guides[guide].signal / all * accuracy.noise[guide] /
+                    (excess(accuracy.noise) + no_noise);
+  }
   return shares;
 }
 
@@ -53,11 +67,12 @@ SampleSplit split_samples(const EditableModel& model, const Judge& judge, const 
   SampleSplit split{.search = std::vector<size_t>(std::min((count + 1) / 2, most_search))};
   std::iota(split.search.begin(), split.search.end(), 0);
   if (judge.stream().state.empty()) {
-    const Accuracy repaired =
-        faults == Faults::none ? start
-                               : judge.measure(fused_session(with_only_weights_rounded(model), judge.target_names()));
-    split.search = draw_by_hardness(error_shares(start), error_shares(repaired), split.search.size());
-
+    // Without faults, what is left after a repair goes with the size of the signal.
+    const std::vector<double> later =
+        faults == Faults::none
+            ? signal_shares(start)
+            : error_shares(judge.measure(fused_session(with_only_weights_rounded(model), judge.target_names())));
+    split.search = draw_by_hardness(error_shares(start), later, split.search.size());
     std::ranges::sort(split.search);
   }
   for (size_t position = 0; position < count; ++position) {

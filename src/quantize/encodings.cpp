@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include <array>
 #include "model/channels.h"
 #include "tensor/convert.h"
 #include "tensor/scale_runs.h"
@@ -48,14 +49,21 @@ std::vector<ValueRange> channel_ranges(const Tensor& weights, std::optional<int6
 }  // namespace
 
 ValueRange finite_range(std::span<const float> values) {
-  float lowest = 0;
-  float highest = 0;
-  for (const float value : values) {
+  // Several running extremes side by side, which the compiler can vectorise.
+  constexpr size_t lanes = 16;
+  std::array<float, lanes> lowest{};
+  std::array<float, lanes> highest{};
+  const auto take = [&](size_t lane, float value) {
     const float finite = finite_or_zero(value);
-    lowest = std::min(lowest, finite);
-    highest = std::max(highest, finite);
+    lowest[lane] = std::min(lowest[lane], finite);
+    highest[lane] = std::max(highest[lane], finite);
+  };
+  size_t at = 0;
+  for (; at + lanes <= values.size(); at += lanes) {
+    for (size_t lane = 0; lane < lanes; ++lane) take(lane, values[at + lane]);
   }
-  return {lowest, highest};
+  for (; at < values.size(); ++at) take(0, values[at]);
+  return {std::ranges::min(lowest), std::ranges::max(highest)};
 }
 
 Encoding activation_encoding(ValueRange range, Precision precision, Scales scales) {
@@ -100,7 +108,8 @@ Encoding weight_encoding(const Tensor& weights, std::optional<int64_t> axis, con
     // Integer convolutions take one zero point for all channels, so unsigned codes are centred.
     if (asymmetric && ranges.size() > 1) {
       const double middle = std::ceil(highest_code / 2);
-      encoding.scale.push_back(usable_scale(std::max(std::max(highest, -lowest) / (middle - 1), floors[i]), rule.scales));
+      encoding.scale.push_back(
+          usable_scale(std::max(std::max(highest, -lowest) / (middle - 1), floors[i]), rule.scales));
       encoding.zero_point.push_back(std::llround(middle));
       continue;
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "report/task_summary.h"
 #include "report/terminal_text.h"
 
@@ -19,9 +20,9 @@ std::string share_cell(const Figure& share) { return share ? fmt::format("{:.1f}
 enum class GoalColumn { drop, agreement, none };
 
 std::string point_line(const RepairPoint& point, GoalColumn column) {
-  const std::string figure = column == GoalColumn::agreement ? share_cell(point.agreement)
-                                                             : (point.drop ? fmt::format("{:.3g}", *point.drop) : "");
-  const std::string sqnr = point.sqnr_db     ? fmt::format("{:.1f} dB", *point.sqnr_db)
+  const std::string figure =
+      column == GoalColumn::agreement ? share_cell(point.agreement) : (point.drop ? fixed(*point.drop, 2) : "");
+  const std::string sqnr = point.sqnr_db     ? fixed(*point.sqnr_db, 1) + " dB"
                            : point.identical ? "identical"
                                              : "not finite";
   const std::string measured = point.measured_cost ? fmt::format("  (measured: {:.0f}%)", *point.measured_cost) : "";
