@@ -132,6 +132,12 @@ std::vector<std::string> Judge::target_names() const {
   return names;
 }
 
+std::vector<std::string> Judge::guiding_outputs() const {
+  std::vector<std::string> names = target_names();
+  names.resize(guide_ == Guide::outputs ? scorer_.outputs().size() : 0);
+  return names;
+}
+
 size_t Judge::smallest_output() const {
   // A stand-in may rest on a handful of boxes, however large the output.
   constexpr size_t stand_in_values = 32;

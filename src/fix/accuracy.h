@@ -73,6 +73,8 @@ class Judge {
   const std::string& mask() const { return scorer_.padding().mask; }
   const SampleStream& stream() const { return target_stream_; }
   std::vector<std::string> target_names() const;
+  // The target's output for each entry of a Noise. Empty where the entries are tasks.
+  std::vector<std::string> guiding_outputs() const;
   // The fewest values that an entry of a Noise rests on in one sample.
   size_t smallest_output() const;
 

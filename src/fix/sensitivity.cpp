@@ -34,6 +34,20 @@ double energy(const Tensor& tensor) {
   return std::isfinite(sum) ? sum : std::numeric_limits<float>::max();
 }
 
+// In a map of confidences, a few steep places make nearly all of the error, so one run tells little but their luck.
+// This is the error to expect if each place gets the mean error of all.
+double expected_error(const Tensor& input_error, const Tensor& result_error) {
+  const std::span<const float> inputs = input_error.values<float>();
+  const double mean = energy(input_error) / static_cast<double>(inputs.size());
+  constexpr double least_share_of_mean = 1e-4;  // Under it, a slope drowns in float32's rounding.
+  double slopes = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const double squared = static_cast<double>(inputs[i]) * inputs[i];
+    if (squared > least_share_of_mean * mean) slopes += std::pow(result_error.values<float>()[i], 2) / squared;
+  }
+  return slopes * mean;
+}
+
 }  // namespace
 
 Sensitivity::Sensitivity(std::shared_ptr<const EditableModel> model, const Judge& judge, const Accuracy& accuracy)
@@ -57,13 +71,32 @@ Sensitivity::Sensitivity(std::shared_ptr<const EditableModel> model, const Judge
     graph_.constants[name] = value;
     inputs.insert(name);
   }
+  find_endings();
   std::vector<std::string> taps =
-      pieces_.emplace(graph_, inputs, with_state_outputs(judge.target_names(), judge.stream())).tensors_needed();
+      pieces_.emplace(graph_, inputs, with_state_outputs(watched(), judge.stream())).tensors_needed();
   for (const Port& port : ports_) taps.push_back(port.value);
   if (graph_.find_input(judge.mask()) != nullptr) taps.push_back(judge.mask());
   tapped_.emplace(graph_, taps);
   keep_samples(accuracy);
   pieces_->adapt_to(samples_.front());
+}
+
+void Sensitivity::find_endings() {
+  const Topology topology(graph_);
+  const std::vector<std::string> outputs = judge_.guiding_outputs();
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    const Node* node = topology.producer(outputs[output]);
+    while (node != nullptr && (is(node, trait::rearranges) || neutral_.contains(node->name)))
+      node = topology.producer(node->input(0));
+    if (is(node, trait::activation) && !is(node, trait::clamps | trait::homogeneous))
+      endings_.push_back({output, node->input(0), node->outputs[0]});
+  }
+}
+
+std::vector<std::string> Sensitivity::watched() const {
+  std::vector<std::string> names = judge_.target_names();
+  for (const Ending& ending : endings_) names.insert(names.end(), {ending.before, ending.after});
+  return names;
 }
 
 // Only the first rounding adds the error: the others only see elements that it has rounded already.
@@ -195,6 +228,13 @@ std::vector<Noise> Sensitivity::noise_by_sample(const std::vector<size_t>& sites
     const TensorMap results = pieces_.value().run(samples_[s], inputs);
     if (s + 1 < samples_.size()) carry_state(results, samples_[s], samples_[s + 1], inputs);
     std::vector<OutputSums> sums = judge_.guide_sums(samples_[s], results);
+    for (const auto& [output, before, after] : endings_) {
+      if (!results.contains(before) || !results.contains(after) || results.at(before).dtype() != DType::f32 ||
+          sums[output].reshaped)
+        continue;
+      sums[output].error = expected_error(difference(results.at(before), samples_[s].at(before)),
+                                          difference(results.at(after), samples_[s].at(after)));
+    }
     for (size_t i = 0; i < sums.size(); ++i) {
       sums[i].signal = signal_[i];
       noise[s][i] = sums[i].lost ? broken_noise : sums[i].share();
@@ -239,7 +279,7 @@ std::vector<size_t> Sensitivity::reach_classes() const {
     return entry->second;
   };
   std::unordered_map<std::string, size_t> reach;
-  for (const std::string& output : judge_.target_names()) {
+  for (const std::string& output : watched()) {
     reach[output] = numbers[{sets.size()}] = sets.size();
     sets.push_back({sets.size()});
   }

@@ -50,6 +50,15 @@ class Sensitivity {
     std::string value;  // An activation before its error is added.
   };
 
+  // A function such as Sigmoid that an output ends in.
+  struct Ending {
+    size_t output = 0;
+    std::string before;
+    std::string after;
+  };
+
+  void find_endings();
+  std::vector<std::string> watched() const;
   void add_activation_port(size_t site, const NodeIndex& nodes, NameMaker& names, NameSet& identities);
   void add_weight_port(size_t site, const NodeIndex& nodes, NameMaker& names);
   std::vector<size_t> choose_samples(const Accuracy& accuracy) const;
@@ -61,6 +70,7 @@ class Sensitivity {
   const Judge& judge_;
   Graph graph_;  // Here the ports are still constants.
   std::vector<Port> ports_;
+  std::vector<Ending> endings_;
   TensorMap neutral_;               // The ports' values that add no error.
   std::vector<TensorMap> samples_;  // Each holds the inputs, and the float activations and outputs.
   Noise signal_;                    // Of each output, over those samples.
