@@ -65,6 +65,21 @@ double gain_towards(const Goal& goal, const Noise& before, const Noise& after) {
   return noise_db(old_sum) - noise_db(new_sum);
 }
 
+double typical_gain_db(const Accuracy& before, const Accuracy& after) {
+  const auto count = static_cast<double>(before.samples.size());
+  double sum = 0;
+  double squares = 0;
+  for (size_t at = 0; at < before.samples.size(); ++at) {
+    const std::vector<OutputSums>& guides = before.samples[at]->guides;
+    double gain = 0;
+    for (size_t i = 0; i < guides.size(); ++i)
+      gain += (noise_db(guides[i].noise()) - noise_db(after.samples[at]->guides[i].noise())) / static_cast<double>(guides.size());
+    sum += gain;
+    squares += gain * gain;
+  }
+  return count < 2 ? 0 : sum / count - 2 * std::sqrt(std::max(squares - sum * sum / count, 0.0) / (count - 1) / count);
+}
+
 Goal steering_goal(const Goal& goal, const Accuracy& accuracy) {
   return goal.min_sqnr_db && goal.shortfall_db(accuracy.noise) > 0 ? goal : Goal{.factors = goal.factors};
 }

@@ -31,6 +31,9 @@ double noise_db(double noise);
 double excess(const Noise& noise, const Goal& goal = {});
 // In decibels.
 double gain_towards(const Goal& goal, const Noise& before, const Noise& after);
+// The mean gain over the same samples and all their outputs, less twice its standard error. Where a few values make
+// most of an output's error, chance moves the goal's own figure by decibels, but hardly this.
+double typical_gain_db(const Accuracy& before, const Accuracy& after);
 // The goal to rank edits by. With the SQNR reached and only agreement or a metric missing, every output's noise counts
 // again.
 Goal steering_goal(const Goal& goal, const Accuracy& accuracy);

@@ -82,7 +82,8 @@ bool Search::try_repair(size_t index, const Goal& aim) {
   if (repair->kind == change_kind::float_head && cost > most_head_cost) return false;
   evaluate(next);
   const double gain = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
-  const std::string name = replace_all(repair->kind, "_", " ");
+  tell(fmt::format("DEBUG typical {:.2f}", typical_gain_db(state_.accuracy, next.accuracy)));
+ const std::string name = replace_all(repair->kind, "_", " ");
   const bool is_enough =
       gain >= least_structural_gain_db || (gain > 0 && aim.min_sqnr_db && aim.shortfall_db(next.accuracy.noise) <= 0);
   if (!is_enough || (cost > cost_per_structural_db * gain && tools_.rules.widest > Precision::int8)) {
