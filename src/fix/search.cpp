@@ -28,6 +28,9 @@ constexpr size_t most_findings_followed = 8;
 constexpr double least_structural_gain_db = 0.4;
 constexpr double most_head_cost = 15;
 constexpr double cost_per_structural_db = 4;
+// It also stays if nearly all samples gain this much, and the few that make most of the error lose no more than chance.
+constexpr double least_typical_gain_db = 1;
+constexpr double most_bad_luck_db = 5;
 // One that gained nothing may have been hidden by other errors. It is tried again once the noise is this much lower.
 constexpr double retry_after_db = 2.5;
 constexpr int most_attempts = 3;
@@ -81,9 +84,12 @@ bool Search::try_repair(size_t index, const Goal& aim) {
   // Where float is dear, a few more bits do the same for less.
   if (repair->kind == change_kind::float_head && cost > most_head_cost) return false;
   evaluate(next);
-  const double gain = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
-  tell(fmt::format("DEBUG typical {:.2f}", typical_gain_db(state_.accuracy, next.accuracy)));
- const std::string name = replace_all(repair->kind, "_", " ");
+  const double measured = gain_towards(aim, state_.accuracy.noise, next.accuracy.noise);
+  const double typical = typical_gain_db(state_.accuracy, next.accuracy);
+  const bool is_unlucky =
+      measured < least_structural_gain_db && measured > -most_bad_luck_db && typical >= least_typical_gain_db;
+  const double gain = is_unlucky ? typical : measured;
+  const std::string name = replace_all(repair->kind, "_", " ");
   const bool is_enough =
       gain >= least_structural_gain_db || (gain > 0 && aim.min_sqnr_db && aim.shortfall_db(next.accuracy.noise) <= 0);
   if (!is_enough || (cost > cost_per_structural_db * gain && tools_.rules.widest > Precision::int8)) {
@@ -92,7 +98,8 @@ bool Search::try_repair(size_t index, const Goal& aim) {
     tell(fmt::format("{} is left out: it gains {} dB and adds {}% to the time", name, fixed(gain, 1), fixed(cost, 0)));
     return false;
   }
-  if (!carries_over(next)) {
+  if (!carries_over(next) &&
+      !(is_unlucky && typical_gain_db(held_out(), next.held_out.value()) >= least_typical_gain_db)) {
     tell(name + " is left out: it harms the held-out samples");
     return false;
   }
@@ -101,6 +108,12 @@ bool Search::try_repair(size_t index, const Goal& aim) {
   Change change = change_of(*next.model, repair->kind, repair->sites, repair->description);
   add_gain(change, adopt(std::move(next), repair->kind, repair->sites));
   change.cost = cost;
+  if (is_unlucky && change.gain_db < 0) {
+    change.description += fmt::format(" The gain is that of a typical sample; on the worst ones, chance took {} dB.",
+                                      fixed(-*change.gain_db, 1));
+    change.gain_db = typical;
+    if (!tools_.goal.has_metric()) change.gain = typical;
+  }
   state_.repairs.push_back(std::move(change));
   // Weights that were rounded anew have lost their compensation.
   if (index + 1 < attempts_.size()) attempts_.back().count = 0;
