@@ -1,4 +1,4 @@
-"""`fix` on planted faults, and beside NNCF's quantize_with_accuracy_control."""
+"""`fix` on planted faults, beside NNCF's quantize_with_accuracy_control, and on ever larger models."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from typing import Any
 
 import onnx
 
+from bench.bench_scale import many_outputs, residual_chain
 from bench.common import BINARY, ROOT, peer_python, print_table
 from bench.planted_faults import planted
 from bench.stock_runtime import code_types, int8_mac_share, load_samples, mean_db, run, worst_db
@@ -22,6 +23,9 @@ COMPARED = ("resnet8", "ppocr_cls", "resnet18", "yunet")
 GOAL_OVER_PLAIN_DB = 6
 ANY_MODEL_DB = -100
 SAMPLES = 32
+PARTS = ("faults", "nncf", "growth")
+# NNCF makes no report, so the comparison leaves out the diagnosis and the times of ours.
+PLAIN_REPORT = ("--no-diagnose", "--no-timing")
 
 
 def fix(folder: Path, *arguments: object) -> tuple[Any, float]:
@@ -42,7 +46,7 @@ def repair_faults(name: str, seed: int, folder: Path) -> list[int]:
     goal = worst_db(expected, run(case.healthy, samples)) - 1
 
     def comes_back(fault: Path) -> bool:
-        repair, _ = fix(folder, case.reference, fault, "--input", case.inputs, "--min-sqnr", goal)
+        repair, _ = fix(folder, case.reference, fault, "--input", case.inputs, "--min-sqnr", goal, *PLAIN_REPORT)
         fixed = onnx.load(folder / "fixed.onnx")
         types = code_types(fixed)
         still_narrow = len(types) >= len(code_types(onnx.load(fault))) and all(t.itemsize != 2 for t in types)
@@ -71,10 +75,10 @@ def compare_with_nncf(name: str, seed: int, folder: Path) -> list[object]:
     inputs = random_crops(name, SAMPLES, 2 * seed)
     given, unseen = load_samples(inputs), load_samples(random_crops(name, SAMPLES, 2 * seed + 1))
     expected, expected_unseen = run(reference, given), run(reference, unseen)
-    fix(folder, reference, "--input", inputs, "--min-sqnr", ANY_MODEL_DB)
+    fix(folder, reference, "--input", inputs, "--min-sqnr", ANY_MODEL_DB, *PLAIN_REPORT)
     plain = worst_db(expected, run(folder / "fixed.onnx", given))
     goal = round(plain + GOAL_OVER_PLAIN_DB)
-    _, our_seconds = fix(folder, reference, "--input", inputs, "--min-sqnr", goal)
+    _, our_seconds = fix(folder, reference, "--input", inputs, "--min-sqnr", goal, *PLAIN_REPORT)
     models = [folder / "fixed.onnx", folder / "nncf.onnx"]
     command: list[Any] = [peer_python("nncf", [NNCF]), "-m", "bench.nncf_peer", reference, inputs, str(goal), models[1]]
     peer = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
@@ -85,21 +89,47 @@ def compare_with_nncf(name: str, seed: int, folder: Path) -> list[object]:
         goal,
         " / ".join(f"{worst_db(expected, run(model, given)):.1f}" for model in models),
         " / ".join(f"{worst_db(expected_unseen, run(model, unseen)):.1f}" for model in models),
-        " / ".join(f"{int8_mac_share(model, given[0]):.0%}" for model in models),
+        " / ".join(f"{int8_mac_share(model, given[0]):.1%}" for model in models),
         f"{our_seconds:.1f} / {their_seconds:.1f}",
         f"{their_seconds / our_seconds:.1f}x",
     ]
 
 
+def seconds_to_halve_the_error(folder: Path, *start: object) -> float:
+    plain, _ = fix(folder, *start, "--min-sqnr", ANY_MODEL_DB, *PLAIN_REPORT)
+    repair, seconds = fix(folder, *start, "--min-sqnr", round(plain["before"]["sqnr_db"] + GOAL_OVER_PLAIN_DB))
+    if not repair["goal_met"]:
+        raise RuntimeError(repair["verdict"])
+    return seconds
+
+
+def bench_growth(folder: Path) -> None:
+    def chain(nodes: int) -> list[object]:
+        reference, _, *inputs = residual_chain(nodes)
+        return [reference, *inputs]
+
+    cases: dict[str, list[list[object]]] = {
+        "2,000 against 200 nodes": [chain(nodes) for nodes in (200, 2000)],
+        "400 against 40 outputs": [[many_outputs(folder, count), "--random", SAMPLES] for count in (40, 400)],
+    }
+    rows = []
+    for label, starts in cases.items():
+        less, more = (seconds_to_halve_the_error(folder, *start) for start in starts)
+        rows.append([label, f"{more:.2f} against {less:.2f}: {more / less:.1f}x"])
+    print_table(f"A default fix, {GOAL_OVER_PLAIN_DB} dB above plain INT8", ["", "CPU seconds"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench fix", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=["faults", "nncf"], default=["faults", "nncf"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--models", nargs="+", choices=TRAINED)
     parser.add_argument("--seed", type=int, default=0, help="picks the faults, and the inputs beside NNCF")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if "faults" in arguments.parts:
             bench_faults(arguments.models or list(TRAINED), arguments.seed, Path(scratch))
+        if "growth" in arguments.parts:
+            bench_growth(Path(scratch))
         if "nncf" in arguments.parts:
             names = [name for name in COMPARED if name in (arguments.models or COMPARED)]
             print_table(

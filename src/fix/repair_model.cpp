@@ -218,7 +218,9 @@ class Repairer {
       const SearchState before = state();
       const size_t dropped = search_.trim(lower, most);
       if (dropped == 0) return;
-      if (is_done()) continue;
+      const bool is_far_off =
+          goal_.min_sqnr_db && lower.shortfall_db(state().accuracy.noise) > near_db && !goal_.has_metric();
+      if (!is_far_off && is_done()) continue;
       most = dropped / 2;
       search_.go_back(before);
     }
