@@ -25,6 +25,7 @@
 #include "fix/repair_model.h"
 #include "fix/split.h"
 #include "formats/onnx/onnx_file.h"
+#include "model/moved_codes.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
 
@@ -185,8 +186,9 @@ std::shared_ptr<const EditableModel> editable_model(const Graph& reference, cons
                                                     const Alignment& alignment, const Judge& judge) {
   std::vector<WeightPair> weights = pair_weights(reference, *target.graph, alignment, target.computed_constants);
   relate_weights(reference, weights);
-  const ValueInfos values = observe_values(*target.graph, judge.stream().source->load(0).inputs);
-  return std::make_shared<const EditableModel>(find_sites(reference, *target.graph, values, alignment, weights));
+  const Graph graph = with_moves_on_real_values(*target.graph);
+  const ValueInfos values = observe_values(graph, judge.stream().source->load(0).inputs);
+  return std::make_shared<const EditableModel>(find_sites(reference, graph, values, alignment, weights));
 }
 
 Notes method_notes(const SampleSplit& split, const RepairRequest& request, const Graph& fixed) {

@@ -21,6 +21,8 @@ constexpr double near_db = 1.5;
 constexpr int most_steps_unchecked = 3;
 // A step must gain this much to be worth its cost in a search that misses its goal.
 constexpr double least_progress_db = 0.25;
+// After this many without, it is worth a run to see how far any change could get.
+constexpr int most_idle_steps = 3;
 // Agreement, or a metric, tells nothing of how much accuracy there is to spare, so this much is tried.
 constexpr double metric_surplus_db = 1.5;
 // Trimming leaves this much, as a step that just meets the goal on paper misses it every other time.
@@ -165,6 +167,10 @@ class Repairer {
     return found;
   }
 
+  bool is_at_a_low_ceiling() {
+    return ceiling().obstacle && ceiling().accuracy.worst_noise() * notable_noise_factor >= all().worst_noise();
+  }
+
   // Returns why nothing was tried, if it could not have helped.
   std::optional<std::string> improve() {
     const std::vector<Finding>& findings = request_.rules.findings;
@@ -173,10 +179,8 @@ class Repairer {
     if (auto obstacle = obstacle_in_findings(findings, request_.findings_from_device)) return obstacle;
     search_.follow_findings(aim());
     if (is_done()) return std::nullopt;
-    if (request_.model->sites.empty() || std::ranges::any_of(findings, is_kernel_fault)) {
-      const bool gains_little = ceiling().accuracy.worst_noise() * notable_noise_factor >= all().worst_noise();
-      if (ceiling().obstacle && gains_little) return ceiling().obstacle;
-    }
+    if ((request_.model->sites.empty() || std::ranges::any_of(findings, is_kernel_fault)) && is_at_a_low_ceiling())
+      return ceiling().obstacle;
     if (reach_goal()) trim();
     return std::nullopt;
   }
@@ -189,10 +193,14 @@ class Repairer {
     std::optional<SearchState> met;  // By ONNX's arithmetic only.
     Goal goal = aim();
     int unchecked = 0;
+    int idle = 0;
     while (search_.step(goal)) {
       const Accuracy& now = state().accuracy;
       const Accuracy& to_beat = best ? best->accuracy : start.accuracy;
-      if (gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db) best = state();
+      const bool gains = gain_towards(steering_goal(goal, to_beat), to_beat.noise, now.noise) >= least_progress_db;
+      idle = gains ? 0 : idle + 1;
+      if (gains) best = state();
+      if (idle >= most_idle_steps && is_at_a_low_ceiling()) break;
       if (goal.min_sqnr_db && goal.shortfall_db(now.noise) > near_db && ++unchecked <= most_steps_unchecked) continue;
       unchecked = 0;
       if (is_done()) return true;

@@ -198,6 +198,13 @@ def test_asymmetric_weights_stay_fit_for_integer_kernels(tmp_path):
     ort.InferenceSession(case.fixed).run(None, case.samples[0])
 
 
+def test_codes_that_are_only_moved_can_be_widened(tmp_path):
+    case, target = corpus_case(tmp_path, "onnxruntime/detector-qoperator", 8)
+    case.fix(target, "--min-sqnr", 48)
+    assert case.decibels(case.fixed) > 48
+    ort.InferenceSession(case.fixed).run(None, case.samples[0])
+
+
 def test_kernels_that_the_runtime_lacks_are_costed(tmp_path):
     case, target = corpus_case(tmp_path, "aimet/unet-cle", 8)
     repair = case.fix(target, "--min-sqnr", case.decibels(target) + 10)
