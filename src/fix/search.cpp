@@ -122,7 +122,11 @@ bool Search::try_repair(size_t index, const Goal& aim) {
 
 bool Search::restructure(const Goal& aim) {
   for (size_t index = 0; index < attempts_.size() && !budget_spent(); ++index) {
-    if (attempts_[index].count == 0 && try_repair(index, aim)) return true;
+    if (attempts_[index].count > 0) continue;
+    // A fault that the diagnosis missed is better mended where it is than covered by changing every layer.
+    const bool may_have_faults = index == first_broad_repair && !tools_.rules.findings.empty();
+    if (may_have_faults && rank() && repair_freely(aim, least_finding_gain_db)) return true;
+    if (try_repair(index, aim)) return true;
   }
   return false;
 }
@@ -173,6 +177,8 @@ bool Search::rank() {
   const std::map<size_t, Noise> unraised = rank_sites(sensitivity(), sites, {}, [] { return true; }).value();
   for (const auto& [site, of_site] : unraised) state_.unraised_noise[site] = of_site;
   free_moves_.clear();
+  considered_.clear();
+  noise_when_considered_.reset();
   return true;
 }
 
@@ -246,13 +252,17 @@ double Search::wanted_db(const Goal& aim) {
   return missing > near_goal_db ? far_step_db : std::max(missing, 2 * margin_db);
 }
 
-bool Search::repair_freely(const Goal& aim) {
+bool Search::repair_freely(const Goal& aim, double least_db) {
   if (!state_.raised.empty()) return false;
   propose_where_it_matters();
   const double wanted = wanted_db(aim);
   const Planner planner(tools_.costs, state_, aim);
-  std::erase_if(free_moves_, [&](const Move& move) { return planner.gain_db({move}) < least_gain_db; });
-  const std::vector<Move> step = planner.choose_step(free_moves_, wanted);
+  std::vector<Move> worthwhile;
+  std::ranges::copy_if(free_moves_, std::back_inserter(worthwhile),
+                       [&](const Move& move) { return planner.gain_db({move}) >= least_db; });
+  const std::vector<Move> step = planner.choose_step(worthwhile, wanted);
+  for (const Move& made : step)
+    std::erase_if(free_moves_, [&](const Move& move) { return move[0].site == made[0].site; });
   if (!step.empty()) settle(step, aim, least_gain_db);
   return !step.empty();
 }
@@ -308,7 +318,7 @@ bool Search::step(const Goal& goal) {
   Goal aim = steering_goal(goal, state_.accuracy);
   if (aim.min_sqnr_db) *aim.min_sqnr_db += margin_db;
   if (restructure(aim)) return true;
-  return !budget_spent() && rank() && (repair_freely(aim) || raise(aim));
+  return !budget_spent() && rank() && (repair_freely(aim, least_gain_db) || raise(aim));
 }
 
 size_t Search::trim(const Goal& aim, size_t most) {

@@ -66,7 +66,7 @@ class Search {
   std::optional<std::map<size_t, Noise>> noise_of(const std::vector<size_t>& sites);
   void propose_where_it_matters();
   bool settle(const std::vector<Move>& step, const Goal& aim, double least_db);
-  bool repair_freely(const Goal& aim);
+  bool repair_freely(const Goal& aim, double least_db);
   bool raise(const Goal& aim);
   void widen(const std::vector<Move>& step, double planned_db, const Goal& aim);
   double wanted_db(const Goal& aim);

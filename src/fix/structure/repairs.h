@@ -45,8 +45,12 @@ std::optional<Restructuring> smooth_channels(const RepairScope& scope);
 std::optional<Restructuring> compensate_rounding(const RepairScope& scope);
 
 // In the order to try them: those that change least come first, and rounding after all that change the weights.
-inline constexpr StructuralRepair structural_repairs[] = {shrink_masks, separate_joined_outputs, leave_head_in_float,
-    calibrate_by_extremes, scale_by_channel, equalise_channels, smooth_channels, compensate_rounding};
+inline constexpr StructuralRepair structural_repairs[] = {
+    shrink_masks,     separate_joined_outputs, leave_head_in_float, calibrate_by_extremes,
+    scale_by_channel, equalise_channels,       smooth_channels,     compensate_rounding};
+
+// From this one on, each changes many layers.
+inline constexpr size_t first_broad_repair = 3;
 
 // The tensor that holds an activation's float values in `run_unrounded`.
 const std::string& tap_of(const Site& site);
