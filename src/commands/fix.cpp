@@ -285,6 +285,12 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   request.findings_from_device = start.device_findings.has_value();
   request.rules = rules_for(options, start);
   request.rules.findings = findings_of(start, split, faults);
+  Notes format_notes;
+  // It is the device's choice of input, which no repair changes, and which the model here does not show.
+  if (std::erase_if(request.rules.findings,
+                    [](const Finding& finding) { return finding.pattern == pattern::colour_format; }) > 0)
+    format_notes.gap(
+        "The device's input format loses colour. That loss is not in these figures, and comes on top of them.");
   if (info.kind == "onnx" && !setting(options.settings, builtin_option::device_profile))
     request.destination = Destination::runtime;
   const RepairedModel repaired = repair_model(request);
@@ -296,7 +302,7 @@ Result run_fix(const FixOptions& options, Progress& progress, const InspectHooks
   Result result = inspect_on(after, split.held_out);
   result.repair = repaired.repair;
   result.repair->search_samples.assign(split.search.begin(), split.search.end());
-  for (const auto& notes : {repaired.notes, start.notes, method_notes(split, request, repaired.graph)}) {
+  for (const auto& notes : {repaired.notes, start.notes, format_notes, method_notes(split, request, repaired.graph)}) {
     result.notes.add_in_front(notes);
   }
   result.notes.add(info.notes, "The starting model: ");

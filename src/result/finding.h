@@ -45,6 +45,7 @@ inline constexpr const char* index = "index";
 inline constexpr const char* size = "size";
 inline constexpr const char* calibration = "calibration";      // The inputs do not fit their encoding.
 inline constexpr const char* preprocessing = "preprocessing";  // The target was fed other inputs.
+inline constexpr const char* colour_format = "colour_format";  // They lost colour on the way, as in NV12.
 inline constexpr const char* spread = "spread";                // Over many tensors.
 inline constexpr const char* retrained = "retrained";
 // These come with a proof.

@@ -165,15 +165,18 @@ def test_damaged_files(tmp_path, text):
     assert "g_subgraph_0.json" in " ".join(inspect(tmp_path / "out", tmp_path)["notes"])
 
 
-def test_fix_starts_from_a_build_folder_with_its_calibration_data(tmp_path):
-    source, zoo = shared("data/corpus/horizon/mobile-plain"), shared("data/zoo/mobile")
+@pytest.mark.parametrize("name", ["mobile-plain", "mobile-nv12"])
+def test_fix_starts_from_a_build_folder_with_its_calibration_data(tmp_path, name):
+    source, zoo = case(name), shared("data/zoo/mobile")
     build = shutil.copytree(source, tmp_path / "build", ignore=shutil.ignore_patterns("*dumps", "vec_diff"))
     (build / "calibration_f32").mkdir()
     for path in sorted((zoo / "calibration").iterdir()):
         np.load(path)["image"].tofile(build / "calibration_f32" / f"{path.stem}.bin")
     flags = ["--input", zoo / "inputs", "--limit", 12, "--min-sqnr", 32, "--no-diagnose", "--no-timing"]
     layerscope("fix", zoo / "float.onnx", build, *flags, "-o", tmp_path / "out")
-    changes = load_result(tmp_path / "out")["repair"]["changes"]
+    result = load_result(tmp_path / "out")
+    assert any("loses colour" in note for note in result["notes"]) == ("nv12" in name)
+    changes = result["repair"]["changes"]
     assert {change["kind"] for change in changes} <= {"calibration", "equalisation", "rounding", "16_bits"}
     assert not any(change["description"].startswith("Weights raised") for change in changes)
     nodes = yaml.safe_load((tmp_path / "out/horizon_node_info.yaml").read_text())["model_parameters"]["node_info"]

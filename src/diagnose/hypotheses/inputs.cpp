@@ -54,10 +54,8 @@ class Experiment {
     for (size_t i = 0; i < specimen_->target.size(); ++i)
       results.push_back(run(seen ? seen(i) : candidate.apply(original(i)), i, true));
     const double residual = distance(results, specimen_->target);
-    Finding finding{.cause = cause::input,
-                    .tensor = input_,
-                    .stage = specimen_->subject.info().name,
-                    .pattern = pattern::preprocessing};
+    Finding finding{
+        .cause = cause::input, .tensor = input_, .stage = specimen_->subject.info().name, .pattern = candidate.pattern};
     finding.proof = Prover(*workup_).proof("feed this input " + candidate.words, residual);
     finding.evidence = fmt::format("The target saw this input {}. That explains {} of the error {}.", candidate.words,
                                    share_text(1 - residual / distance(specimen_->replay, specimen_->target)),

@@ -197,7 +197,7 @@ void add_colour_formats(std::vector<Candidate>& all) {
                          }
                          return (luma(p, y, x) + chroma / static_cast<float>(averaged)) / spread[c];
                        }),
-                       advice});
+                       advice, false, pattern::colour_format});
       }
       if (spread[0] == 1)
         all.push_back({"in grey", by_pixel([=](const Picture& p, auto, auto y, auto x) { return luma(p, y, x); })});

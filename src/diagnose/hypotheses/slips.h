@@ -6,6 +6,7 @@
 #include <string>
 
 #include "diagnose/measure/series.h"
+#include "result/finding.h"
 
 namespace layerscope::diagnosis {
 
@@ -17,6 +18,7 @@ struct Candidate {
   Transform apply;
   std::string advice;      // If there is more to say than to feed it the right one.
   bool resamples = false;  // The picture that it came from is lost, so this can only come close.
+  const char* pattern = pattern::preprocessing;
 };
 
 // The axis of an image's 2 to 4 colour channels.

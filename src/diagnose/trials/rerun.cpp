@@ -118,7 +118,7 @@ bool Rerun::apply(const NewWeight& weight, NameMaker& names, Network& network, N
     const std::optional<Tensor> exact =
         pair.laid_out_like(decoder != nullptr ? decode_weight(*decoder, constants) : *held, pair.expected);
     if (!exact) continue;
-    if (is_packed) *node = {node->name, "MatMul", {node->input(0)}, node->outputs};
+    if (is_packed) become_plain_product(*node);
     set_input(network.graph, names, *node, slot, node->name + "_weight", *exact);
     if (weight.encoding) {
       Encoding& encoding = network.weights[{node->name, slot}] = *weight.encoding;
