@@ -14,7 +14,7 @@
 namespace layerscope {
 namespace {
 
-constexpr double time_budget_us = 50'000;
+constexpr double time_budget_us = 30'000;
 constexpr size_t fewest_runs = 3;
 constexpr size_t most_runs = 30;
 // The profile takes about a kilobyte for each event, and ONNX Runtime stops recording at a million.

@@ -44,14 +44,14 @@ Budget budget_for(const Case& evidence) {
   const auto scale = static_cast<size_t>(std::clamp(cheap_work / (work + 1), 1.0, 4.0));
   Budget budget{.survey_samples = 8 * scale, .close_samples = 4 * scale, .suspects = 10 * scale};
   // A costly model's tensors are large, so two samples tell an error's size, if the outputs have many values too.
-  // More are taken where something is plainly wrong, or as far as they stay a small part of the run.
+  // More are taken where something is plainly wrong, and surveyed as far as they stay a small part of the run.
   constexpr double costly_work = 2 * cheap_work;
   constexpr int64_t many_output_values = 256;
   constexpr size_t samples_for_each_examined = 32;
   if (work > costly_work && output_values(evidence) >= many_output_values) {
     const size_t fewest = evidence.has_rare_errors || has_gross_error(evidence) ? 4 : 2;
     budget.survey_samples = std::clamp(evidence.samples_run / samples_for_each_examined, fewest, budget.survey_samples);
-    budget.close_samples = std::min(budget.close_samples, budget.survey_samples);
+    budget.close_samples = fewest;
   }
   constexpr double most_held_bytes = 512 << 20;
   const double sample_bytes = 2 * sizeof(float) * elements + 1;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "diagnose/words/words.h"
 #include "model/edits.h"
@@ -138,8 +139,11 @@ SpreadRemedies remedies_for_spread(const Subject& subject, const std::vector<con
   for (const Observation& sample : samples) seen.push_back(&sample);
   Remedy ranges;
   Remedy wide;
-  for (const Site* site : sites) {
-    const Rounding rounding = rounding_of(*site, seen);
+  std::vector<Rounding> roundings(sites.size());
+  parallel_for(sites.size(), [&](size_t i) { roundings[i] = rounding_of(*sites[i], seen); });
+  for (size_t i = 0; i < sites.size(); ++i) {
+    const Site* site = sites[i];
+    const Rounding& rounding = roundings[i];
     const std::optional<ValueRange>& all = site->figures->reference_range;
     if (rounding.step == 0 || !all || site->figures->masked > 0 ||
         (rounding.declared ? !rounding.declared->is_per_tensor() : subject.shows_graph()))
