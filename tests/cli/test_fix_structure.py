@@ -13,6 +13,14 @@ from support.oracle import load_samples, node, run_model, save_model, sqnr_db
 from support.product import shared
 
 
+def loads_by_default(model):
+    try:
+        ort.InferenceSession(model)
+    except ort.capi.onnxruntime_pybind11_state.InvalidGraph:
+        return False
+    return True
+
+
 def operators(path):
     return Counter(n.op_type for n in onnx.load(path).graph.node)
 
@@ -232,8 +240,8 @@ def test_a_model_is_repaired_in_its_own_terms(tmp_path, name, gain, kept):
     assert 0 < operators(case.fixed)[kept] <= operators(target)[kept]
     assert operators(case.fixed)["Cast"] <= operators(target)["Cast"]
     assert (after.graph.input, after.graph.output[0].type) == (before.graph.input, before.graph.output[0].type)
-    # ONNX Runtime's optimiser takes FP8 codes for integers, in the target too.
-    assert (repair["default_run"] is None) == ("fp8" in name)
+    # ONNX Runtime's optimiser takes FP8 codes for integers, and then refuses some models.
+    assert (repair["default_run"] is not None) == loads_by_default(case.fixed)
     # Stock ONNX Runtime's QuantizeLinear truncates float16 values.
     if name != "modelopt/mobile-int8":
         assert case.decibels(case.fixed) >= start + gain - 0.05
