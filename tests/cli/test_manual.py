@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from support.product import BINARY, ROOT
+from support.product import BINARY, ROOT, shared
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -42,9 +42,23 @@ def words(text):
     return re.sub(r"[\d.]*\d", "#", " ".join(text.split()))
 
 
-def test_the_readme_shows_real_output(tmp_path):
-    command, _, shown = re.search(r"```console\n\$ (.*?)```", PAGES[0].read_text(), re.S)[1].partition("\n...\n")
+@pytest.mark.parametrize(
+    "block", re.findall(r"```console\n\$ (.*?)```", PAGES[0].read_text(), re.S), ids=["inspect", "fix"]
+)
+def test_the_readme_shows_real_output(block, tmp_path):
+    zoo, target = shared("data/zoo/detector"), shared("data/corpus/aimet/detector-w8a8/target.onnx")
+    files = {"detector.onnx": zoo / "float.onnx", "int8.onnx": target}
+    for name, path in (files | {name: zoo / name for name in ("images", "annotations.json")}).items():
+        (tmp_path / name).symlink_to(path)
+    command, _, shown = block.partition("\n...\n")
     assert words(shown) in words(run_in_checkout(command, tmp_path))
+
+
+def test_the_debugging_page_shows_real_output(tmp_path):
+    block = re.search(r"```console\n(.*?)```", (ROOT / "docs/debugging.md").read_text(), re.S)[1]
+    commands, *parts = block.split("\n...\n")
+    printed = words(run_in_checkout(commands.replace("$ ", ""), tmp_path))
+    assert parts and all(words(part) in printed for part in parts)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
