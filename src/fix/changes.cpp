@@ -45,6 +45,11 @@ Change change_of(const EditableModel& model, size_t site, const Edit& edit) {
   return change_of(model, edit.kind, {site}, describe(model.sites[site], edit));
 }
 
+void add_gain(Change& sum, const Change& gained) {
+  sum.gain_db = sum.gain_db.value_or(0) + gained.gain_db.value_or(0);
+  sum.gain = sum.gain.value_or(0) + gained.gain.value_or(0);
+}
+
 void share_gain(const Change& together, const std::vector<double>& weights, std::span<Change> changes) {
   double all = 0;
   for (const double weight : weights) all += std::max(weight, no_noise);

@@ -14,6 +14,8 @@ Change change_of(const EditableModel& model, std::string kind, const std::vector
 // The same for an edit of one site of `model`.
 Change change_of(const EditableModel& model, size_t site, const Edit& edit);
 
+void add_gain(Change& sum, const Change& gained);
+
 // Changes that were measured together share their gain by these weights.
 void share_gain(const Change& together, const std::vector<double>& weights, std::span<Change> changes);
 

@@ -61,12 +61,15 @@ class Search {
   bool restructure(const Goal& aim);
   bool try_repair(size_t index, const Goal& aim);
   bool retry_repairs(const Goal& aim);
+  bool would_bring_retries(double gain_db) const;
+
   Sensitivity& sensitivity();
   bool rank();
   std::optional<std::map<size_t, Noise>> noise_of(const std::vector<size_t>& sites);
   void propose_where_it_matters();
   bool settle(const std::vector<Move>& step, const Goal& aim, double least_db);
   bool repair_freely(const Goal& aim, double least_db);
+  bool mend_missed_fault(const Goal& aim);
   bool raise(const Goal& aim);
   void widen(const std::vector<Move>& step, double planned_db, const Goal& aim);
   double wanted_db(const Goal& aim);
