@@ -33,6 +33,12 @@ constexpr int most_default_misses = 2;
 constexpr const char* runtime_profile = "onnxruntime";
 // Twice the noise: more than fused kernels' other rounding explains.
 constexpr double notable_noise_factor = 2;
+// More than chance explains, even where one sample makes all of the noise.
+constexpr double broken_noise_factor = 30;
+
+bool is_broken(const DefaultRun& run, const Accuracy& exact) {
+  return !run.accuracy || run.accuracy->worst_noise() > broken_noise_factor * (exact.worst_noise() + no_noise);
+}
 
 std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
   const Figure sqnr_db = accuracy.sqnr_db();
@@ -259,18 +265,22 @@ class Repairer {
         search_.held_out().samples.size(), figure_text(search_.held_out(), goal_));
   }
 
+  // The fixed model is of use only with optimisations off. That is a miss, unless the user has them off already.
+  void blame_optimisations() {
+    Repair& repair = result_.repair;
+    if (!repair.goal_met) return;
+    repair.goal_met = is_broken(starting_run(), request_.held_out_start);
+    repair.verdict += repair.goal_met
+                          ? " Like the starting model, it needs ONNX Runtime's optimisations off."
+                          : " But it counts as a miss, as the fixed model needs ONNX Runtime's optimisations off.";
+  }
+
   void check_default_run() {
     Repair& repair = result_.repair;
     const DefaultRun& run = saved().run;
     if (!run.accuracy) {
-      const bool is_our_doing = starting_run().accuracy.has_value();
-      result_.notes.gap("{} runs only with optimisations off. With them: {}",
-                        is_our_doing ? "The fixed model" : "Like the starting model, the fixed one", run.failure);
-      if (!is_our_doing || !repair.goal_met) return;
-      repair.goal_met = false;
-      repair.verdict +=
-          " But it counts as a miss, as ONNX Runtime cannot run the fixed model with its default options.";
-      return;
+      result_.notes.gap("With its default optimisations, ONNX Runtime cannot run the fixed model: {}", run.failure);
+      return blame_optimisations();
     }
     RepairPoint& point = repair.default_run.emplace(repair_point("default run", *run.accuracy, costs_, state()));
     if (request_.destination == Destination::runtime && request_.timing && !repair.changes.empty())
@@ -292,6 +302,8 @@ class Repairer {
           "With its default optimisations, ONNX Runtime on this CPU gives only {}. `inspect` of the fixed model looks "
           "for the cause.",
           figure_text(fused, goal_));
+      if (request_.destination == Destination::runtime && is_broken(saved().run, search_.held_out()))
+        blame_optimisations();
       return;
     }
     result_.seven_bit_graph = std::move(graph);

@@ -242,6 +242,9 @@ def test_a_model_is_repaired_in_its_own_terms(tmp_path, name, gain, kept):
     assert (after.graph.input, after.graph.output[0].type) == (before.graph.input, before.graph.output[0].type)
     # ONNX Runtime's optimiser takes FP8 codes for integers, and then refuses some models.
     assert (repair["default_run"] is not None) == loads_by_default(case.fixed)
+    works = repair["default_run"] is not None and repair["default_run"]["sqnr_db"] > repair["after"]["sqnr_db"] - 15
+    assert ("it needs ONNX Runtime's optimisations off" in repair["verdict"]) == (not works)
+    assert works or "fp8" in name
     # Stock ONNX Runtime's QuantizeLinear truncates float16 values.
     if name != "modelopt/mobile-int8":
         assert case.decibels(case.fixed) >= start + gain - 0.05
