@@ -12,6 +12,7 @@
 #include "fix/default_run.h"
 #include "fix/editor.h"
 #include "fix/obstacles.h"
+#include "runtime/saturation.h"
 
 namespace layerscope {
 namespace {
@@ -36,8 +37,8 @@ constexpr double notable_noise_factor = 2;
 // More than chance explains, even where one sample makes all of the noise.
 constexpr double broken_noise_factor = 30;
 
-bool is_broken(const DefaultRun& run, const Accuracy& exact) {
-  return !run.accuracy || run.accuracy->worst_noise() > broken_noise_factor * (exact.worst_noise() + no_noise);
+bool is_worse(const DefaultRun& run, const Accuracy& exact, double factor = notable_noise_factor) {
+  return !run.accuracy || run.accuracy->worst_noise() > factor * exact.worst_noise() + no_noise;
 }
 
 std::string figure_text(const Accuracy& accuracy, const Goal& goal) {
@@ -142,14 +143,10 @@ class Repairer {
   // Fused kernels round a little differently, which can tip a goal. What they do wrong, no repair mends.
   bool misses_by_default() {
     Saved& now = saved();
-    if (request_.destination != Destination::runtime || !now.run.session || !now.run.accuracy || saturates(now.run))
-      return false;
-    if (!now.on_all_samples) now.on_all_samples = pooled(*now.run.accuracy, request_.search->measure(*now.run.session));
+    if (request_.destination != Destination::runtime || is_worse(now.run, search_.held_out())) return false;
+    if (!now.on_all_samples)
+      now.on_all_samples = pooled(now.run.accuracy.value(), request_.search->measure(now.run.session.value()));
     return !goal_.is_met_by(*now.on_all_samples);
-  }
-
-  bool saturates(const DefaultRun& run) {
-    return run.accuracy && run.accuracy->worst_noise() > notable_noise_factor * search_.held_out().worst_noise();
   }
 
   bool is_done() {
@@ -265,28 +262,35 @@ class Repairer {
         search_.held_out().samples.size(), figure_text(search_.held_out(), goal_));
   }
 
-  // The fixed model is of use only with optimisations off. That is a miss, unless the user has them off already.
-  void blame_optimisations() {
+  // The default run is of no use. That is a miss, unless the user has that trouble already.
+  void disclaim_default_run() {
     Repair& repair = result_.repair;
     if (!repair.goal_met) return;
-    repair.goal_met = is_broken(starting_run(), request_.held_out_start);
+    repair.goal_met = is_worse(starting_run(), request_.held_out_start);
     repair.verdict += repair.goal_met
-                          ? " Like the starting model, it needs ONNX Runtime's optimisations off."
-                          : " But it counts as a miss, as the fixed model needs ONNX Runtime's optimisations off.";
+                          ? " That does not hold in ONNX Runtime's default run, which fails the starting model too."
+                          : " But it counts as a miss, as that does not hold in ONNX Runtime's default run.";
   }
 
   void check_default_run() {
     Repair& repair = result_.repair;
     const DefaultRun& run = saved().run;
     if (!run.accuracy) {
-      result_.notes.gap("With its default optimisations, ONNX Runtime cannot run the fixed model: {}", run.failure);
-      return blame_optimisations();
+      result_.notes.gap("With its default options, ONNX Runtime cannot run the fixed model: {}", run.failure);
+      disclaim_default_run();
+      return;
     }
     RepairPoint& point = repair.default_run.emplace(repair_point("default run", *run.accuracy, costs_, state()));
     if (request_.destination == Destination::runtime && request_.timing && !repair.changes.empty())
       point.measured_cost = time_beside(starting_run(), run, request_.held_out->stream());
-    if (saturates(run)) {
-      offer_seven_bits(*run.accuracy);
+    if (is_worse(run, search_.held_out())) {
+      if (offer_seven_bits(*run.accuracy)) return;
+      result_.notes.gap(
+          "With its default options, ONNX Runtime on this CPU gives only {}. `inspect` of the fixed model looks for "
+          "the cause.",
+          figure_text(*run.accuracy, goal_));
+      if (request_.destination == Destination::runtime && is_worse(run, search_.held_out(), broken_noise_factor))
+        disclaim_default_run();
     } else if (repair.goal_met && misses_by_default()) {
       result_.notes.gap(
           "With ONNX Runtime's fused kernels, which round a little differently, the goal is missed: {} on all samples.",
@@ -294,23 +298,17 @@ class Repairer {
     }
   }
 
-  void offer_seven_bits(const Accuracy& fused) {
+  bool offer_seven_bits(const Accuracy& fused) {
+    if (!integer_kernels_saturate()) return false;
     Graph graph = whole_model(graph_to_save(*state().model, with_seven_bit_weights(*state().model, state().raised)));
     const Accuracy narrowed = DefaultRun(graph, *request_.held_out).accuracy.value_or(fused);
-    if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) {
-      result_.notes.gap(
-          "With its default optimisations, ONNX Runtime on this CPU gives only {}. `inspect` of the fixed model looks "
-          "for the cause.",
-          figure_text(fused, goal_));
-      if (request_.destination == Destination::runtime && is_broken(saved().run, search_.held_out()))
-        blame_optimisations();
-      return;
-    }
+    if (notable_noise_factor * narrowed.worst_noise() > fused.worst_noise()) return false;
     result_.seven_bit_graph = std::move(graph);
     result_.notes.gap(
         "This CPU's fused 8-bit kernels saturate. If the model is to run on such a CPU, use "
         "fixed_7bit.onnx, whose 7-bit weights give {} in the default run.",
         figure_text(narrowed, goal_));
+    return true;
   }
 
   const RepairRequest& request_;

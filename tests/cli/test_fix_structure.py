@@ -9,7 +9,7 @@ import onnxruntime as ort
 import pytest
 from onnx import helper, numpy_helper
 from support.fixing import Case, normal
-from support.oracle import load_samples, node, run_model, save_model, sqnr_db
+from support.oracle import kernels_saturate, load_samples, node, run_model, save_model, sqnr_db
 from support.product import shared
 
 
@@ -240,11 +240,12 @@ def test_a_model_is_repaired_in_its_own_terms(tmp_path, name, gain, kept):
     assert 0 < operators(case.fixed)[kept] <= operators(target)[kept]
     assert operators(case.fixed)["Cast"] <= operators(target)["Cast"]
     assert (after.graph.input, after.graph.output[0].type) == (before.graph.input, before.graph.output[0].type)
-    # ONNX Runtime's optimiser takes FP8 codes for integers, and then refuses some models.
+    # ONNX Runtime's optimiser takes FP8 codes for integers, and it truncates float16 values; in the targets too.
+    assert ("fails the starting model too" in repair["verdict"]) == (
+        name in ("modelopt/unet-fp8", "modelopt/mobile-int8")
+    )
+    assert "fixed_7bit.onnx" not in repair["files"] or kernels_saturate(tmp_path)
     assert (repair["default_run"] is not None) == loads_by_default(case.fixed)
-    works = repair["default_run"] is not None and repair["default_run"]["sqnr_db"] > repair["after"]["sqnr_db"] - 15
-    assert ("it needs ONNX Runtime's optimisations off" in repair["verdict"]) == (not works)
-    assert works or "fp8" in name
     # Stock ONNX Runtime's QuantizeLinear truncates float16 values.
     if name != "modelopt/mobile-int8":
         assert case.decibels(case.fixed) >= start + gain - 0.05

@@ -37,6 +37,14 @@ def save_model(path, nodes, inputs, outputs, constants=None, opset=17):
     return Path(path)
 
 
+def kernels_saturate(folder):
+    """Whether stock ONNX Runtime's uint8 x int8 products lose part of their sums on this CPU."""
+    weights, inputs = np.full((64, 16), 127, np.int8), np.full((4, 64), 255, np.uint8)
+    nodes = [node("MatMulInteger", "x w", "y")]
+    model = save_model(Path(folder) / "probe.onnx", nodes, {"x": (np.uint8, [4, 64])}, ["y"], {"w": weights})
+    return bool(np.any(ort.InferenceSession(model).run(None, {"x": inputs})[0] != inputs.astype(int) @ weights))
+
+
 def save_samples(folder, samples):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)

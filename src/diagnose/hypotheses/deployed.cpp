@@ -3,6 +3,7 @@
 #include "diagnose/hypotheses/cutting.h"
 #include "diagnose/words/words.h"
 #include "runtime/exact.h"
+#include "runtime/saturation.h"
 #include "tasks/scorer.h"
 #include "tensor/convert.h"
 
@@ -136,15 +137,14 @@ std::optional<RankedFinding> check_deployed(const Subject& subject, const Survey
     finding.advice =
         "ONNX Runtime's QuantizeLinear for float16 truncates on a CPU, where ONNX rounds to the nearest code. To "
         "deploy there, export the model with float32 scales and activations. The other figures here follow ONNX.";
-  } else if (runs.non_finite.empty() && is_graph && has_wide_int8_weights(subject)) {
+  } else if (runs.non_finite.empty() && is_graph && has_wide_int8_weights(subject) && integer_kernels_saturate()) {
     finding.advice =
         "Fused uint8 x int8 kernels saturate on x86 CPUs without VNNI. To deploy on one, use 7-bit weights "
         "(reduce_range) or uint8 weights. Other processors are not affected.";
   } else {
     finding.advice =
         "The fault is in a fused or optimised kernel, which probing turns off. Lower the optimisation level, or probe "
-        "a "
-        "few layers at a time to see which probe makes it go.";
+        "a few layers at a time to see which probe makes it go.";
   }
   if (deployed > probed && subject.info().on_provider) locate_by_cutting(subject, survey, finding);
   if (deployed > probed) return RankedFinding{finding, deployed - probed};
