@@ -16,9 +16,9 @@
 #include "files/tensor_file.h"
 #include "formats/onnx/onnx_file.h"
 #include "model/topology.h"
-#include "quantize/stream.h"
 #include "runtime/exact.h"
 #include "runtime/steady_branches.h"
+#include "runtime/stream.h"
 #include "tensor/convert.h"
 
 namespace layerscope {

@@ -7,6 +7,7 @@
 
 #include "backends/builtin/builtin_target.h"
 #include "backends/builtin/options.h"
+#include "backends/onnx/fed_samples.h"
 #include "backends/onnx/onnx_target.h"
 #include "base/error.h"
 #include "base/mapping.h"
@@ -14,7 +15,6 @@
 #include "base/text.h"
 #include "commands/backends.h"
 #include "commands/fix/faster.h"
-#include "commands/fix/fed_samples.h"
 #include "commands/fix/starting_point.h"
 #include "commands/picked_samples.h"
 #include "commands/run_record.h"

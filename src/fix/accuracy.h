@@ -6,7 +6,7 @@
 #include <map>
 #include <memory>
 #include "align/alignment.h"
-#include "quantize/stream.h"
+#include "runtime/stream.h"
 #include "tasks/class_counts.h"
 #include "tasks/scorer.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/progress.h"
 #include "hardware/profile.h"
-#include "quantize/stream.h"
+#include "runtime/stream.h"
 #include "stats/figures.h"
 
 namespace layerscope {

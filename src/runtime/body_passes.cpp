@@ -9,9 +9,9 @@
 #include "base/error.h"
 #include "model/edits.h"
 #include "model/topology.h"
-#include "runtime/each_sample.h"
 #include "runtime/evaluate.h"
 #include "runtime/exact.h"
+#include "runtime/stream.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -149,10 +149,9 @@ Sample BodyPasses::load(size_t index) const {
 BodyPasses follow_into_body(const Graph& model, const BodyPlace& place, const SampleSource& samples, size_t count,
                             const std::vector<StateLink>& state) {
   BodyFollower follower(model, place);
-  std::vector<std::string> taps = follower.taps();
-  for (const StateLink& link : state) taps.push_back(link.output);
-  run_each_sample(Session(exact_form(model), taps), samples, count, state,
-                  [&](size_t sample, const TensorMap& outside) { follower.follow(sample, outside); });
+  const SampleStream stream = first_samples(samples, count, state);
+  run_stream(Session(exact_form(model), with_state_outputs(follower.taps(), stream)), stream,
+             [&](size_t sample, const TensorMap& outside) { follower.follow(sample, outside); });
   return std::move(follower).finish();
 }
 

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "model/branches.h"
 #include "model/topology.h"
-#include "runtime/each_sample.h"
 #include "runtime/exact.h"
 #include "runtime/session.h"
+#include "runtime/stream.h"
 
 namespace layerscope {
 namespace {
@@ -44,35 +44,32 @@ std::vector<Choice> follow_sample(Graph& graph, const TensorMap& inputs, const N
 }
 
 // Of the choices that some sample makes differently, the first: those after it may only follow from it.
-std::optional<size_t> first_varying(const Graph& graph, const std::vector<Choice>& choices, const SampleSource& samples,
-                                    const std::vector<StateLink>& state,
-                                    const std::function<TensorMap(const TensorMap&)>& feed) {
+std::optional<size_t> first_varying(const Graph& graph, const std::vector<Choice>& choices,
+                                    const SampleStream& stream) {
   std::vector<std::string> taps;
   for (const Choice& choice : choices) taps.push_back(choice.condition);
-  for (const StateLink& link : state) taps.push_back(link.output);
-  const Session session(exact_form(graph), taps);
+  const Session session(exact_form(graph), with_state_outputs(taps, stream));
   size_t first = choices.size();
   const auto check = [&](size_t /*index*/, const TensorMap& values) {
     const auto differs = [&](const Choice& choice) { return is_true(values.at(choice.condition)) != choice.taken; };
     first = std::min<size_t>(first, std::ranges::find_if(choices, differs) - choices.begin());
   };
-  run_each_sample(session, samples, samples.size(), state, check, feed);
+  run_stream(session, stream, check);
   return first < choices.size() ? std::optional(first) : std::nullopt;
 }
 
 }  // namespace
 
-Graph with_steady_branches(const Graph& model, const SampleSource& samples, const std::vector<StateLink>& state,
-                           const std::function<TensorMap(const TensorMap&)>& feed) {
-  if (!feed) return with_steady_branches(model, samples, state, [](const TensorMap& inputs) { return inputs; });
+Graph with_steady_branches(const Graph& model, const SampleSource& samples, const std::vector<StateLink>& state) {
   if (std::ranges::none_of(model.nodes, can_inline)) return model;
-  const TensorMap first_inputs = feed(samples.load(0).inputs);
+  const TensorMap first_inputs = samples.load(0).inputs;
+  const SampleStream stream = first_samples(samples, samples.size(), state);
   try {
     for (NameSet varying;;) {
       Graph graph = model;
       const std::vector<Choice> choices = follow_sample(graph, first_inputs, varying);
       if (choices.empty()) return model;
-      if (const auto index = first_varying(graph, choices, samples, state, feed)) {
+      if (const auto index = first_varying(graph, choices, stream)) {
         varying.insert(choices[*index].node);
         continue;
       }

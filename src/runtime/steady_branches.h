@@ -1,15 +1,12 @@
 #pragma once
 
-#include <functional>
-
 #include "model/graph.h"
 #include "tensor/sample.h"
 
 namespace layerscope {
 
 // The model as these samples run it: each If that goes the same way for all of them is replaced by that branch, with a
-// note. `feed` turns a sample's inputs into the model's, if they differ.
-Graph with_steady_branches(const Graph& model, const SampleSource& samples, const std::vector<StateLink>& state,
-                           const std::function<TensorMap(const TensorMap&)>& feed = nullptr);
+// note.
+Graph with_steady_branches(const Graph& model, const SampleSource& samples, const std::vector<StateLink>& state);
 
 }  // namespace layerscope

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <mutex>
+#include "backends/onnx/fed_samples.h"
 #include "backends/onnx/feeder.h"
 #include "backends/onnx/graph_target.h"
 #include "backends/onnx/layer_times.h"
@@ -51,9 +52,8 @@ Graph load_target(const TargetRequest& request) {
   Graph model = load_onnx(request.location);
   share_equal_constants(model, *request.reference);
   if (request.branches == Branches::kept || std::ranges::none_of(model.nodes, can_inline)) return model;
-  const Feeder feeder(model, request.reference->inputs);
-  return with_steady_branches(model, *request.samples, request.state,
-                              [&](const TensorMap& inputs) { return feeder.feed(inputs); });
+  const FedSamples fed(request.samples, Feeder(model, request.reference->inputs));
+  return with_steady_branches(model, fed, request.state);
 }
 
 class OnnxTarget final : public Target {

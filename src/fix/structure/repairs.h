@@ -9,7 +9,7 @@
 
 #include "fix/edits.h"
 #include "fix/rules.h"
-#include "quantize/stream.h"
+#include "runtime/stream.h"
 
 namespace layerscope {
 

@@ -18,6 +18,8 @@ struct SampleStream {
 
 // The first `count` samples, or all if there are fewer.
 SampleStream first_samples(std::shared_ptr<const SampleSource> source, size_t count, std::vector<StateLink> state);
+// The same of a source that outlives the stream.
+SampleStream first_samples(const SampleSource& source, size_t count, std::vector<StateLink> state);
 
 // Runs a stream's samples one after the other, and feeds recurrent state back. The session must tap the linked outputs.
 class StreamRunner {

@@ -1,4 +1,4 @@
-#include "quantize/stream.h"
+#include "runtime/stream.h"
 
 #include <algorithm>
 #include <numeric>
@@ -11,6 +11,10 @@ SampleStream first_samples(std::shared_ptr<const SampleSource> source, size_t co
   std::vector<size_t> indices(std::min(count, source->size()));
   std::iota(indices.begin(), indices.end(), 0);
   return {std::move(source), std::move(indices), std::move(state)};
+}
+
+SampleStream first_samples(const SampleSource& source, size_t count, std::vector<StateLink> state) {
+  return first_samples({std::shared_ptr<void>(), &source}, count, std::move(state));
 }
 
 TensorMap StreamRunner::next() {
