@@ -30,13 +30,15 @@ class CostModel::Finder {
  private:
   Operand operand(const std::string& tensor) const {
     const auto site = rounded_.find(tensor);
-    return {site != rounded_.end() ? std::optional(site->second) : std::nullopt, Precision::float32, static_cast<double>(view_.elements(tensor))};
+    return {site != rounded_.end() ? std::optional(site->second) : std::nullopt, Precision::float32,
+            static_cast<double>(view_.elements(tensor))};
   }
 
   void add(const Node& node) {
     const std::string& first = node.input(0);
     const std::optional<size_t> site = sites_.of(&node);
-    if (site && made_by_.contains(first)) layers[made_by_.at(first)].outputs.push_back({site, {}, operand(first).elements});
+    if (site && made_by_.contains(first))
+      layers[made_by_.at(first)].outputs.push_back({site, {}, operand(first).elements});
     if (site || converts(&node) || only_moves_data(node, model_.folded)) {
       for (const std::string& output : node.outputs) {
         if (site || rounded_.contains(first)) {
@@ -48,7 +50,8 @@ class CostModel::Finder {
       return;
     }
     const std::vector<std::string> inputs = view_.data_inputs(node);
-    const auto before = std::ranges::find_if(inputs, [&](const std::string& input) { return made_by_.contains(input); });
+    const auto before =
+        std::ranges::find_if(inputs, [&](const std::string& input) { return made_by_.contains(input); });
     const bool begins = products_.contains(node.name) || before == inputs.end();
     const size_t index = begins ? begin_layer(node) : made_by_.at(*before);
     Layer& layer = layers[index];
@@ -67,7 +70,8 @@ class CostModel::Finder {
       const Product& product = *products_.at(node.name);
       layer.cost = product.cost;
       layer.inputs = {{product.input, product.fixed_input, operand(node.input(0)).elements}};
-      layer.weights = {product.weights, product.fixed_weights, static_cast<double>(element_count(model_.shape_of(node.input(1))))};
+      layer.weights = {product.weights, product.fixed_weights,
+                       static_cast<double>(element_count(model_.shape_of(node.input(1))))};
     } else if (const std::optional<size_t> table = sites_.of(NodeInput{node.name, 0})) {
       layer.inputs = {{table, {}, operand(node.outputs[0]).elements}};
     }
@@ -120,23 +124,29 @@ Precision CostModel::kernel_precision(const Layer& layer, const PrecisionOf& pre
     return fits && profile_.allows(widest) ? widest : Precision::float32;
   }
   // A runtime's integer kernels are for 8 bits throughout. Only those of matrices can give a float result.
-  const bool gives_codes = layer.is_one_kernel && !layer.outputs.empty() &&
-                           std::ranges::all_of(layer.outputs, [&](const Operand& output) { return precision(output) <= Precision::int8; });
+  const bool gives_codes =
+      layer.is_one_kernel && !layer.outputs.empty() &&
+      std::ranges::all_of(layer.outputs, [&](const Operand& output) { return precision(output) <= Precision::int8; });
   const bool has_kernel = profile_.cpu.macs_per_cycle.int8 && (gives_codes || is(layer.op, trait::multiplies_matrices));
   return widest == Precision::int8 && has_kernel ? widest : Precision::float32;
 }
 
 // Between float and `held`, on the CPU.
 double CostModel::pass_us(double elements, Precision held) const {
-  const Work work{.input_bytes = elements * bit_width(held) / 8, .output_bytes = elements * sizeof(float), .precision = Precision::float32, .on_cpu = true};
+  const Work work{.input_bytes = elements * bit_width(held) / 8,
+                  .output_bytes = elements * sizeof(float),
+                  .precision = Precision::float32,
+                  .on_cpu = true};
   return roofline(profile_, work).time_us.value_or(0);
 }
 
 double CostModel::time_us(const Layer& layer, const PrecisionOf& precision) const {
   const Precision kernel = kernel_precision(layer, precision);
   const bool in_float = kernel == Precision::float32;
-  Work work{.macs = static_cast<double>(layer.cost.macs), .precision = kernel,
-            .on_cpu = in_float && !(profile_.accelerator && profile_.accelerator->macs_per_cycle.fp32), .geometry = layer.cost.geometry};
+  Work work{.macs = static_cast<double>(layer.cost.macs),
+            .precision = kernel,
+            .on_cpu = in_float && !(profile_.accelerator && profile_.accelerator->macs_per_cycle.fp32),
+            .geometry = layer.cost.geometry};
   double conversions = 0;
   const auto bytes_of = [&](const Operand& operand) {
     const Precision held = precision(operand);
@@ -146,11 +156,13 @@ double CostModel::time_us(const Layer& layer, const PrecisionOf& precision) cons
   };
   for (const Operand& input : layer.inputs) work.input_bytes += bytes_of(input);
   for (const Operand& output : layer.outputs) work.output_bytes += bytes_of(output);
-  if (layer.outputs.empty()) work.output_bytes = static_cast<double>(layer.cost.output_elements) * bit_width(kernel) / 8;
+  if (layer.outputs.empty())
+    work.output_bytes = static_cast<double>(layer.cost.output_elements) * bit_width(kernel) / 8;
   if (layer.weights) work.weight_bytes = bytes_of(*layer.weights);
   double time = roofline(profile_, work).time_us.value_or(0);
   // Each operand's width counts as a factor, so a mixed product lies halfway between the two pure ones.
-  const bool is_mixed = layer.weights && !in_float && std::min(precision(*layer.weights), precision(layer.inputs[0])) <= Precision::int8;
+  const bool is_mixed =
+      layer.weights && !in_float && std::min(precision(*layer.weights), precision(layer.inputs[0])) <= Precision::int8;
   if (is_mixed && kernel != Precision::int8 && !profile_.accelerator.value().wide_slowdown) {
     work.precision = Precision::int8;
     time = std::sqrt(time * roofline(profile_, work).time_us.value_or(0));
@@ -176,7 +188,8 @@ double CostModel::cost(const EditableModel& model, const Edits& edits) const {
 
 std::vector<size_t> CostModel::layers_at(const std::map<size_t, Precision>& changes) const {
   std::set<size_t> layers;
-  for (const auto& [site, precision] : changes) layers.insert(layers_of_site_[site].begin(), layers_of_site_[site].end());
+  for (const auto& [site, precision] : changes)
+    layers.insert(layers_of_site_[site].begin(), layers_of_site_[site].end());
   return {layers.begin(), layers.end()};
 }
 
@@ -195,7 +208,8 @@ bool CostModel::has_narrow_macs(const Layer& layer, const PrecisionOf& precision
 Figure CostModel::int8_mac_share(const Precisions& now) const {
   const std::map<size_t, Precision> unchanged;
   double narrow = 0;
-  for (const Layer& layer : layers_) narrow += has_narrow_macs(layer, lookup(now, unchanged)) ? static_cast<double>(layer.cost.macs) : 0;
+  for (const Layer& layer : layers_)
+    narrow += has_narrow_macs(layer, lookup(now, unchanged)) ? static_cast<double>(layer.cost.macs) : 0;
   return macs_ > 0 ? Figure(narrow / macs_) : std::nullopt;
 }
 

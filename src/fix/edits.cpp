@@ -14,9 +14,11 @@ namespace {
 bool is_signed(DType dtype) { return value_range(dtype).first < 0; }
 
 std::optional<Encoding> input_encoding(const EditableModel& model, const Edits& edits, const Site& weights) {
-  const std::optional<size_t> input = weights.products.empty() ? std::nullopt : model.products[weights.products[0]].input;
+  const std::optional<size_t> input =
+      weights.products.empty() ? std::nullopt : model.products[weights.products[0]].input;
   if (!input) return std::nullopt;
-  const std::optional<Encoding> encoding = edits.contains(*input) ? edits.at(*input).encoding : model.sites[*input].encoding;
+  const std::optional<Encoding> encoding =
+      edits.contains(*input) ? edits.at(*input).encoding : model.sites[*input].encoding;
   return encoding && is_integer(encoding->dtype) ? encoding : std::nullopt;
 }
 
@@ -29,7 +31,8 @@ Encoding integer_encoding_like(const Site& site, Scales scales, ValueRange range
   Encoding encoding = activation_encoding(range, precision, scales);
   if (is_signed(encoding.dtype) == is_signed(site.encoding.dtype)) return encoding;
   const bool wide = precision == Precision::int16;
-  const DType dtype = is_signed(site.encoding.dtype) ? (wide ? DType::i16 : DType::i8) : (wide ? DType::u16 : DType::u8);
+  const DType dtype =
+      is_signed(site.encoding.dtype) ? (wide ? DType::i16 : DType::i8) : (wide ? DType::u16 : DType::u8);
   encoding.zero_point[0] += static_cast<int64_t>(value_range(dtype).first - value_range(encoding.dtype).first);
   encoding.dtype = dtype;
   return encoding;
@@ -49,7 +52,8 @@ bool has_plain_codes(const Site& site) {
 Edit rounded_anew(const EditableModel& model, size_t index, const char* kind) {
   const Site& site = model.sites[index];
   if (site.precision() == Precision::float32) return float_edit();
-  Edit edit{.kind = kind, .precision = site.precision(), .rule = {.precision = std::max(site.precision(), Precision::int8)}};
+  Edit edit{
+      .kind = kind, .precision = site.precision(), .rule = {.precision = std::max(site.precision(), Precision::int8)}};
   if (site.encoding.is_per_tensor()) edit.rule.granularity = Granularity::per_tensor;
   if (model.scales == Scales::power_of_two) edit.rule.scales = Scales::power_of_two;
   if (!is_signed(site.encoding.dtype)) edit.rule.scales = Scales::asymmetric;
@@ -96,21 +100,25 @@ EditedWeights edited_weights(const EditableModel& model, const Edits& edits, siz
   const Site& site = model.sites[index];
   const WeightSite& weight = site.weight.value();
   const Edit& edit = edits.at(index);
-  EditedWeights edited{edit.values.value_or(weight.expected), edit.encoding, edit.values ? edit.bias : weight.expected_bias};
+  EditedWeights edited{edit.values.value_or(weight.expected), edit.encoding,
+                       edit.values ? edit.bias : weight.expected_bias};
   if (edit.precision == Precision::float32) return edited;
   const std::optional<Encoding> input = input_encoding(model, edits, site);
   const Tensor* bias = edited.bias ? &*edited.bias : nullptr;
   if (!edited.encoding) {
     const Node& node = weight.reader;
-    edited.encoding = is(node, trait::plain_product) && weight.input.slot == 1
-                          ? product_encodings(node, edited.weights, bias, input, edit.rule).weights
-                          : weight_encoding(edited.weights, scale_axis(node, weight.input.slot, edited.weights.shape()), edit.rule);
+    edited.encoding =
+        is(node, trait::plain_product) && weight.input.slot == 1
+            ? product_encodings(node, edited.weights, bias, input, edit.rule).weights
+            : weight_encoding(edited.weights, scale_axis(node, weight.input.slot, edited.weights.shape()), edit.rule);
   }
   if (!edit.values) edited.weights = round_trip(edited.weights, *edited.encoding);
   // A float model's runtime keeps its biases in float too.
-  const bool is_half = !site.products.empty() && input && model.sites[*model.products[site.products[0]].input].activation &&
+  const bool is_half = !site.products.empty() && input &&
+                       model.sites[*model.products[site.products[0]].input].activation &&
                        model.sites[*model.products[site.products[0]].input].activation->decodes_to_half;
-  if (bias != nullptr && input && !is_half) edited.bias_encoding = accumulator_encoding(*bias, *input, *edited.encoding);
+  if (bias != nullptr && input && !is_half)
+    edited.bias_encoding = accumulator_encoding(*bias, *input, *edited.encoding);
   return edited;
 }
 

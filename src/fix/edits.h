@@ -14,7 +14,8 @@ Edit rounded_anew(const EditableModel& model, size_t site, const char* kind);
 Edit range_edit(const EditableModel& model, size_t site, ValueRange range, Precision precision, const char* kind);
 // The factor by which other samples may reach beyond the extremes of so many.
 double headroom_for(size_t samples);
-// True if `rounded_anew` fits the encoding to the weights. Blocked, narrow and float codes keep the grid that they have.
+// True if `rounded_anew` fits the encoding to the weights. Blocked, narrow and float codes keep the grid that they
+// have.
 bool has_plain_codes(const Site& site);
 Edits all_in_float(const EditableModel& model);
 

@@ -73,7 +73,8 @@ double typical_gain_db(const Accuracy& before, const Accuracy& after) {
     const std::vector<OutputSums>& guides = before.samples[at]->guides;
     double gain = 0;
     for (size_t i = 0; i < guides.size(); ++i)
-      gain += (noise_db(guides[i].noise()) - noise_db(after.samples[at]->guides[i].noise())) / static_cast<double>(guides.size());
+      gain += (noise_db(guides[i].noise()) - noise_db(after.samples[at]->guides[i].noise())) /
+              static_cast<double>(guides.size());
     sum += gain;
     squares += gain * gain;
   }

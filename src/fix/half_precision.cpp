@@ -16,11 +16,12 @@ class Narrower {
 
   Graph narrow() && {
     for (const Node& node : source_.nodes) {
-      const bool had_half_operand = std::ranges::any_of(node.inputs, [&](const auto& input) { return is_widened(input); });
+      const bool had_half_operand =
+          std::ranges::any_of(node.inputs, [&](const auto& input) { return is_widened(input); });
       if (!had_half_operand || is(node, trait::casts | trait::passes)) continue;
       const bool gave_half = is(node, trait::encodes) || std::ranges::all_of(node.outputs, [&](const auto& output) {
-        return !is_synthetic(output) || narrowing_of(output) != nullptr;
-      });
+                               return !is_synthetic(output) || narrowing_of(output) != nullptr;
+                             });
       if (gave_half && can_narrow_inputs(node)) narrow(node);
     }
     if (narrowed_ == 0) return source_;
@@ -57,7 +58,8 @@ class Narrower {
   // Where a repair left a tensor unrounded, its reader stays in float32.
   bool can_narrow_inputs(const Node& node) const {
     const auto fits = [](const Tensor& values) {
-      return std::ranges::all_of(values.values<float>(), [](float v) { return std::abs(v) <= value_range(DType::f16).second; });
+      return std::ranges::all_of(values.values<float>(),
+                                 [](float v) { return std::abs(v) <= value_range(DType::f16).second; });
     };
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       const std::string& input = node.inputs[slot];

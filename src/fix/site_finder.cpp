@@ -8,8 +8,8 @@
 #include "model/qdq_reader.h"
 #include "model/view.h"
 #include "quantize/encodings.h"
-#include "runtime/exact.h"
 #include "runtime/evaluate.h"
+#include "runtime/exact.h"
 #include "tensor/convert.h"
 
 namespace layerscope {
@@ -38,7 +38,7 @@ class SiteFinder {
         target_(target, values),
         alignment_(alignment),
         model_{.graph = target, .folded = fold_constants(target), .values = std::make_shared<ValueInfos>(values)},
- has_half_codes_(quantizes_float16(target)) {
+        has_half_codes_(quantizes_float16(target)) {
     for (const Pair& pair : alignment.pairs) partners_.emplace(pair.target, pair.reference);
     for (const Node& node : reference.nodes) {
       if (alignment.nodes.contains(node.name)) model_.node_names.emplace(alignment.nodes.at(node.name), node.name);
@@ -55,8 +55,8 @@ class SiteFinder {
     for (const WeightPair& pair : weights) add_weight(pair, biases);
     for (const Node& node : target_.graph().nodes) add_product(node);
     for (const Node& node : target_.graph().nodes) tie_joined(node);
- unpack_products();
- model_.scales = style_of(model_.sites);
+    unpack_products();
+    model_.scales = style_of(model_.sites);
     return std::move(model_);
   }
 
@@ -79,15 +79,17 @@ class SiteFinder {
         node, [&](const std::string& name) { return constant(name); }, target_.dtype(codes_of(node)));
   }
 
-// Beside codes, float16's own roundings are too small to count as sites.
+  // Beside codes, float16's own roundings are too small to count as sites.
   bool moves_values(const Node& node) const {
-    const bool between_floats = is(node, trait::casts) && is_float(target_.dtype(node.input(0))) && is_float(target_.dtype(node.outputs[0]));
+    const bool between_floats =
+        is(node, trait::casts) && is_float(target_.dtype(node.input(0))) && is_float(target_.dtype(node.outputs[0]));
     return only_moves_data(node, model_.folded) || (has_half_codes_ && between_floats);
   }
 
   const Node* maker_of(const std::string& tensor, bool through_clamps = false) const {
     const Node* node = topology().producer(tensor);
-    while (node != nullptr && (moves_values(*node) || (through_clamps && clamp_bounds(node, constants_of(model_.folded))))) {
+    while (node != nullptr &&
+           (moves_values(*node) || (through_clamps && clamp_bounds(node, constants_of(model_.folded))))) {
       node = topology().producer(node->input(0));
     }
     return node;
@@ -96,7 +98,8 @@ class SiteFinder {
   // The decoder that a tensor's elements come from, through nodes that only move them.
   const Node* decoder_behind(const std::string& tensor, bool through_clamps = false) const {
     const Node* node = maker_of(tensor, through_clamps);
-    return node != nullptr && !is(node, trait::encodes) && !casts_to(*node, DType::f16) && encoding_of(*node) ? node : nullptr;
+    return node != nullptr && !is(node, trait::encodes) && !casts_to(*node, DType::f16) && encoding_of(*node) ? node
+                                                                                                              : nullptr;
   }
 
   void add_readers(const std::string& tensor, std::vector<NodeInput>& readers) const {
@@ -114,8 +117,6 @@ class SiteFinder {
     const auto found = decoder == nullptr ? sites_.end() : sites_.find(decoder->name);
     return found == sites_.end() ? std::nullopt : std::optional(found->second);
   }
-
-
 
   // The first node of the layer that ends in `tensor`: the one that a fused activation or bias follows.
   std::string head_of(const std::string& tensor) const {
@@ -152,8 +153,7 @@ class SiteFinder {
 
   std::optional<Bounds> bounds_that_matter(const Node& encoder, const Rounding& rounding) const {
     if (rounding.implied_bounds) return rounding.implied_bounds;
-    if (const auto bounds = result_bounds(maker_of(encoder.input(0)), constants_of(model_.folded)))
-      return bounds;
+    if (const auto bounds = result_bounds(maker_of(encoder.input(0)), constants_of(model_.folded))) return bounds;
     const Node* decoder = topology().sole_consumer(encoder.outputs[0]);
     return decoder == nullptr
                ? std::nullopt
@@ -167,7 +167,7 @@ class SiteFinder {
     const std::vector<const Node*>& decoders = topology().consumers(encoder.outputs[0]);
     const auto decodes = [&](const Node* node) {
       const DType real = target_.dtype(node->outputs[0]);
- return encoding_of(*node) && (real == DType::f32 || (real == DType::f16 && is(node, trait::decodes)));
+      return encoding_of(*node) && (real == DType::f32 || (real == DType::f16 && is(node, trait::decodes)));
     };
     if (!encoding || target_.is_static(input) || target_.dtype(input) != DType::f32 || decoders.empty() ||
         !std::ranges::all_of(decoders, decodes) || target_.graph().is_output(encoder.outputs[0])) {
@@ -187,8 +187,10 @@ class SiteFinder {
       index = model_.sites.size();
       const std::string name = rounding.tensor.value_or(input);
       const Node* maker = maker_of(input);
-      const ActivationSite activation{.read_back = read_back, .bounds = bounds_that_matter(encoder, rounding),
-         .decodes_to_half = target_.dtype(decoders[0]->outputs[0]) == DType::f16, .maker = maker != nullptr ? maker->name : ""};
+      const ActivationSite activation{.read_back = read_back,
+                                      .bounds = bounds_that_matter(encoder, rounding),
+                                      .decodes_to_half = target_.dtype(decoders[0]->outputs[0]) == DType::f16,
+                                      .maker = maker != nullptr ? maker->name : ""};
       model_.sites.push_back({name, head_of(input), name, *encoding, 0, activation});
     }
     model_.sites[*index].activation->roundings.push_back(rounding);
@@ -223,13 +225,15 @@ class SiteFinder {
     return bias != nullptr ? std::optional(as_bias_vector(*bias)) : std::nullopt;
   }
 
-void add_bias(WeightSite& site, const Node& node, const std::multimap<const Node*, const WeightPair*>& biases) const {
+  void add_bias(WeightSite& site, const Node& node, const std::multimap<const Node*, const WeightPair*>& biases) const {
     site.expected_bias = site.actual_bias = bias_of(node);
     site.takes_bias = is(node, trait::takes_bias) && node.get("beta", 1.0F) == 1 && node.get("alpha", 1.0F) == 1 &&
-                      (site.actual_bias ? site.actual_bias->shape() == Shape{output_channels(node, site.actual.shape())} : node.input(2).empty());
+                      (site.actual_bias ? site.actual_bias->shape() == Shape{output_channels(node, site.actual.shape())}
+                                        : node.input(2).empty());
     const auto pair = biases.find(&node);
     if (!site.actual_bias || pair == biases.end()) return;
-    if (const Tensor expected = truth_of(*pair->second, *site.actual_bias); expected.is_numeric()) site.expected_bias = expected;
+    if (const Tensor expected = truth_of(*pair->second, *site.actual_bias); expected.is_numeric())
+      site.expected_bias = expected;
   }
 
   // A converter that trained the weights further has made them its own.
@@ -260,21 +264,24 @@ void add_bias(WeightSite& site, const Node& node, const std::multimap<const Node
     if (node == nullptr || makes_constants(*node, topology()) || (is(node, trait::plain_product) && pair.slot == 2))
       return;
     // The two sides may hold an Add's or a Mul's constant in different places.
-    const bool is_swapped = is(node, trait::adds | trait::multiplies) && pair.slot < 2 && constant(node->input(pair.slot)) == nullptr;
+    const bool is_swapped =
+        is(node, trait::adds | trait::multiplies) && pair.slot < 2 && constant(node->input(pair.slot)) == nullptr;
     const NodeInput input{node->name, is_swapped ? 1 - pair.slot : pair.slot};
     auto stored = stored_weights(*node, input.slot);
     if (!stored) return;
     auto& [weight, encoding] = *stored;
     weight.input = input;
- weight.reader = *node;
- if (weight.is_packed) become_plain_product(weight.reader);
+    weight.reader = *node;
+    if (weight.is_packed) become_plain_product(weight.reader);
     weight.expected = truth_of(pair, weight.actual);
     if (!weight.expected.is_numeric() || !weight_sites_.emplace(input, model_.sites.size()).second) return;
     if (is(node, trait::plain_product) && input.slot == 1) add_bias(weight, *node, biases);
 
     // A Gather reads only the rows that it returns.
-    const int64_t elements = is(node, trait::looks_up) ? target_.elements(node->outputs[0]) : static_cast<int64_t>(weight.actual.size());
-    model_.sites.push_back({pair.name(), model_.in_reference(node->name), pair.tensor, encoding, elements, std::nullopt, weight});
+    const int64_t elements =
+        is(node, trait::looks_up) ? target_.elements(node->outputs[0]) : static_cast<int64_t>(weight.actual.size());
+    model_.sites.push_back(
+        {pair.name(), model_.in_reference(node->name), pair.tensor, encoding, elements, std::nullopt, weight});
   }
 
   std::optional<size_t> operand_of(const Node& node, size_t slot) const {
@@ -291,7 +298,8 @@ void add_bias(WeightSite& site, const Node& node, const std::multimap<const Node
   void add_product(const Node& node) {
     const NodeCost cost = node_cost(node, topology(), target_.values());
     if (cost.macs == 0) return;
-    Product& product = model_.products.emplace_back(Product{node.name, cost, operand_of(node, 0), operand_of(node, 1), precision_held(node, 0), precision_held(node, 1)});
+    Product& product = model_.products.emplace_back(Product{node.name, cost, operand_of(node, 0), operand_of(node, 1),
+                                                            precision_held(node, 0), precision_held(node, 1)});
     for (const std::optional<size_t>& operand : {product.input, product.weights}) {
       if (operand) model_.sites[*operand].products.push_back(model_.products.size() - 1);
     }
@@ -329,9 +337,9 @@ void add_bias(WeightSite& site, const Node& node, const std::multimap<const Node
   ModelView target_;
   const Alignment& alignment_;
   EditableModel model_;
- bool has_half_codes_;  // The file quantizes float16 values.
-  std::map<std::string, std::string> partners_;       // The reference's tensor for each of the target's.
-  
+  bool has_half_codes_;                          // The file quantizes float16 values.
+  std::map<std::string, std::string> partners_;  // The reference's tensor for each of the target's.
+
   std::map<std::string, const Node*> target_nodes_;
   std::map<std::string, size_t> sites_;  // By encoder and decoder.
   std::map<std::string, std::optional<size_t>> sites_by_input_;

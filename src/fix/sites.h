@@ -7,9 +7,9 @@
 
 #include "align/alignment.h"
 #include "fix/edit.h"
+#include "model/cost.h"
 #include "model/network.h"
 #include "model/operators.h"
-#include "model/cost.h"
 
 namespace layerscope {
 
@@ -39,8 +39,8 @@ struct ActivationSite {
 // A constant operand, with the bias of its node. Tensors are float32, in the target's layout.
 struct WeightSite {
   NodeInput input;
- Node reader;  // That node, for what its operator and attributes say of the layout.
- Tensor expected;
+  Node reader;  // That node, for what its operator and attributes say of the layout.
+  Tensor expected;
   Tensor actual;
   std::optional<Tensor> expected_bias;
   std::optional<Tensor> actual_bias;

@@ -143,7 +143,7 @@ void check_processor(const Processor& processor, const std::string& origin, cons
   check_figure(processor.setup_cycles.value_or(1), origin, key + ".setup_cycles");
   check_figure(processor.spill_slowdown.value_or(1), origin, key + ".spill_slowdown");
   check_figure(processor.wide_slowdown.value_or(1), origin, key + ".wide_slowdown");
- const MacRates& rates = processor.macs_per_cycle;
+  const MacRates& rates = processor.macs_per_cycle;
   std::optional<double> slowest;
   for (const auto& rate : {rates.int8, rates.int16, rates.fp16, rates.fp32}) {
     if (rate && !(slowest && *slowest < *rate)) slowest = rate;
@@ -187,7 +187,9 @@ void check_profile(const DeviceProfile& profile, const std::string& origin) {
 
 }  // namespace
 
-std::string_view to_string(Precision precision) { return precision == Precision::int4 ? "4" : precision_names.at(static_cast<size_t>(precision)); }
+std::string_view to_string(Precision precision) {
+  return precision == Precision::int4 ? "4" : precision_names.at(static_cast<size_t>(precision));
+}
 std::string_view to_string(Scales scales) { return scale_names.at(static_cast<size_t>(scales)); }
 std::string_view to_string(Granularity granularity) { return granularity_names.at(static_cast<size_t>(granularity)); }
 

@@ -77,8 +77,9 @@ struct Processor {
   std::optional<double> setup_cycles;    // Of each layer.
   std::optional<double> spill_slowdown;  // Of a kernel whose weights do not fit on the chip beside its tensors.
   bool computes_skipped = false;         // A kernel with a stride computes every position, and drops most.
-  std::optional<double> wide_slowdown;  // Of a whole 16-bit layer against its 8-bit form, in place of the rates.
-  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes, lanes, setup_cycles, spill_slowdown, computes_skipped, wide_slowdown);
+  std::optional<double> wide_slowdown;   // Of a whole 16-bit layer against its 8-bit form, in place of the rates.
+  LAYERSCOPE_FIELDS(clock_mhz, macs_per_cycle, vector_bytes, lanes, setup_cycles, spill_slowdown, computes_skipped,
+                    wide_slowdown);
 };
 
 struct MemoryLevel {

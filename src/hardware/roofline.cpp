@@ -107,7 +107,8 @@ Timing roofline(const DeviceProfile& profile, const Work& work) {
       *figure = figure->value_or(0) * *processor.wide_slowdown;
     return timing;
   }
-  Timing timing{.source = time_source::roofline}; if (processor.spill_slowdown && !on_cpu) timing.spill = spilled_weights(profile.memory, work);
+  Timing timing{.source = time_source::roofline};
+  if (processor.spill_slowdown && !on_cpu) timing.spill = spilled_weights(profile.memory, work);
   const double mac_cycles = macs_spent(processor, work) / macs_per_cycle(processor, work.precision) *
                             (timing.spill ? processor.spill_slowdown.value_or(1) : 1);
   const double kernel_cycles =

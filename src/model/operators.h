@@ -63,7 +63,7 @@ inline constexpr Traits selects = 1ULL << 36;  // The size of its result depends
 inline constexpr Traits ranks = 1ULL << 37;    // It gives the indices of extreme values.
 
 inline constexpr Traits homogeneous = 1ULL << 38;  // A positive gain on a channel comes out as the same gain.
-inline constexpr Traits normalizes = 1ULL << 39;  // By the data's own statistics, and then by a gain and an offset.
+inline constexpr Traits normalizes = 1ULL << 39;   // By the data's own statistics, and then by a gain and an offset.
 inline constexpr Traits softmax = 1ULL << 40;
 inline constexpr Traits chooses = 1ULL << 41;  // Between two operands, by a condition.
 inline constexpr Traits spreads = 1ULL << 42;  // A transposed convolution.
@@ -106,7 +106,8 @@ struct Bounds {
 std::optional<Bounds> clamp_bounds(const Node* node, const Constants& constants);
 // The same, and for a function such as Sigmoid or Softmax, all that it can give.
 std::optional<Bounds> result_bounds(const Node* node, const Constants& constants);
-// Like `clamp_bounds`, and for a function that levels off, such as Sigmoid, the inputs beyond which its result hardly changes.
+// Like `clamp_bounds`, and for a function that levels off, such as Sigmoid, the inputs beyond which its result hardly
+// changes.
 std::optional<Bounds> telling_bounds(const Node* node, const Constants& constants);
 
 }  // namespace layerscope

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/integers.h"
 #include "model/edits.h"
 #include "model/qdq_reader.h"
 #include "tensor/convert.h"
-#include "base/integers.h"
 
 namespace layerscope {
 namespace {
@@ -14,8 +14,6 @@ constexpr const char* runtime_domain = "com.microsoft";
 constexpr int64_t first_qdq_opset = 10;
 // Older files must list every constant as an input too.
 constexpr int64_t first_ir_with_plain_constants = 4;
-
-
 
 }  // namespace
 
@@ -96,7 +94,8 @@ void QdqWriter::set_constant(Node& node, size_t slot, const std::string& name, c
         add_decoding(node.inputs[slot], fresh(name + "_dequantized"), *encoding, real.shape()).outputs[0];
 }
 
-void QdqWriter::set_packed_weights(Node& product, const std::string& name, const Tensor& real, const Encoding& encoding) {
+void QdqWriter::set_packed_weights(Node& product, const std::string& name, const Tensor& real,
+                                   const Encoding& encoding) {
   const int64_t bits = bit_width(encoding.dtype);
   const int64_t columns = real.shape().at(1);
   const int64_t blocks = std::ssize(encoding.scale) / columns;
@@ -115,9 +114,11 @@ void QdqWriter::set_packed_weights(Node& product, const std::string& name, const
   for (size_t i = 0; i < zero_points.size(); ++i) zero_points[i] = static_cast<uint8_t>(encoding.zero_point_at(i));
   const Tensor scales = transpose(convert(Tensor::from({blocks, columns}, encoding.scale), DType::f32), {1, 0});
   const Tensor codes = packed(quantize(real, encoding), blocks * encoding.block_size);
-  set_input(graph_, names_, product, 1, name + "_packed", codes.reshaped({columns, blocks, encoding.block_size * bits / 8}));
+  set_input(graph_, names_, product, 1, name + "_packed",
+            codes.reshaped({columns, blocks, encoding.block_size * bits / 8}));
   set_input(graph_, names_, product, 2, name + "_scales", scales);
-  set_input(graph_, names_, product, 3, name + "_zero_points", packed(Tensor::from({blocks, columns}, zero_points), blocks));
+  set_input(graph_, names_, product, 3, name + "_zero_points",
+            packed(Tensor::from({blocks, columns}, zero_points), blocks));
   product.attributes["bits"] = bits;
 }
 

@@ -32,9 +32,9 @@ struct Change {
   std::string tensor;  // The reference's activation or constant.
   std::string node;    // The first of the reference's nodes in the layer; empty for an input.
   std::string description;
-  Figure gain_db;   // On the search samples. Changes made in one step share its gain.
-  double cost = 0;  // What it adds, in `Repair::cost_unit`.
-  Figure gain;  // In `Repair::gain_unit`. That of a metric is on all samples.
+  Figure gain_db;                    // On the search samples. Changes made in one step share its gain.
+  double cost = 0;                   // What it adds, in `Repair::cost_unit`.
+  Figure gain;                       // In `Repair::gain_unit`. That of a metric is on all samples.
   std::vector<std::string> tensors;  // All that it changes, `tensor` first.
   LAYERSCOPE_FIELDS(kind, tensor, node, description, gain_db, cost, gain, tensors);
 };
@@ -48,7 +48,7 @@ struct RepairPoint {
   bool identical = false;
   Figure int8_mac_share;  // Of the MACs, those whose operands both have 8 bits or fewer.
   Figure drop;            // With `Repair::max_drop`: of the task that lost most.
-  Figure measured_cost;  // Of a default run: its time on this computer, as a percentage of the starting model's.
+  Figure measured_cost;   // Of a default run: its time on this computer, as a percentage of the starting model's.
   LAYERSCOPE_FIELDS(label, cost, sqnr_db, agreement, identical, int8_mac_share, drop, measured_cost);
 };
 
@@ -61,7 +61,7 @@ struct Repair {
   Figure max_drop;
   std::string cost_unit;
   std::string gain_unit = "dB";  // That of the goal's own metric.
- RepairPoint before;  // These three are measured on the held-out samples.
+  RepairPoint before;            // These three are measured on the held-out samples.
   RepairPoint after;
   std::optional<RepairPoint> default_run;  // The fixed model with ONNX Runtime's optimisations on, on this CPU.
   std::vector<Change> changes;
@@ -73,7 +73,8 @@ struct Repair {
   bool budget_spent = false;
   std::vector<std::string> files;  // What was written beside the result.
   LAYERSCOPE_FIELDS(goal_met, verdict, min_sqnr_db, min_agreement, max_drop, cost_unit, before, after, default_run,
-                    changes, layers_changed, curve, findings, search_samples, evaluations, budget_spent, files, gain_unit);
+                    changes, layers_changed, curve, findings, search_samples, evaluations, budget_spent, files,
+                    gain_unit);
 };
 
 }  // namespace layerscope

@@ -96,7 +96,8 @@ void round_with_compensation(std::span<float> weights, std::span<const float> ne
                              std::span<const float> compensation) {
   const size_t size = weights.size();
   for (size_t at = 0; at < size; ++at) {
-    const float rounded = std::abs(weights[at] - other[at]) < std::abs(weights[at] - nearest[at]) ? other[at] : nearest[at];
+    const float rounded =
+        std::abs(weights[at] - other[at]) < std::abs(weights[at] - nearest[at]) ? other[at] : nearest[at];
     const float error = std::exchange(weights[at], rounded) - rounded;
     const float* shares = &compensation[at * size];
     for (size_t later = at + 1; later < size; ++later) weights[later] -= error * shares[later];

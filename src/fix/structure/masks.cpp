@@ -27,10 +27,13 @@ bool follow_mask(const Node& node, const Topology& topology, const SiteIndex& si
   if (is(node, trait::softmax)) path.softmaxes.insert(&node);
   if (is(node, trait::softmax | trait::reads_shape) || !seen.insert(node.name).second) return true;
   if (const std::optional<size_t> site = sites.of(&node)) path.sites.insert(*site);
-  if (!converts(&node) && !moves_codes(node) && !is(node, trait::adds | trait::multiplies | trait::chooses)) return false;
+  if (!converts(&node) && !moves_codes(node) && !is(node, trait::adds | trait::multiplies | trait::chooses))
+    return false;
   return std::ranges::all_of(node.outputs, [&](const std::string& output) {
     const std::vector<const Node*>& readers = topology.consumers(output);
-    return !readers.empty() && std::ranges::all_of(readers, [&](const Node* reader) { return follow_mask(*reader, topology, sites, seen, path); });
+    return !readers.empty() && std::ranges::all_of(readers, [&](const Node* reader) {
+      return follow_mask(*reader, topology, sites, seen, path);
+    });
   });
 }
 
@@ -42,7 +45,8 @@ MaskPath find_masks(const Surgery& surgery, const EditableModel& model) {
     if (!is(node, trait::adds | trait::multiplies | trait::chooses | trait::picks)) continue;
     for (size_t slot = 0; slot < node.inputs.size() && !is(node, trait::looks_up); ++slot) {
       const Tensor* values = surgery.constant({node.name, slot});
-      if (values == nullptr || std::ranges::none_of(values->values<float>(), [](float v) { return v <= mask_ceiling; })) continue;
+      if (values == nullptr || std::ranges::none_of(values->values<float>(), [](float v) { return v <= mask_ceiling; }))
+        continue;
       MaskPath path = all;
       path.constants.push_back({node.name, slot});
       NameSet seen;
@@ -82,7 +86,8 @@ std::map<std::string, ValueRange> telling_scores(const RepairScope& scope, const
 
 std::optional<Restructuring> shrink_masks(const RepairScope& scope) {
   const EditableModel& model = scope.model;
-  if (std::ranges::none_of(model.folded.nodes, [](const Node& node) { return is(node, trait::softmax); })) return std::nullopt;
+  if (std::ranges::none_of(model.folded.nodes, [](const Node& node) { return is(node, trait::softmax); }))
+    return std::nullopt;
   Surgery surgery(model, change_kind::mask);
   MaskPath path = find_masks(surgery, model);
   std::erase_if(path.sites, [&](size_t site) { return !has_plain_codes(model.sites[site]); });
@@ -107,8 +112,10 @@ std::optional<Restructuring> shrink_masks(const RepairScope& scope) {
     }
     surgery.set_range(site, {range.min, range.max * headroom_for(scope.samples.indices.size())});
   }
-  return Restructuring{std::move(surgery).finish(), change_kind::mask, sites,
-     fmt::format("The mask is {:.0f}, which is enough before a Softmax, and {} behind it got ranges to match.", -depth, count_of(sites.size(), "tensor"))};
+  return Restructuring{
+      std::move(surgery).finish(), change_kind::mask, sites,
+      fmt::format("The mask is {:.0f}, which is enough before a Softmax, and {} behind it got ranges to match.", -depth,
+                  count_of(sites.size(), "tensor"))};
 }
 
 }  // namespace layerscope

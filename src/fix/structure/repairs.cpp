@@ -19,7 +19,8 @@ constexpr double least_overshoot = 1.05;
 
 const std::string& tap_of(const Site& site) { return site.activation.value().roundings.front().codes; }
 
-void RepairScope::run_unrounded(const std::vector<std::string>& taps, const std::function<void(size_t, const TensorMap&)>& visit, size_t most) const {
+void RepairScope::run_unrounded(const std::vector<std::string>& taps,
+                                const std::function<void(size_t, const TensorMap&)>& visit, size_t most) const {
   SampleStream stream = samples;
   if (stream.state.empty()) stream.indices.resize(std::min(stream.indices.size(), most));
   run_stream(Session(unrounded_graph(model), with_state_outputs(taps, stream)), stream, visit);
@@ -59,7 +60,8 @@ std::optional<Restructuring> calibrate_by_extremes(const RepairScope& scope) {
     std::vector<size_t> sharing = site.activation.value().joined;
     sharing.push_back(index);
     for (const size_t other : sharing)
-      std::tie(lowest, highest) = std::pair(std::min(lowest, seen.at(other).min), std::max(highest, seen.at(other).max));
+      std::tie(lowest, highest) =
+          std::pair(std::min(lowest, seen.at(other).min), std::max(highest, seen.at(other).max));
     const Edit edit = range_edit(model, index, {lowest, highest}, site.precision(), change_kind::calibration);
     const double growth = edit.encoding.value().scale[0] / site.encoding.scale[0];
     unbounded += site.activation->bounds ? 0 : 1;
@@ -70,7 +72,8 @@ std::optional<Restructuring> calibrate_by_extremes(const RepairScope& scope) {
   }
   if (edits.empty() || 2 * cut_off <= unbounded) return std::nullopt;
   result.model = settled(model, edits);
-  result.description = fmt::format("Calibrated by minimum and maximum, which widens the ranges of {}.", count_of(edits.size(), "tensor"));
+  result.description = fmt::format("Calibrated by minimum and maximum, which widens the ranges of {}.",
+                                   count_of(edits.size(), "tensor"));
   return result;
 }
 

@@ -40,7 +40,8 @@ struct WeightSummary {
   bool per_tensor = false;
 
   WeightSummary(const Node& node, const Surgery& surgery, const SiteIndex& sites)
-      : rows(WeightRows::of(node, surgery.constant({node.name, 1})->shape()).value()), squares(rows.groups * rows.channels) {
+      : rows(WeightRows::of(node, surgery.constant({node.name, 1})->shape()).value()),
+        squares(rows.groups * rows.channels) {
     const Tensor values = rows.rows_of(*surgery.constant({node.name, 1}));
     const float* weight = values.values<float>().data();
     largest.resize(rows.outputs * rows.channels);
@@ -62,13 +63,15 @@ struct WeightSummary {
   }
 
   // Each row's squared step, with gains for the rows and for the channels.
-  std::vector<double> squared_steps(const std::vector<double>* row_gains, const std::vector<double>* channel_gains) const {
+  std::vector<double> squared_steps(const std::vector<double>* row_gains,
+                                    const std::vector<double>* channel_gains) const {
     std::vector<double> steps(rows.outputs);
     for (int64_t row = 0; row < rows.outputs; ++row) {
       const float* peaks = &largest[row * rows.channels];
       const double* gains = channel_gains != nullptr ? &(*channel_gains)[rows.group_of(row) * rows.channels] : nullptr;
       double peak = 0;
-      for (int64_t channel = 0; channel < rows.channels; ++channel) peak = std::max(peak, gains != nullptr ? peaks[channel] / gains[channel] : peaks[channel]);
+      for (int64_t channel = 0; channel < rows.channels; ++channel)
+        peak = std::max(peak, gains != nullptr ? peaks[channel] / gains[channel] : peaks[channel]);
       steps[row] = std::pow(peak * (row_gains != nullptr ? (*row_gains)[row] : 1) / levels, 2);
     }
     if (per_tensor) std::ranges::fill(steps, std::ranges::max(steps));
@@ -79,13 +82,21 @@ struct WeightSummary {
 // Estimates the error that a group's roundings cause in the layers that read it, as a share of their signal.
 class GainChooser {
  public:
-  GainChooser(const RepairScope& scope, const ChannelGroup& group, const Moments& moments, const Surgery& surgery, const SiteIndex& sites)
-      : scope_(scope), model_(surgery.model()), group_(group), moments_(moments), energy_(group.channels), importance_(group.channels) {
+  GainChooser(const RepairScope& scope, const ChannelGroup& group, const Moments& moments, const Surgery& surgery,
+              const SiteIndex& sites)
+      : scope_(scope),
+        model_(surgery.model()),
+        group_(group),
+        moments_(moments),
+        energy_(group.channels),
+        importance_(group.channels) {
     for (const auto& [site, axis] : group.sites) {
-      for (size_t c = 0; c < energy_.size(); ++c) energy_[c] = std::max(energy_[c], moments.at(site).squares[c] / moments.at(site).positions);
+      for (size_t c = 0; c < energy_.size(); ++c)
+        energy_[c] = std::max(energy_[c], moments.at(site).squares[c] / moments.at(site).positions);
     }
     for (const Node* node : group.makers) makers_.emplace_back(*node, surgery, sites);
-    for (const Node* node : group.readers) signals_.push_back(add_reader(readers_.emplace_back(*node, surgery, sites).squares));
+    for (const Node* node : group.readers)
+      signals_.push_back(add_reader(readers_.emplace_back(*node, surgery, sites).squares));
     for (const ChannelGroup::Factor& factor : group.constants) {
       if (factor.undoes) add_reader(squared_gains(factor, *surgery.constant(factor.input)));
     }
@@ -174,7 +185,8 @@ class GainChooser {
     const double all_energy = std::reduce(energy_.begin(), energy_.end());
     for (const WeightSummary& maker : makers_) {
       // The energy of what a row multiplies, from that of the results.
-      const double input = all_energy * static_cast<double>(maker.rows.width()) / std::reduce(maker.squares.begin(), maker.squares.end());
+      const double input = all_energy * static_cast<double>(maker.rows.width()) /
+                           std::reduce(maker.squares.begin(), maker.squares.end());
       const std::vector<double> steps = maker.squared_steps(&gains, nullptr);
       for (size_t c = 0; c < noise.size(); ++c) noise[c] += weight_error_left * steps[c] * input;
     }
@@ -183,9 +195,11 @@ class GainChooser {
     for (size_t i = 0; i < readers_.size(); ++i) {
       const WeightRows& rows = readers_[i].rows;
       std::vector<double> inputs(rows.groups);
-      for (size_t c = 0; c < gains.size(); ++c) inputs[c / rows.channels] += energy_[c] * gains[c] * gains[c] * static_cast<double>(rows.taps);
+      for (size_t c = 0; c < gains.size(); ++c)
+        inputs[c / rows.channels] += energy_[c] * gains[c] * gains[c] * static_cast<double>(rows.taps);
       const std::vector<double> steps = readers_[i].squared_steps(nullptr, &gains);
-      for (int64_t row = 0; row < rows.outputs && signals_[i] > 0; ++row) error += weight_error_left * steps[row] * inputs[rows.group_of(row)] / signals_[i];
+      for (int64_t row = 0; row < rows.outputs && signals_[i] > 0; ++row)
+        error += weight_error_left * steps[row] * inputs[rows.group_of(row)] / signals_[i];
     }
     return error / 12;  // Rounding's variance is a twelfth of the squared step.
   }
@@ -244,7 +258,9 @@ std::optional<Restructuring> rescale(const RepairScope& scope, const char* kind,
   std::vector<size_t> sites;
   size_t added = 0;
   for (const ChannelGroup& group : groups) {
-    const auto is_whole = [&](const auto& entry) { return std::ssize(moments.at(entry.first).squares) == group.channels; };
+    const auto is_whole = [&](const auto& entry) {
+      return std::ssize(moments.at(entry.first).squares) == group.channels;
+    };
     if (!std::ranges::all_of(group.sites, is_whole)) continue;
     const GainChooser chooser(scope, group, moments, surgery, index);
     const std::optional<std::vector<double>> gains = chooser.choose();
@@ -260,15 +276,20 @@ std::optional<Restructuring> rescale(const RepairScope& scope, const char* kind,
     }
   }
   if (sites.empty()) return std::nullopt;
-  std::string description = fmt::format("The weak channels of {} scaled up to fill the range, and the weights that read them scaled down", count_of(sites.size(), "tensor"));
+  std::string description =
+      fmt::format("The weak channels of {} scaled up to fill the range, and the weights that read them scaled down",
+                  count_of(sites.size(), "tensor"));
   description += added > 0 ? fmt::format(". This adds {}.", count_of(added, "multiplication")) : ".";
-  std::ranges::copy_if(surgery.changed_sites(), std::back_inserter(sites), [&](size_t site) { return scope.model.sites[site].weight.has_value(); });
+  std::ranges::copy_if(surgery.changed_sites(), std::back_inserter(sites),
+                       [&](size_t site) { return scope.model.sites[site].weight.has_value(); });
   return Restructuring{std::move(surgery).finish(), kind, sites, description};
 }
 
 }  // namespace
 
-std::optional<Restructuring> equalise_channels(const RepairScope& scope) { return rescale(scope, change_kind::equalisation, NewSteps::none); }
+std::optional<Restructuring> equalise_channels(const RepairScope& scope) {
+  return rescale(scope, change_kind::equalisation, NewSteps::none);
+}
 
 std::optional<Restructuring> smooth_channels(const RepairScope& scope) {
   // Such a converter would round around each new step.

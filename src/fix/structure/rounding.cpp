@@ -46,7 +46,8 @@ std::vector<int64_t> kernel_offsets(const Node& node, const Shape& weights, cons
     const int64_t size = input[axis + 2];
     const int64_t reach = (weights[axis + 2] - 1) * dilations.at(axis);
     if (node.get<std::string>("auto_pad", "").starts_with("SAME")) pads.at(axis) = pads.at(axis + axes) = reach / 2;
-    const int64_t places = std::max<int64_t>((size + pads.at(axis) + pads.at(axis + axes) - reach - 1) / strides.at(axis) + 1, 1);
+    const int64_t places =
+        std::max<int64_t>((size + pads.at(axis) + pads.at(axis + axes) - reach - 1) / strides.at(axis) + 1, 1);
     double whole = 0;
     place = std::modf(place * static_cast<double>(places), &whole);
     const int64_t first = static_cast<int64_t>(whole) * strides[axis] - pads[axis];
@@ -78,8 +79,10 @@ class LayerRounder {
       // Even steps would keep to a few columns of a picture.
       double item = 0;
       const double jitter = std::fmod(static_cast<double>(++patches_) * std::numbers::phi, 1);
-      const double place = std::modf((static_cast<double>(patch) + jitter) / static_cast<double>(count) * static_cast<double>(batch), &item);
-      for (const int64_t at : convolves ? kernel_offsets(weight_.reader, weight_.expected.shape(), input.shape(), place) : std::vector<int64_t>{0})
+      const double place = std::modf(
+          (static_cast<double>(patch) + jitter) / static_cast<double>(count) * static_cast<double>(batch), &item);
+      for (const int64_t at : convolves ? kernel_offsets(weight_.reader, weight_.expected.shape(), input.shape(), place)
+                                        : std::vector<int64_t>{0})
         offsets.push_back(at < 0 ? -1 : static_cast<int64_t>(item) * channels * area + at);
     }
     std::vector<float> patches;
@@ -148,7 +151,8 @@ class LayerRounder {
     const float* after = rounded.values<float>().data();
     for (const Block& block : blocks_) {
       std::vector<std::pair<double, double>> inputs;
-      for (size_t i = 0; i < block.moments.size(); ++i) inputs.emplace_back(block.moments.mean(i), block.moments.product(i, i, true));
+      for (size_t i = 0; i < block.moments.size(); ++i)
+        inputs.emplace_back(block.moments.mean(i), block.moments.product(i, i, true));
       for_each_row(block, [&](int64_t row, int64_t at) {
         for (const auto& [mean, variance] : inputs) {
           const double error = after[at] - before[at];
@@ -181,8 +185,9 @@ class LayerRounder {
       const std::vector<float> shares = block.moments.compensation(weight_.takes_bias);
       const size_t size = block.moments.size();
       for_each_row(block, [&](int64_t, int64_t at) {
-        round_with_compensation(result.mutable_values<float>().subspan(at, size), nearest.values<float>().subspan(at, size),
-                                other.values<float>().subspan(at, size), shares);
+        round_with_compensation(result.mutable_values<float>().subspan(at, size),
+                                nearest.values<float>().subspan(at, size), other.values<float>().subspan(at, size),
+                                shares);
       });
     }
     return result;
@@ -217,8 +222,9 @@ std::optional<Restructuring> scale_by_channel(const RepairScope& scope) {
     edit.rule.granularity = Granularity::per_channel;
   }
   if (sites.empty()) return std::nullopt;
-  return Restructuring{settled(model, edits), change_kind::per_channel, sites,
-     fmt::format("The weights of {} rounded anew, with a scale for each channel.", count_of(sites.size(), "layer"))};
+  return Restructuring{
+      settled(model, edits), change_kind::per_channel, sites,
+      fmt::format("The weights of {} rounded anew, with a scale for each channel.", count_of(sites.size(), "layer"))};
 }
 
 std::optional<Restructuring> compensate_rounding(const RepairScope& scope) {
@@ -239,7 +245,8 @@ std::optional<Restructuring> compensate_rounding(const RepairScope& scope) {
   }
   const size_t count = scope.samples.indices.size();
   if (layers.empty() || count < least_rounding_samples) return std::nullopt;
-  const size_t patches = wanted_patches / (scope.samples.state.empty() ? std::min(count, most_rounding_samples) : count) + 1;
+  const size_t patches =
+      wanted_patches / (scope.samples.state.empty() ? std::min(count, most_rounding_samples) : count) + 1;
   const auto see = [&](size_t, const TensorMap& values) {
     parallel_for(layers.size(), [&](size_t i) { layers[i].see(values.at(taps[i]), patches); });
   };
@@ -259,9 +266,12 @@ std::optional<Restructuring> compensate_rounding(const RepairScope& scope) {
   }
   if (edits.empty()) return std::nullopt;
   result.model = settled(model, edits);
-  result.description = result.kind == change_kind::rounding
-       ? fmt::format("The weights of {} rounded up or down so that their errors cancel on inputs like these.", count_of(edits.size(), "layer"))
-       : fmt::format("The bias of {} shifted to cancel the mean error of the rounded weights.", count_of(edits.size(), "layer"));
+  result.description =
+      result.kind == change_kind::rounding
+          ? fmt::format("The weights of {} rounded up or down so that their errors cancel on inputs like these.",
+                        count_of(edits.size(), "layer"))
+          : fmt::format("The bias of {} shifted to cancel the mean error of the rounded weights.",
+                        count_of(edits.size(), "layer"));
   return result;
 }
 

@@ -3,7 +3,12 @@
 namespace layerscope {
 
 Surgery::Surgery(const EditableModel& model, const char* kind)
-    : model_(model), kind_(kind), sites_(model), saved_nodes_(model_.graph), folded_nodes_(model_.folded), names_(model_.graph) {
+    : model_(model),
+      kind_(kind),
+      sites_(model),
+      saved_nodes_(model_.graph),
+      folded_nodes_(model_.folded),
+      names_(model_.graph) {
   for (const Product& product : model.products) {
     if (!product.weights && product.fixed_weights != Precision::float32) fixed_products_.insert(product.target_node);
   }
@@ -20,7 +25,8 @@ const Tensor* Surgery::constant(const NodeInput& input) const {
     const bool keeps_its_grid = site.encoding.is_affine() && !has_plain_codes(site);
     return keeps_its_grid || site.weight.value().is_packed ? nullptr : &site.weight->expected;
   }
-  if (const std::optional<size_t> site = site_of_bias(input)) return &model_.sites[*site].weight.value().expected_bias.value();
+  if (const std::optional<size_t> site = site_of_bias(input))
+    return &model_.sites[*site].weight.value().expected_bias.value();
   const Tensor* values = model_.folded.find_constant(folded_nodes_[input.node].input(input.slot));
   return values != nullptr && values->dtype() == DType::f32 && !fixed_products_.contains(input.node) ? values : nullptr;
 }

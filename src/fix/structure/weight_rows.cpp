@@ -26,7 +26,9 @@ std::optional<WeightRows> WeightRows::of(const Node& product, const Shape& weigh
   return rows;
 }
 
-Tensor WeightRows::rows_of(const Tensor& weights) const { return order_.empty() ? weights : transpose(weights, order_); }
+Tensor WeightRows::rows_of(const Tensor& weights) const {
+  return order_.empty() ? weights : transpose(weights, order_);
+}
 
 Tensor WeightRows::weights_of(const Tensor& rows) const {
   return order_.empty() ? rows.reshaped(shape_) : transpose(rows.reshaped(permuted(shape_, order_)), order_);
