@@ -62,7 +62,7 @@ Graph whole_model(const Graph& edited) {
 }
 
 std::string gain_unit(const Goal& goal, const Accuracy& accuracy) {
-  if (const TaskResult* task = worst_task(accuracy.tasks); goal.max_drop && task != nullptr) return task->metric;
+  if (const TaskResult* task = worst_task(accuracy.tasks); goal.max_drop && task != nullptr) return drop_name(*task);
   return goal.min_agreement ? "top-1" : "dB";
 }
 

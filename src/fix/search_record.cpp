@@ -76,7 +76,7 @@ void Search::record(const std::string& label) {
   const RepairPoint& point = curve_.emplace_back(repair_point(label, state_.accuracy, tools_.costs, state_));
 
   const TaskResult* task = worst_task(state_.accuracy.tasks);
-  const std::string figure = task != nullptr   ? task->metric + " drop of " + drop_text(*task, task->drop.value())
+  const std::string figure = task != nullptr   ? drop_name(*task) + " drop of " + drop_text(*task, task->drop.value())
                              : point.sqnr_db   ? fixed(*point.sqnr_db, 1) + " dB"
                              : point.identical ? "identical"
                                                : "not finite";

@@ -180,7 +180,7 @@ std::string findings_section(const Result& result, const ShortNames& names) {
     text += "\n" + wrapped("   ", names.within(finding.evidence));
     if (const TaskResult* task = worst_task(result.tasks); task != nullptr && finding.metric_cost)
       text += wrapped("   ", fmt::format("It makes about {} of the drop in {}.", drop_text(*task, *finding.metric_cost),
-                                         task->metric));
+                                         drop_name(*task)));
     if (!finding.consequences.empty())
       text += wrapped("   ", "It also pushes " + names.within(list_some(finding.consequences, 3)) + " out of range.");
     text += wrapped("   ", names.within(finding.advice));

@@ -39,6 +39,10 @@ std::string drop_text(const TaskResult& task, double drop) {
   return metric_text(task, drop) + (task.kind == TaskKind::custom ? "" : (in_decibels ? " dB" : " points"));
 }
 
+std::string drop_name(const TaskResult& task) {
+  return task.kind == TaskKind::signal && !task.labelled ? "agreement" : task.metric;
+}
+
 std::string describe_task(const TaskResult& task) {
   const auto text = [&](double value) { return metric_text(task, value); };
   const auto interval = [&](double base, double sign) {

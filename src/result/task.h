@@ -93,6 +93,8 @@ bool is_ignored(const std::vector<TaskResult>& tasks, const std::string& output)
 // A figure of the task, without its unit, and a difference between two, with it.
 std::string metric_text(const TaskResult& task, double value);
 std::string drop_text(const TaskResult& task, double drop);
+// What the drop is in: the metric, or the agreement of a signal's decisions where it has no labels.
+std::string drop_name(const TaskResult& task);
 // "mAP falls from 77.3 to 68.8 (by 8.5 points; 95% interval 5.9 to 11.0)".
 std::string describe_task(const TaskResult& task);
 

@@ -104,6 +104,8 @@ def test_a_single_probability_counts_flipped_decisions(tmp_path):
     inputs = save_samples(tmp_path / "inputs", [{"x": np.float32([[x]])} for x in np.arange(-0.95, 1, 0.1)])
     (task,) = inspect(tmp_path / "out", *models, "--input", inputs, *QUICK, "--max-drop", 10, status=1)["tasks"]
     assert (task["details"]["flipped"], task["drop"]) == (3, pytest.approx(15))
+    printed = layerscope("inspect", *models, "--input", inputs, "--no-timing", "-o", tmp_path / "out").stdout
+    assert "15.0 points of the drop in agreement" in printed
 
 
 WIDTH, WORDS = 16, 50

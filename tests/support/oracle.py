@@ -75,7 +75,8 @@ def run_model(path, samples, every_tensor=False):
 def sqnr_db(reference, target):
     """Pooled over two lists of arrays."""
     r, t = (np.concatenate([np.ravel(a) for a in side]).astype(np.float64) for side in (reference, target))
-    return float(10 * np.log10(np.sum(r * r) / np.sum((t - r) ** 2)))
+    with np.errstate(divide="ignore"):  # Equal values give infinity.
+        return float(10 * np.log10(np.sum(r * r) / np.sum((t - r) ** 2)))
 
 
 def quantize_static(source, destination, samples, **options):

@@ -73,6 +73,11 @@ export function dropText(task: Task, drop: Figure): string {
   return metricText(task, drop) + (task.kind === "custom" ? "" : unit);
 }
 
+/** What the drop is in: the metric, or the agreement of a signal's decisions where it has no labels. */
+export function dropName(task: Task): string {
+  return task.kind === "signal" && !task.labelled ? "agreement" : task.metric;
+}
+
 /** Beside the user's own metric, a guess does not count. */
 export function judgedTasks({ tasks }: Result): Task[] {
   const hasCustom = tasks.some(({ kind }) => kind === "custom");

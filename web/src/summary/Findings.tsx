@@ -3,7 +3,7 @@ import { causeText, countOf, decibels } from "../data/format";
 import { whyNoDiagnosis } from "../data/hints";
 import type { Finding } from "../data/result";
 import { selectionOf } from "../data/run";
-import { dropText, leadingTask } from "../data/tasks";
+import { dropName, dropText, leadingTask } from "../data/tasks";
 import { Few, NameLink } from "../ui/controls";
 import { Prose } from "../ui/Prose";
 import { Badge } from "../ui/parts";
@@ -46,7 +46,7 @@ function FindingItem({ finding, rank, pictured }: { finding: Finding; rank: numb
           </span>
           {task && finding.metric_cost != null && (
             <span class="cost push" title="Its estimated part in the drop of the metric.">
-              costs about {dropText(task, finding.metric_cost)} of {task.metric}
+              costs about {dropText(task, finding.metric_cost)} of {dropName(task)}
             </span>
           )}
           {finding.cost_db != null && finding.metric_cost == null && (
