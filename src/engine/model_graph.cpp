@@ -44,7 +44,7 @@ ModelGraph describe_graph(const Graph& reference, const ValueInfos& values) {
     GraphNode& shown = described.nodes.emplace_back(
         GraphNode{node.name, node.op, tensors_read(node), node.outputs, {}, cost.macs, cost.parameters, cost.geometry});
     std::erase(shown.outputs, "");
-    shown.macs_unknown = cost.macs == 0 && is(node, trait::product | trait::recurrent);
+    shown.macs_unknown = cost.macs_unknown;
     for (const auto& [name, value] : node.attributes) shown.attributes[name] = std::visit(AttributeText{}, value);
     described.macs += cost.macs;
     for (const std::string& name : shown.inputs) {

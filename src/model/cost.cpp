@@ -48,6 +48,7 @@ int64_t count_macs(const Node& node, const ValueInfos& values) {
 
 NodeCost node_cost(const Node& node, const Topology& topology, const ValueInfos& values) {
   NodeCost cost{.macs = count_macs(node, values)};
+  cost.macs_unknown = cost.macs == 0 && (is(node, trait::product | trait::recurrent) || nested_node_count(node) > 0);
   for (const std::string& name : node.inputs) {
     if (!topology.is_constant(name)) {
       cost.input_elements += elements_of(values, name);

@@ -102,7 +102,7 @@ struct GraphNode {
   int64_t macs = 0;
   int64_t parameters = 0;
   std::optional<Geometry> geometry;
-  bool macs_unknown = false;  // It multiplies, but its sizes are not known, so `macs` is 0.
+  bool macs_unknown = false;  // Its sizes, or the passes through its bodies, are not known, so `macs` is 0.
   LAYERSCOPE_FIELDS(name, op, inputs, outputs, attributes, macs, parameters, geometry, macs_unknown);
 };
 

@@ -135,7 +135,10 @@ def test_a_fault_inside_a_body_is_found_and_measured_pass_by_pass(tmp_path, kind
     assert rows(result)[prefix + "u"]["status"] == "identical"
     assert result["coverage"]["unexamined_nodes"] == 0
     assert [(f["tensor"], f["cause"]) for f in result["findings"]] == [(prefix + "next", "mismatch")]
+    assert f"({sqnr_db([WEIGHTS['v']], [wrong]):.1f} dB)" in result["findings"][0]["evidence"]
     assert prefix + "next" in result["diagnosis"]["verdict"]
+    holder = prefix.split("/")[0]
+    assert [step["name"] for step in result["graph"]["nodes"] if step.get("macs_unknown")] == [holder]
     (case,) = (tmp_path / "out/reproduce").iterdir()
     assert [step.op_type for step in onnx.load(case / "model.onnx").graph.node] == ["MatMul"]
     assert not any(layer["name"].startswith("(MatMul") for layer in result["layers"])

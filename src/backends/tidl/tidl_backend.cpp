@@ -67,7 +67,8 @@ class TidlTarget : public Target {
     // Only the layers know of weights and MACs. Each layer's count for its first node.
     std::map<std::string, NodeCost> costs;
     for (const Layer& layer : describe_deployment(artifacts_, traces_, std::nullopt, {}).layers) {
-      if (layer.parameters && !layer.nodes.empty()) costs[layer.nodes[0]] = {layer.macs.value_or(0), *layer.parameters};
+      if (layer.parameters && !layer.nodes.empty())
+        costs[layer.nodes[0]] = {.macs = layer.macs.value_or(0), .parameters = *layer.parameters};
     }
     ModelGraph graph;
     for (const SourceNode& node : artifacts_.nodes) {

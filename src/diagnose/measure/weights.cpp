@@ -8,11 +8,12 @@ namespace {
 WeightCheck check_weight(const WeightPair& pair, const Node& node) {
   const Tensor actual = pair.actual();
   const double error = distance({pair.expected}, {actual});
+  const double signal = energy({pair.expected});
   WeightCheck check{.pair = &pair,
                     .is_bias = (is(node, trait::takes_bias) && pair.slot == 2) || pair.relation == Relation::moved,
                     .honest = actual,
                     .faithful = pair.relation != Relation::wrong,
-                    .error_share = error > 0 ? error / std::max(energy({pair.expected}), error) : 0};
+                    .error_share = error > 0 ? error / (signal > 0 ? signal : error) : 0};
   if (!check.faithful) check.honest = pair.expected;
   if (!check.faithful && pair.encoding) failure_of([&] { check.honest = round_trip(pair.expected, *pair.encoding); });
   return check;

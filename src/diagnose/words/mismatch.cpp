@@ -72,11 +72,13 @@ Finding explain_mismatch(const Workup& workup, const std::optional<Match>& match
   const double predicted = workup.split.rounding + workup.split.weights + workup.trial.error;
   Finding finding = specimen.finding(cause::mismatch, match ? match->pattern : nullptr);
   const double signal = energy(specimen.replay);
+  const auto wrong = std::ranges::find(workup.weights, false, &WeightCheck::faithful);
+  const bool has_wrong_weight = wrong != workup.weights.end();
   if (match) {
     finding.gain = match->gain;
     finding.offset = match->offset;
     finding.channel = match->channel;
-    finding.evidence = fmt::format("Its values are {}.{} ", match->words,
+    finding.evidence = fmt::format("{} values are {}.{} ", has_wrong_weight ? "The layer's" : "Its", match->words,
                                    match->gain ? gain_remark(specimen, workup.rounding, *match) : "");
   }
   if (signal > 0) {
@@ -102,8 +104,7 @@ Finding explain_mismatch(const Workup& workup, const std::optional<Match>& match
   const auto is_dumped = [&](const std::string& input) { return specimen.subject.regions().is_cut(input); };
   if (!match && !specimen.subject.shows_graph() && std::ranges::none_of(specimen.span.inputs, is_dumped))
     finding.advice = "Check first that both sides got the same samples in the same order. " + finding.advice;
-  if (const auto wrong = std::ranges::find(workup.weights, false, &WeightCheck::faithful);
-      wrong != workup.weights.end()) {
+  if (has_wrong_weight) {
     finding.evidence = describe_wrong_weight(*wrong) + " " + finding.evidence;
     finding.advice = "Convert this layer again from the reference's weights; more bits will not help.";
     finding.pattern = pattern::wrong_weight;

@@ -1,5 +1,5 @@
 // Why a result lacks something, and how to get it. Each hint looks at how the run was made.
-import type { Result } from "./result";
+import type { Result, TensorRow } from "./result";
 
 const isOff = ({ run }: Result, option: string): boolean => run.options?.[option] === "false";
 
@@ -41,6 +41,9 @@ export function whyNoTimes(result: Result): string {
   return "The target states no times for its layers. Add the vendor's compiler report or device profile to its folder, or give `--device-profile` for a rough estimate.";
 }
 
-export function whyNoSampleCurve(isWeight: boolean): string {
-  return isWeight ? "A weight is the same for every sample." : "No single sample has a defined SQNR here.";
+export function whyNoSampleCurve(row: TensorRow, isWeight: boolean): string {
+  if (isWeight) return "A weight is the same for every sample.";
+  return row.worst_sample
+    ? "Only the worst sample is kept for this tensor; see its details."
+    : "No single sample has a defined SQNR here.";
 }

@@ -60,7 +60,7 @@ function panelsOf(run: Run, row: TensorRow, plots: Plots): Panel[] {
     {
       kind: "by_sample",
       help: `The lowest samples suffer most.${pooling(plots.by_sample)}${sample ? ` Worst: ${sampleName(run, sample.index)}, ${decibels(sample.sqnr_db)}.` : ""}`,
-      whyMissing: noError ?? whyNoSampleCurve(run.isWeight(row)),
+      whyMissing: noError ?? whyNoSampleCurve(row, run.isWeight(row)),
     },
   ];
   return panels.map((panel) => ({ ...panel, plot: tensorPlot(run, row, plots, panel.kind) }));

@@ -10,7 +10,7 @@ import {
   mergedOrder,
   timeMeasures,
 } from "../../src/data/comparison.ts";
-import { whyNoAccuracy, whyNoDiagnosis, whyNoTimes } from "../../src/data/hints.ts";
+import { whyNoAccuracy, whyNoDiagnosis, whyNoSampleCurve, whyNoTimes } from "../../src/data/hints.ts";
 import { completed } from "../../src/data/load.ts";
 import { figureOrNaN, flagMeaning } from "../../src/data/metrics.ts";
 import { worstOutput } from "../../src/data/outputs.ts";
@@ -159,6 +159,11 @@ test("a hint names no flag that the run had, and blames none that it lacked", ()
   assert.doesNotMatch(whyNoTimes(made({})), /--no-timing/);
   assert.match(whyNoDiagnosis(made({ diagnose: "false" }, { samples: 1 })), /--no-diagnose/);
   assert.doesNotMatch(whyNoDiagnosis(completed({ run: { command: "fix" }, samples: 1 })), /--no-diagnose/);
+});
+
+test("a tensor that has a worst sample is not said to have no sample's SQNR", () => {
+  assert.match(whyNoSampleCurve({ worst_sample: { index: 3, sqnr_db: -4.5 } }, false), /worst sample/);
+  assert.match(whyNoSampleCurve({}, false), /No single sample/);
 });
 
 test("sizes say what was not counted", () => {
