@@ -72,28 +72,29 @@ class TiffReader {
     return pixels;
   }
 
-  // Strips are tiles as wide as the image. Either may hold all channels, or one.
+  // A tile or a row may hold all channels, or one. Strips are read by rows, as libtiff fills all of a damaged strip.
   void read_as_stored(Tensor& pixels) const {
     const Shape& shape = pixels.shape();
     const bool is_tiled = TIFFIsTiled(tiff_.get()) != 0;
-    const int64_t rows =
-        is_tiled ? tag<uint32_t>(TIFFTAG_TILELENGTH) : std::min<int64_t>(tag<uint32_t>(TIFFTAG_ROWSPERSTRIP), shape[0]);
+    const int64_t rows = is_tiled ? tag<uint32_t>(TIFFTAG_TILELENGTH) : 1;
     const int64_t columns = is_tiled ? tag<uint32_t>(TIFFTAG_TILEWIDTH) : shape[1];
     check_image_size(rows, columns, origin_);
     const int64_t planes = tag(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? shape[2] : 1;
     const int64_t step = shape[2] / planes * static_cast<int64_t>(element_size(pixels.dtype()));
     Tensor tile(DType::u8, {rows, columns, step});
-    const auto read_tile = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+    check((is_tiled ? TIFFTileSize(tiff_.get()) : TIFFScanlineSize(tiff_.get())) == std::ssize(tile.bytes()));
     const int64_t across = (shape[1] + columns - 1) / columns;
     const int64_t in_plane = (shape[0] + rows - 1) / rows * across;
     for (int64_t index = 0; index < planes * in_plane; ++index) {
       const int64_t top = index % in_plane / across * rows;
       const int64_t left = index % across * columns;
       const int64_t used_rows = std::min(rows, shape[0] - top);
-      check(read_tile(tiff_.get(), index, tile.mutable_data(), std::ssize(tile.bytes())) >= used_rows * columns * step);
+      const auto plane = static_cast<uint16_t>(index / in_plane);
+      check((is_tiled ? TIFFReadTile(tiff_.get(), tile.mutable_data(), left, top, 0, plane)
+                      : TIFFReadScanline(tiff_.get(), tile.mutable_data(), top, plane)) > 0);
       for (int64_t y = 0; y < used_rows; ++y) {
         for (int64_t x = 0; x < std::min(columns, shape[1] - left); ++x) {
-          const int64_t place = ((top + y) * shape[1] + left + x) * planes + index / in_plane;
+          const int64_t place = ((top + y) * shape[1] + left + x) * planes + plane;
           std::memcpy(static_cast<char*>(pixels.mutable_data()) + place * step, &tile.bytes()[(y * columns + x) * step],
                       step);
         }

@@ -158,22 +158,37 @@ def test_a_text_file_is_measured_before_it_is_read(tmp_path):
     assert "limit of 1024 MB" in capped("report", tmp_path)
 
 
-def diff_peak_mb(*arguments):
+def peak_mb(*arguments, status=0):
     """Measured by a small parent, as a child's peak starts from the size of the process that forked it."""
     script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "import resource, subprocess, sys;"
+        f"assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == {status};"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
     )
-    return int(subprocess.check_output([sys.executable, "-S", "-c", script, BINARY, "diff", *arguments]))
+    return int(subprocess.check_output([sys.executable, "-S", "-c", script, BINARY, *arguments]))
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "tiff_adobe_deflate"])
+def test_a_tiff_that_lacks_its_rows_is_refused_at_the_first(tmp_path, compression):
+    Image.new("RGBA", (7, 7)).save(tmp_path / "a.tif", compression=compression)
+    data = (tmp_path / "a.tif").read_bytes()
+    for tag in (256, 257, 278):  # The width, the height and the rows of a strip.
+        kind = 4 if struct.pack("<HHII", tag, 4, 1, 7) in data else 3
+        data = data.replace(struct.pack("<HHII", tag, kind, 1, 7), struct.pack("<HHII", tag, kind, 1, 16000))
+    (tmp_path / "a.tif").write_bytes(data)
+    model = save_model(tmp_path / "m.onnx", [node("Relu", "x", "y")], {"x": [1, 3, 8, 8]}, ["y"])
+    command = ["inspect", model, model, "--input", tmp_path / "a.tif", "-o", tmp_path / "out"]
+    assert "not a readable TIFF file" in layerscope(*command, status=2).stderr
+    assert peak_mb(*command, status=2) < 256
 
 
 @pytest.mark.parametrize("flags", [[], ["--left-shape", "1x80x1024x1024", "--right-layout", "NHWC"]])
 def test_diff_holds_no_whole_file(tmp_path, flags):
     with (tmp_path / "a.bin").open("wb") as file:
         file.truncate(320 << 20)
-    assert diff_peak_mb(tmp_path / "a.bin", tmp_path / "a.bin", *flags) < 256
+    assert peak_mb("diff", tmp_path / "a.bin", tmp_path / "a.bin", *flags) < 256
 
 
 def test_diff_holds_no_whole_text(tmp_path):
     (tmp_path / "a.txt").write_text("0 " * 17_000_000)  # 130 MB a side as float64, on one line.
-    assert diff_peak_mb(tmp_path / "a.txt", tmp_path / "a.txt") < 256
+    assert peak_mb("diff", tmp_path / "a.txt", tmp_path / "a.txt") < 256
