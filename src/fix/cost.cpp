@@ -163,7 +163,7 @@ double CostModel::time_us(const Layer& layer, const PrecisionOf& precision) cons
   // Each operand's width counts as a factor, so a mixed product lies halfway between the two pure ones.
   const bool is_mixed =
       layer.weights && !in_float && std::min(precision(*layer.weights), precision(layer.inputs[0])) <= Precision::int8;
-  if (is_mixed && kernel != Precision::int8 && !profile_.accelerator.value().wide_slowdown) {
+  if (is_mixed && kernel != Precision::int8 && !knows_wide_layers()) {
     work.precision = Precision::int8;
     time = std::sqrt(time * roofline(profile_, work).time_us.value_or(0));
   }

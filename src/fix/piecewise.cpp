@@ -167,10 +167,7 @@ TensorMap PiecewiseModel::run(const TensorMap& sample, TensorMap changed) const 
       feeds[name] = is_changed(name) ? changed.at(name) : graph_.constants.at(name);
     TensorMap results = session_of(piece, with_ports, sample).run(feeds);
     // A piece also holds nodes beside the change, whose results need go no further.
-    std::erase_if(results, [&](const auto& entry) {
-      const Tensor& before = sample.at(entry.first);
-      return before.is_numeric() && before.shape() == entry.second.shape() && before.bytes() == entry.second.bytes();
-    });
+    std::erase_if(results, [&](const auto& entry) { return is_copy_of(sample.at(entry.first), entry.second); });
     reach_readers(results);
     changed.merge(results);
     for (const std::string& name : piece.last_read) changed.erase(name);

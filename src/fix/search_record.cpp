@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "fix/editor.h"
 #include "fix/search.h"
 
@@ -76,10 +75,8 @@ void Search::record(const std::string& label) {
   const RepairPoint& point = curve_.emplace_back(repair_point(label, state_.accuracy, tools_.costs, state_));
 
   const TaskResult* task = worst_task(state_.accuracy.tasks);
-  const std::string figure = task != nullptr   ? drop_name(*task) + " drop of " + drop_text(*task, task->drop.value())
-                             : point.sqnr_db   ? fixed(*point.sqnr_db, 1) + " dB"
-                             : point.identical ? "identical"
-                                               : "not finite";
+  const std::string figure =
+      task != nullptr ? drop_name(*task) + " drop of " + drop_text(*task, task->drop.value()) : sqnr_text(point);
   tell(fmt::format("{}, {} at {:.0f}% of the time", printable(label), figure, point.cost));
 }
 

@@ -23,6 +23,8 @@ constexpr double most_bad_luck_db = 5;
 constexpr double retry_after_db = 2.5;
 constexpr int most_attempts = 3;
 
+constexpr auto may_return = [](const auto& attempts) { return attempts.failed_at && attempts.count < most_attempts; };
+
 }  // namespace
 
 bool Search::try_repair(size_t index, const Goal& aim) {
@@ -83,7 +85,7 @@ bool Search::try_repair(size_t index, const Goal& aim) {
 bool Search::restructure(const Goal& aim) {
   for (size_t index = 0; index < attempts_.size() && !budget_spent(); ++index) {
     if (attempts_[index].count > 0) continue;
-    if (index == first_broad_repair && mend_missed_fault(aim)) return true;
+    if (structural_repairs[index] == first_broad_repair && mend_missed_fault(aim)) return true;
     if (try_repair(index, aim)) return true;
   }
   return false;
@@ -92,15 +94,15 @@ bool Search::restructure(const Goal& aim) {
 bool Search::retry_repairs(const Goal& aim) {
   for (size_t index = 0; index < attempts_.size() && !budget_spent(); ++index) {
     const Attempts& attempts = attempts_[index];
-    const bool is_due = attempts.failed_at && attempts.count < most_attempts &&
-                        noise_db(*attempts.failed_at) - noise_db(excess(state_.accuracy.noise)) >= retry_after_db;
+    const bool is_due =
+        may_return(attempts) &&
+        noise_db(attempts.failed_at.value()) - noise_db(excess(state_.accuracy.noise)) >= retry_after_db;
     if (is_due && try_repair(index, aim)) return true;
   }
   return false;
 }
 
 bool Search::would_bring_retries(double gain_db) const {
-  const auto may_return = [](const Attempts& attempts) { return attempts.failed_at && attempts.count < most_attempts; };
   return gain_db >= retry_after_db && std::ranges::any_of(attempts_, may_return);
 }
 

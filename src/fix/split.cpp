@@ -21,12 +21,12 @@ std::vector<double> error_shares(const Accuracy& accuracy) {
 // Weighted by the outputs' noise.
 std::vector<double> signal_shares(const Accuracy& accuracy) {
   std::vector<double> shares(accuracy.samples.size());
+  const double all_noise = excess(accuracy.noise) + no_noise;
   for (size_t guide = 0; guide < accuracy.noise.size(); ++guide) {
     double all = 0;
     for (const auto& sample : accuracy.samples) all += sample->guides[guide].signal;
     for (size_t at = 0; at < shares.size() && all > 0; ++at)
-      shares[at] += accuracy.samples[at]->guides[guide].signal / all * accuracy.noise[guide] /
-                    (excess(accuracy.noise) + no_noise);
+      shares[at] += accuracy.samples[at]->guides[guide].signal / all * accuracy.noise[guide] / all_noise;
   }
   return shares;
 }

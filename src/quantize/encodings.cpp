@@ -1,10 +1,10 @@
 #include "quantize/encodings.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
-#include <array>
 #include "model/channels.h"
 #include "tensor/convert.h"
 #include "tensor/scale_runs.h"

@@ -22,11 +22,8 @@ enum class GoalColumn { drop, agreement, none };
 std::string point_line(const RepairPoint& point, GoalColumn column) {
   const std::string figure =
       column == GoalColumn::agreement ? share_cell(point.agreement) : (point.drop ? fixed(*point.drop, 2) : "");
-  const std::string sqnr = point.sqnr_db     ? fixed(*point.sqnr_db, 1) + " dB"
-                           : point.identical ? "identical"
-                                             : "not finite";
   const std::string measured = point.measured_cost ? fmt::format("  (measured: {:.0f}%)", *point.measured_cost) : "";
-  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%{}\n", point.label, sqnr, figure,
+  return fmt::format("  {:<12} {:>12} {:>10} {:>15} {:>13.0f}%{}\n", point.label, sqnr_text(point), figure,
                      share_cell(point.int8_mac_share), point.cost, measured);
 }
 

@@ -52,6 +52,9 @@ struct RepairPoint {
   LAYERSCOPE_FIELDS(label, cost, sqnr_db, agreement, identical, int8_mac_share, drop, measured_cost);
 };
 
+// "38.5 dB", "identical" or "not finite".
+std::string sqnr_text(const RepairPoint& point);
+
 // What `fix` changed, and what that gained.
 struct Repair {
   bool goal_met = false;

@@ -66,4 +66,9 @@ void Tensor::check_width(size_t width) const {
   }
 }
 
+bool is_copy_of(const Tensor& one, const Tensor& other) {
+  return one.is_numeric() && one.dtype() == other.dtype() && one.shape() == other.shape() &&
+         one.bytes() == other.bytes();
+}
+
 }  // namespace layerscope

@@ -89,6 +89,9 @@ class Tensor {
   const char* opaque_kind_ = "missing";
 };
 
+// True if both hold numbers, with the same type, shape and bits.
+bool is_copy_of(const Tensor& one, const Tensor& other);
+
 using TensorMap = std::map<std::string, Tensor>;
 
 }  // namespace layerscope

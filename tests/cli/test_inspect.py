@@ -1,17 +1,15 @@
 """`inspect` as a user meets it: its figures, files, messages and manners."""
 
 import csv
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from support import oracle
 from support.oracle import node
-from support.product import BINARY, DIGITS, inspect, layerscope, rows
+from support.product import DIGITS, inspect, layerscope, peak_mb, rows
 
 FLOAT, INT8, INPUTS = DIGITS / "float.onnx", DIGITS / "int8.onnx", DIGITS / "inputs.npy"
 PAIR = (FLOAT, INT8, "--input", INPUTS)
@@ -112,18 +110,10 @@ def test_names_of_test_cases_never_escape_or_collide(tmp_path):
     assert sorted(onnx.load(case).graph.output[0].name for case in cases) == sorted(names)
 
 
-def peak_memory(*arguments):
-    process = subprocess.Popen([BINARY, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0
-    return usage.ru_maxrss
-
-
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     nodes = [node("Neg", f"t{i}", f"t{i + 1}") for i in range(50)]
     model = oracle.save_model(tmp_path / "m.onnx", nodes, {"t0": [1, 4, 256, 256]}, ["t50"])  # 1 MiB each.
-    few, many = (peak_memory("inspect", model, model, "--random", n, "--threads", 1, "-o", tmp_path) for n in (4, 400))
+    few, many = (peak_mb("inspect", model, model, "--random", n, "--threads", 1, "-o", tmp_path) for n in (4, 400))
     assert many <= 1.1 * few
 
 

@@ -4,8 +4,6 @@ import io
 import os
 import resource
 import struct
-import subprocess
-import sys
 import wave
 import zipfile
 import zlib
@@ -15,7 +13,7 @@ import onnx
 import pytest
 from PIL import Image
 from support.oracle import node, save_model
-from support.product import BINARY, layerscope
+from support.product import layerscope, peak_mb
 
 CAP = 400 << 20
 
@@ -156,16 +154,6 @@ def test_a_text_file_is_measured_before_it_is_read(tmp_path):
     with (tmp_path / "result.json").open("wb") as file:
         file.truncate(2 << 30)
     assert "limit of 1024 MB" in capped("report", tmp_path)
-
-
-def peak_mb(*arguments, status=0):
-    """Measured by a small parent, as a child's peak starts from the size of the process that forked it."""
-    script = (
-        "import resource, subprocess, sys;"
-        f"assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == {status};"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
-    )
-    return int(subprocess.check_output([sys.executable, "-S", "-c", script, BINARY, *arguments]))
 
 
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "tiff_adobe_deflate"])

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,16 @@ def layerscope(*arguments, status=0, **options):
     done = subprocess.run([BINARY, *map(str, arguments)], capture_output=True, text=True, **options)
     assert status is None or done.returncode == status, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def peak_mb(*arguments, status=0):
+    """Measured by a small parent, as a child's peak starts from the size of the process that forked it."""
+    script = (
+        "import resource, subprocess, sys;"
+        f"assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == {status};"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    return float(subprocess.check_output([sys.executable, "-S", "-c", script, BINARY, *map(str, arguments)]))
 
 
 def load_result(folder):

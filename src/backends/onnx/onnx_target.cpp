@@ -42,9 +42,7 @@ std::optional<Provider> provider_from(const Settings& settings) {
 void share_equal_constants(Graph& model, const Graph& reference) {
   for (auto& [name, ours] : model.constants) {
     const Tensor* theirs = reference.find_constant(name);
-    if (theirs != nullptr && ours.is_numeric() && theirs->dtype() == ours.dtype() && theirs->shape() == ours.shape() &&
-        theirs->bytes() == ours.bytes())
-      ours = *theirs;
+    if (theirs != nullptr && is_copy_of(ours, *theirs)) ours = *theirs;
   }
 }
 

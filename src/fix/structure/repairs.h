@@ -50,7 +50,7 @@ inline constexpr StructuralRepair structural_repairs[] = {
     scale_by_channel, equalise_channels,       smooth_channels,     compensate_rounding};
 
 // From this one on, each changes many layers.
-inline constexpr size_t first_broad_repair = 3;
+inline constexpr StructuralRepair first_broad_repair = calibrate_by_extremes;
 
 // The tensor that holds an activation's float values in `run_unrounded`.
 const std::string& tap_of(const Site& site);

@@ -38,7 +38,7 @@ double worst_error(const TensorMap& expected, const TensorMap& found, const std:
   for (const std::string& name : names) {
     const Tensor& due = expected.at(name);
     const Tensor& value = found.at(name);
-    if (!due.is_numeric() || (value.shape() == due.shape() && value.bytes() == due.bytes())) continue;
+    if (!due.is_numeric() || is_copy_of(due, value)) continue;
     const double share = value.shape() == due.shape() ? OutputSums::of(due, value).share() : 1;
     worst = std::max(worst, std::isnan(share) ? 1 : share);
   }
